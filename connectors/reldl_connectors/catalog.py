@@ -1,0 +1,32 @@
+"""What a source says about its tables before any row is read."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class ForeignKey:
+    """`columns` of one table hold the values of `references` in `table`. Names are spelt as in the catalog."""
+
+    columns: tuple[str, ...]
+    table: str
+    references: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    columns: dict[str, str]
+    """Each column's type in the engine's own words, in upper case; empty where none is declared."""
+    primary_key: tuple[str, ...] = ()
+    unique: tuple[tuple[str, ...], ...] = ()
+    foreign_keys: tuple[ForeignKey, ...] = ()
+    rows: int | None = None
+    """An estimate, where one is cheap."""
+
+
+@dataclass(frozen=True)
+class Catalog:
+    tables: dict[str, Table]
+    """In name order. Every foreign key points at one of these."""
+    skipped: dict[str, str] = field(default_factory=dict)
+    """Tables that exist but cannot be read, each with the reason."""

@@ -1,0 +1,41 @@
+"""Deep learning on relational databases."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from reldl.errors import Error
+
+if TYPE_CHECKING:
+    from reldl import synthetic
+    from reldl.database import Database, connect
+    from reldl.evaluation import Evaluation
+    from reldl.fitting import fit
+    from reldl.labels import Task
+    from reldl.model import Model, load
+    from reldl.nn.config import GNN
+
+# Each name loads on first use: connecting needs no torch, and training needs no DuckDB.
+_HOMES = {
+    "Database": "database",
+    "connect": "database",
+    "Task": "labels",
+    "GNN": "nn.config",
+    "Evaluation": "evaluation",
+    "fit": "fitting",
+    "Model": "model",
+    "load": "model",
+}
+
+__all__ = ["GNN", "Database", "Error", "Evaluation", "Model", "Task", "connect", "fit", "load", "synthetic"]
+
+
+def __getattr__(name: str) -> object:
+    if name == "synthetic":
+        return import_module("reldl.synthetic")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'reldl' has no attribute {name!r}")
+    return getattr(import_module(f"reldl.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

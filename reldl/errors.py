@@ -1,0 +1,23 @@
+"""The one exception that users can cause."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class Error(Exception):
+    """Something that the user can put right. The message names the cause and the fix."""
+
+    __module__ = "reldl"
+
+
+def unknown(what: str, name: object, known: Iterable[str], where: str = "") -> Error:
+    """The error for a name that does not exist, with the nearest one or else the choices."""
+    choices = {choice.lower(): choice for choice in known}
+    if near := get_close_matches(str(name).lower(), choices, n=1):
+        fix = f"Did you mean {choices[near[0]]!r}?"
+    elif choices:
+        shown = ", ".join(map(repr, list(choices.values())[:20]))
+        fix = f"Choose one of {shown}{', ...' if len(choices) > 20 else ''}."
+    else:
+        fix = "There are none."
+    return Error(f"Unknown {what} {name!r}{f' in {where}' if where else ''}. {fix}")

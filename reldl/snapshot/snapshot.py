@@ -1,0 +1,63 @@
+"""The local copy of a database, read under one schema."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from reldl.schema import Link, Schema
+from reldl.snapshot.columns import instants
+from reldl.snapshot.keys import ABSENT, NULL, find_rows
+from reldl.times import ALWAYS, NEVER
+
+
+class Snapshot:
+    """Frames whose columns have been conformed to a schema, and what follows from its links and clocks."""
+
+    def __init__(self, schema: Schema, frames: dict[str, pl.DataFrame], timezone: str) -> None:
+        self.schema = schema
+        self.frames = frames
+        self.timezone = timezone
+        self._parents: dict[Link, NDArray[np.int64]] = {}
+        self._times: dict[str, NDArray[np.int64]] = {}
+
+    def parents(self, link: Link) -> NDArray[np.int64]:
+        """For each row of the child table, its parent's row, `NULL` or `ABSENT`."""
+        if link not in self._parents:
+            self._parents[link] = find_rows(
+                self.frames[link.child][list(link.columns)], self.frames[link.parent][list(link.references)]
+            )
+        return self._parents[link]
+
+    def times(self, name: str) -> NDArray[np.int64]:
+        """The instant after which each row is visible: `ALWAYS` in a static table, `NEVER` if unknown."""
+        if name not in self._times:
+            table = self.schema[name]
+            if table.time:
+                times = instants(self.frames[name][table.time], table.types[table.time], self.timezone)
+            elif table.time_from:
+                times = self._inherited(table.time_from)
+            else:
+                times = np.full(self.frames[name].height, ALWAYS)
+            if table.delay:
+                times = np.where((times == NEVER) | (times == ALWAYS), times, times + table.delay.longest)
+            self._times[name] = times
+        return self._times[name]
+
+    def exists_from(self, name: str) -> NDArray[np.int64]:
+        """Like `times`, but a static row that timed tables refer to exists from its first reference."""
+        referrers = [x for x in self.schema.links if x.parent == name and self.schema[x.child].is_timed]
+        if self.schema[name].is_timed or not referrers:
+            return self.times(name)
+        first = np.full(self.frames[name].height, NEVER)
+        for link in referrers:
+            parents = self.parents(link)
+            np.minimum.at(first, parents[parents >= 0], self.times(link.child)[parents >= 0])
+        return first
+
+    def _inherited(self, links: tuple[Link, ...]) -> NDArray[np.int64]:
+        # A parent that is named but absent may be of any age, so its children stay hidden.
+        unlinked = np.empty(2, np.int64)
+        unlinked[[NULL, ABSENT]] = ALWAYS, NEVER
+        candidates = [np.append(self.times(link.parent), unlinked)[self.parents(link)] for link in links]
+        latest: NDArray[np.int64] = np.max(candidates, axis=0)
+        return np.where(latest == ALWAYS, NEVER, latest)
