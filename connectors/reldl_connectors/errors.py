@@ -1,2 +1,48 @@
+"""The one exception that connectors raise, and the way that drivers' errors become it."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
 class ConnectorError(Exception):
     """A source could not be opened, read or written. The message holds no password."""
+
+
+def unknown(what: str, name: object, known: Iterable[str], where: str) -> ConnectorError:
+    """The error for a name that does not exist, with the nearest one."""
+    spellings = {option.casefold(): option for option in known}
+    nearest = get_close_matches(str(name).casefold(), spellings, n=1, cutoff=0.5)
+    fix = f"Did you mean {spellings[nearest[0]]!r}?" if nearest else f"It has {listing(spellings.values())}."
+    return ConnectorError(f"There is no {what} {name!r} in {where}. {fix}")
+
+
+def listing(names: Iterable[str]) -> str:
+    quoted = [repr(name) for name in names]
+    return ", ".join(quoted[:12]) + (f" and {len(quoted) - 12} more" if quoted[12:] else "") or "none"
+
+
+def cause(error: Exception) -> str:
+    """The driver's own words, without the statement and the values that SQLAlchemy appends."""
+    original = getattr(error, "orig", None) or error
+    return " ".join(str(original).split()) or type(original).__name__
+
+
+@contextmanager
+def explained(failure: str, secrets: Iterable[str] = ()) -> Iterator[None]:
+    """Turn whatever goes wrong into a `ConnectorError` that starts with `failure` and holds no secret."""
+    try:
+        yield
+    except (ConnectorError, MemoryError) as error:
+        error.__context__ = None
+        raise
+    except Exception as error:
+        words = cause(error)
+        for secret in sorted(secrets, key=len, reverse=True):
+            words = words.replace(secret, "***")
+        clean = ConnectorError(f"{failure}: {words}")
+        try:
+            raise clean from None
+        finally:
+            # `from None` only hides the driver's error; error trackers would still find it here.
+            clean.__context__ = None

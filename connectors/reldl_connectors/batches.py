@@ -1,0 +1,109 @@
+"""Columns whose values differ in type, brought to one type without loss."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reldl_connectors.portable import as_text, portable
+
+_WHOLE_DECIMAL = pa.decimal128(38, 0)
+_LARGEST_EXACT_FLOAT = 2.0**53
+_UNCONVERTIBLE = (pa.ArrowException, OverflowError, TypeError, ValueError)
+
+
+def concat(batches: Iterable[pa.RecordBatch]) -> pa.Table:
+    """Join one table's batches, widening null to integer to float to text as far as the values need.
+
+    The result does not depend on the order of the rows or on where the batches were cut.
+    """
+    batches = list(batches)
+    names = batches[0].schema.names
+    return pa.table({name: pa.chunked_array(_widen([batch[name] for batch in batches])) for name in names})
+
+
+def from_values(values: Sequence[Any], expected: pa.DataType | None = None) -> pa.Array:
+    """Python values of any mix of types as one array. `expected` is the type if all are missing."""
+    kinds = set(map(type, values)) - {type(None)}
+    if not kinds:
+        return pa.nulls(len(values), expected)
+    if len(kinds) == 1:
+        return _from_one_kind(values)
+    positions = defaultdict(list)
+    for position, value in enumerate(values):
+        positions[type(value)].append(position)
+    parts = _widen([_from_one_kind([values[i] for i in group]) for group in positions.values()])
+    return pa.concat_arrays(parts).take(pc.sort_indices([i for group in positions.values() for i in group]))
+
+
+def from_numerals(text: pa.Array) -> pa.Array:
+    """Numbers of any size, given as text. Whole ones stay exact, since they may be keys."""
+    if text.null_count == len(text):
+        return pa.nulls(len(text), pa.int64())
+    text = pc.replace_substring_regex(text, r"\.0*$", "")
+    is_whole = pc.match_substring_regex(text, r"^-?\d+$")
+    whole, fractions = pc.if_else(is_whole, text, None), pc.if_else(is_whole, None, text)
+    [whole] = _cast_to_first([whole], [pa.int64(), _WHOLE_DECIMAL]) or [whole]
+    return pc.coalesce(*_widen([whole, fractions.cast(pa.float64())]))
+
+
+def _from_one_kind(values: Sequence[Any]) -> pa.Array:
+    try:
+        return portable(pa.array(values))
+    except _UNCONVERTIBLE:
+        numeric = all(isinstance(value, int | Decimal | None) for value in values)
+        return from_numerals(as_text(values)) if numeric else as_text(values)
+
+
+def _widen(chunks: list[pa.Array]) -> list[pa.Array]:
+    filled = {chunk.type for chunk in chunks if chunk.null_count < len(chunk)}
+    types = filled or {chunk.type for chunk in chunks}
+    if len(types) == 1:
+        [only] = types
+        return [chunk if chunk.type == only else pa.nulls(len(chunk), only) for chunk in chunks]
+    chunks = [chunk if chunk.type in types else pa.nulls(len(chunk)) for chunk in chunks]
+    if widened := _cast_to_first(chunks, _wider_types(types)):
+        return widened
+    if any(map(_is_binary, types)):
+        return [(c if _is_binary(c.type) else _spell(c)).cast(pa.large_binary()) for c in chunks]
+    return [_spell(chunk) for chunk in chunks]
+
+
+def _wider_types(types: set[pa.DataType]) -> list[pa.DataType]:
+    if all(pa.types.is_integer(t) or t == _WHOLE_DECIMAL for t in types):
+        return [pa.int64(), _WHOLE_DECIMAL]
+    if _WHOLE_DECIMAL in types and any(map(pa.types.is_floating, types)):
+        return []  # Arrow would round these integers without a word.
+    try:
+        schemas = [pa.schema({"column": t}) for t in types]
+        return [pa.unify_schemas(schemas, promote_options="permissive").field(0).type]
+    except pa.ArrowException:
+        return []
+
+
+def _cast_to_first(chunks: list[pa.Array], candidates: list[pa.DataType]) -> list[pa.Array] | None:
+    """The chunks in the first type that holds every value, if there is one."""
+    for candidate in candidates:
+        try:
+            return [chunk.cast(candidate) for chunk in chunks]
+        except pa.ArrowException:
+            continue
+    return None
+
+
+def _is_binary(dtype: pa.DataType) -> bool:
+    return dtype in (pa.binary(), pa.large_binary())
+
+
+def _spell(chunk: pa.Array) -> pa.Array:
+    if pa.types.is_nested(chunk.type):
+        return as_text(chunk.to_pylist())
+    text = chunk.cast(pa.large_string())
+    if not pa.types.is_floating(chunk.type):
+        return text
+    # An integer that an earlier step made a float must read as it would have without that step.
+    is_whole = pc.and_(pc.equal(chunk, pc.floor(chunk)), pc.less_equal(pc.abs(chunk), _LARGEST_EXACT_FLOAT))
+    return pc.coalesce(pc.if_else(is_whole, chunk, None).cast(pa.int64()).cast(pa.large_string()), text)

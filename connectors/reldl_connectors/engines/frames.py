@@ -1,0 +1,89 @@
+"""A dict of Polars, pandas or Arrow frames."""
+
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from reldl_connectors.batches import from_numerals, from_values
+from reldl_connectors.catalog import Table
+from reldl_connectors.connector import Connector
+from reldl_connectors.errors import ConnectorError
+from reldl_connectors.scope import Scope
+from reldl_connectors.source import Selection
+
+
+class Frames(Connector[None]):
+    def __init__(self, frames: Mapping[str, Any], scope: Scope) -> None:
+        super().__init__("the dict of frames", scope)
+        self._frames = {str(name): _accepted(str(name), frame) for name, frame in frames.items()}
+
+    def connect(self) -> nullcontext[None]:
+        return nullcontext()
+
+    def list_tables(self, session: None, namespace: str | None) -> dict[str, bool]:
+        return dict.fromkeys(self._frames, True)
+
+    def describe(self, session: None, namespace: str | None, names: list[str]) -> Iterator[Table]:
+        for name in names:
+            frame = self._frames[name]
+            columns = {column: str(dtype).upper() for column, dtype in _types(frame)}
+            yield Table(name, columns, rows=None if isinstance(frame, pl.LazyFrame) else len(frame))
+
+    def fetch(self, session: None, selection: Selection) -> list[pa.RecordBatch]:
+        frame = self._frames[selection.table]
+        if isinstance(frame, pl.LazyFrame):
+            frame = frame.select(pl.selectors.by_name(selection.columns)).collect()
+        table = pa.table({column: _to_arrow(frame[column]) for column in selection.columns})
+        return table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]
+
+
+def _accepted(name: str, frame: Any) -> Any:
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(frame, pandas.DataFrame):
+        # A named index is data, and usually the key.
+        levels = [level for level in frame.index.names if level is not None and level not in frame.columns]
+        frame = frame.reset_index(levels)
+        frame = frame.set_axis([str(column) for column in frame.columns], axis="columns")
+    elif not isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        if not hasattr(frame, "__arrow_c_stream__"):
+            raise ConnectorError(
+                f"Table {name!r} is a {type(frame).__name__}. Give a Polars, pandas or Arrow frame."
+            )
+        frame = pa.table(frame)
+    columns = [column for column, _ in _types(frame)]
+    if not columns:
+        raise ConnectorError(f"Table {name!r} has no columns. Leave it out.")
+    if len(set(columns)) < len(columns):
+        raise ConnectorError(
+            f"Table {name!r} has two columns {max(columns, key=columns.count)!r}. Rename one."
+        )
+    return frame
+
+
+def _types(frame: Any) -> list[tuple[str, object]]:
+    if isinstance(frame, pa.Table):
+        return [(field.name, field.type) for field in frame.schema]
+    return list(
+        (frame.collect_schema() if isinstance(frame, pl.DataFrame | pl.LazyFrame) else frame.dtypes).items()
+    )
+
+
+def _to_arrow(column: Any) -> pa.Array | pa.ChunkedArray:
+    if isinstance(column, pa.ChunkedArray):
+        return column
+    if isinstance(column, pl.Series):
+        if column.dtype in (pl.Int128, pl.UInt128):
+            return from_numerals(column.cast(pl.String).to_arrow())
+        return from_values(column.to_list()) if column.dtype == pl.Object else column.to_arrow()
+    if str(column.dtype).startswith("period"):
+        return pa.array(column.dt.start_time)
+    if column.dtype != object:
+        try:
+            return pa.array(column)
+        except (pa.ArrowException, TypeError):
+            column = column.astype(object)
+    return from_values(column.where(column.notna(), None).tolist())

@@ -1,0 +1,46 @@
+"""The little SQL and row handling that engines have in common."""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import date, timedelta
+from typing import Any
+
+import pyarrow as pa
+
+from reldl_connectors.batches import from_values
+from reldl_connectors.source import Selection
+
+_VALUES_PER_BATCH = 100_000
+
+
+def quote(*parts: str | None, mark: str = '"') -> str:
+    """A dotted name in which any character is safe. Parts that are `None` are left out."""
+    return ".".join(mark + part.replace(mark, mark * 2) + mark for part in parts if part is not None)
+
+
+def first_day(selection: Selection, is_time: Callable[[str], bool]) -> tuple[str, date] | None:
+    """The column and the day before which rows can be skipped, if the engine stores real times there."""
+    if selection.since is None or not is_time(selection.since[0]):
+        return None
+    column, bound = selection.since
+    # The bound has no zone, so a day's margin makes it safe in all of them.
+    return column, max(bound.date(), date.min + timedelta(days=1)) - timedelta(days=1)
+
+
+def where(selection: Selection, is_time: Callable[[str], bool], mark: str = '"') -> str:
+    if not (start := first_day(selection, is_time)):
+        return ""
+    column = quote(start[0], mark=mark)
+    return f" WHERE {column} >= DATE '{start[1]}' OR {column} IS NULL"
+
+
+def row_batches(
+    fetchmany: Callable[[int], Sequence[Sequence[Any]]], expected: dict[str, pa.DataType | None]
+) -> Iterator[pa.RecordBatch]:
+    """A cursor's rows as batches. `expected` names the columns, with the type of each if it is all null."""
+    size = max(_VALUES_PER_BATCH // len(expected), 100)
+    rows = fetchmany(size)
+    while True:
+        columns = zip(*rows, strict=True) if rows else [()] * len(expected)
+        yield pa.record_batch(list(map(from_values, columns, expected.values())), names=list(expected))
+        if not (rows := fetchmany(size)):
+            return
