@@ -1,6 +1,7 @@
 """Declarations only: tables, keys, links, clocks and column types."""
 
+from reldl.schema.entries import Entry
 from reldl.schema.schema import Schema
 from reldl.schema.tables import ColumnType, Kind, Link, Table
 
-__all__ = ["ColumnType", "Kind", "Link", "Schema", "Table"]
+__all__ = ["ColumnType", "Entry", "Kind", "Link", "Schema", "Table"]

@@ -2,12 +2,21 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Self
 
 from reldl.errors import unknown
+from reldl.schema.assembly import assemble
+from reldl.schema.entries import read_entries, write_entry
 from reldl.schema.tables import ColumnType, Link, Table
+from reldl.schema.text import describe
+from reldl.schema.yaml_file import save_yaml
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Schema:
     """Every table's key, links, clock and column types, with nothing left to infer."""
 
@@ -42,3 +51,38 @@ class Schema:
             for column in sorted(table.types)
             if column not in excluded and table.types[column].kind != "unused"
         }
+
+    def required(self, name: str) -> set[str]:
+        """The columns without which a model cannot read the table."""
+        table, inputs = self[name], self.inputs(name)
+        times = {table.time, *(time for column, time in table.known_at.items() if column in inputs)}
+        return {*self.key_columns(name), *inputs, *filter(None, times)}
+
+    def to_dict(self) -> dict[str, dict[str, Any]]:
+        """The whole schema in the form that `connect(schema=...)` takes, fit for JSON."""
+        keys = {table.name: table.primary_key for table in self}
+        return {table.name: write_entry(table, keys) for table in self}
+
+    @classmethod
+    def from_dict(cls, tables: Mapping[str, Any]) -> Self:
+        """The inverse of `to_dict`. Nothing is inferred: what is absent, the table does not have."""
+        return cls(assemble(read_entries(tables)))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a YAML file to edit and pass to `connect(schema=path)`."""
+        save_yaml(self.to_dict(), path)
+
+    def to_networkx(self) -> "nx.MultiDiGraph[str]":
+        """One node a table, with its entry of `to_dict`, and one edge a link, from child to parent."""
+        import networkx as nx
+
+        graph: nx.MultiDiGraph[str] = nx.MultiDiGraph()
+        graph.add_nodes_from(self.to_dict().items())
+        for link in self.links:
+            graph.add_edge(
+                link.child, link.parent, link.name, columns=link.columns, references=link.references
+            )
+        return graph
+
+    def __repr__(self) -> str:
+        return "\n".join(describe(table, self.evidence) for table in self)

@@ -1,11 +1,15 @@
 """What is known about one table: its key, links, clock and column types."""
 
+import re
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Self, cast, get_args
 
+from reldl.errors import Error, unknown
 from reldl.times import Duration
 
 Kind = Literal["number", "category", "time", "date", "list", "text", "vector", "unused"]
+EPOCH_UNITS = {"d": 86_400e6, "julian": 86_400e6, "s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
+"""The formats of times stored as counts, each with the microseconds in one count."""
 
 
 @dataclass(frozen=True)
@@ -13,6 +17,21 @@ class ColumnType:
     kind: Kind
     format: str | None = None
     """How stored text or numbers spell a time or a date."""
+
+    @classmethod
+    def parse(cls, text: str, where: str) -> Self:
+        """The inverse of `str`."""
+        match = re.fullmatch(r"(\w+)\s*\((.+)\)", text.strip())
+        kind, format = match.groups() if match else (text.strip(), None)
+        if kind not in get_args(Kind):
+            raise unknown("type", kind, get_args(Kind), where)
+        parsed = cls(cast(Kind, kind), format)
+        if format and not (parsed.is_temporal and (format in EPOCH_UNITS or re.search("%[YyF]", format))):
+            raise Error(
+                f"Cannot read the type {text!r} in {where}. Only a time or a date takes a format: a pattern "
+                f"with a year, as in 'date(%d/%m/%Y)', or one of {', '.join(EPOCH_UNITS)}, as in 'time(ms)'."
+            )
+        return parsed
 
     def __str__(self) -> str:
         return f"{self.kind}({self.format})" if self.format else self.kind
@@ -51,6 +70,8 @@ class Table:
     ignore: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
     known_at: dict[str, str] = field(default_factory=dict)
+    derived: bool = False
+    """The source has no such table: its rows are the distinct keys in the links that point at it."""
 
     @property
     def is_timed(self) -> bool:

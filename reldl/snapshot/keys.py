@@ -45,3 +45,13 @@ def _exact(keys: pl.Series) -> pl.Series:
         if whole.null_count() == keys.null_count() and (keys == keys.floor()).all():
             return whole
     return keys
+
+
+def distinct_keys(columns: list[pl.Series]) -> pl.Series:
+    """Every value in the columns once, in order, in a type that holds them all."""
+    filled = [column.unique().drop_nulls() for column in columns if column.count()] or [columns[0].clear()]
+    keys = filled[0]
+    for column in filled[1:]:
+        keys = pl.concat(_comparable(keys, column))
+    keys = _exact(keys).drop_nulls().unique().sort()
+    return keys.cast(pl.Int64) if keys.dtype == pl.Int128 and (keys.abs() < 2**63).all() else keys

@@ -20,6 +20,12 @@ class Snapshot:
         self._parents: dict[Link, NDArray[np.int64]] = {}
         self._times: dict[str, NDArray[np.int64]] = {}
 
+    def under(self, schema: Schema) -> "Snapshot":
+        """The same rows under a schema with other clocks. Links that have been followed stay so."""
+        other = Snapshot(schema, self.frames, self.timezone)
+        other._parents = self._parents
+        return other
+
     def parents(self, link: Link) -> NDArray[np.int64]:
         """For each row of the child table, its parent's row, `NULL` or `ABSENT`."""
         if link not in self._parents:
@@ -35,7 +41,7 @@ class Snapshot:
             if table.time:
                 times = instants(self.frames[name][table.time], table.types[table.time], self.timezone)
             elif table.time_from:
-                times = self._inherited(table.time_from)
+                times = self.inherited(table.time_from)
             else:
                 times = np.full(self.frames[name].height, ALWAYS)
             if table.delay:
@@ -54,7 +60,8 @@ class Snapshot:
             np.minimum.at(first, parents[parents >= 0], self.times(link.child)[parents >= 0])
         return first
 
-    def _inherited(self, links: tuple[Link, ...]) -> NDArray[np.int64]:
+    def inherited(self, links: tuple[Link, ...]) -> NDArray[np.int64]:
+        """The time that each row of the links' child table would take from its latest parent."""
         # A parent that is named but absent may be of any age, so its children stay hidden.
         unlinked = np.empty(2, np.int64)
         unlinked[[NULL, ABSENT]] = ALWAYS, NEVER

@@ -1,0 +1,208 @@
+"""What `connect` returns."""
+
+import json
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+from zoneinfo import available_timezones
+
+import polars as pl
+
+from reldl.discovery import discover
+from reldl.discovery.entities import with_entity
+from reldl.discovery.since import Moment, Since
+from reldl.discovery.time_types import find_time
+from reldl.errors import Error, unknown
+from reldl.schema import Entry, Schema
+from reldl.schema.overrides import Overrides, declare, read_overrides, unread_columns, without_tables
+from reldl.schema.text import summarize
+from reldl.snapshot.columns import conform
+from reldl.snapshot.conforming import conformed
+from reldl.snapshot.copy import Copy, source_errors
+from reldl.snapshot.snapshot import Snapshot
+from reldl_connectors import Catalog, Selection, Source, open_source
+
+if TYPE_CHECKING:
+    from sqlalchemy import URL, Engine
+
+    from reldl.encoding.export import DatabaseGraph
+    from reldl.labels import Task
+
+_ALL_COLUMNS = re.compile(r"(select|distinct|all|,|\.)\s*\*|\bcolumns\s*\(", re.IGNORECASE)
+
+
+def connect(
+    source: "str | PathLike[str] | URL | Engine | Mapping[str, Any]",
+    *,
+    schema: Overrides = None,
+    namespaces: Sequence[str] | None = None,
+    tables: Sequence[str] | Mapping[str, Sequence[str] | None] | None = None,
+    timezone: str | None = None,
+    since: Moment | Mapping[str, Moment] | None = None,
+) -> "Database":
+    """Open a database for reading. Rows are copied, and the rest of the schema inferred, on first use.
+
+    Args:
+        source: A SQLAlchemy URL or Engine, a SQLite or DuckDB file, a folder of Parquet or CSV
+            files, or a dict of frames.
+        schema: Overrides for what is declared or inferred, as a dict or the path of a YAML file.
+        namespaces: The database schemas to read, if not the default one.
+        tables: The tables and views to read, or a dict of them to their columns.
+        timezone: How to read times that have no zone. By default UTC, or a model's own zone.
+        since: Leave out events before this moment; or a dict of tables to their moments.
+    """
+    if timezone not in (None, "UTC") and str(timezone) not in available_timezones():
+        raise unknown("time zone", timezone, sorted(available_timezones()))
+    overrides = read_overrides(schema)
+    with source_errors():
+        opened = open_source(source, namespaces=namespaces, tables=tables)
+        catalog = opened.catalog()
+        if tables is not None and overrides.keys() - catalog.tables.keys():
+            # One schema file serves every choice of tables.
+            everything = open_source(source, namespaces=namespaces).catalog()
+            overrides = without_tables(overrides, everything.tables.keys() - catalog.tables.keys())
+    database = Database(
+        opened, catalog, declare(catalog, overrides), timezone and str(timezone), Since(since, catalog)
+    )
+    if catalog.skipped:
+        reasons = "; ".join(f"{name!r} ({reason})" for name, reason in catalog.skipped.items())
+        warnings.warn(f"These tables cannot be read and are left out: {reasons}", stacklevel=2)
+    return database
+
+
+class Database:
+    """A source, and one local copy of its rows. To see newer rows, connect again."""
+
+    def __init__(
+        self, source: Source, catalog: Catalog, declared: dict[str, Entry], timezone: str | None, since: Since
+    ) -> None:
+        self._name = source.name
+        self._catalog = catalog
+        self._declared = declared
+        self._timezone = timezone
+        self._since = since
+        self._copy = Copy(source, catalog)
+        self._schema: Schema | None = None
+        self._snapshots: dict[object, Snapshot] = {}
+
+    @property
+    def schema(self) -> Schema:
+        """Keys, links, clocks and column types: as overridden, or else as declared, or else as inferred."""
+        return self._schema or self.snapshot().schema
+
+    def graph(self) -> "DatabaseGraph":
+        """The heterogeneous graph: rows as nodes, links as edges."""
+        from reldl.encoding.export import DatabaseGraph
+
+        return DatabaseGraph(self.snapshot())
+
+    def audit(self, task: "Task | None" = None) -> pl.DataFrame:
+        """Which columns a model would use, and why."""
+        from reldl.audit import audit_frame
+
+        return audit_frame(self, task)
+
+    def snapshot(
+        self,
+        schema: Schema | None = None,
+        *,
+        sql: str | None = None,
+        timezone: str | None = None,
+        entity: str | None = None,
+    ) -> Snapshot:
+        """The rows under this database's schema, or under a fitted model's, in which case nothing is inferred.
+
+        Args:
+            schema: A model's schema.
+            sql: A task's SQL. The ignored columns that it may read are fetched too.
+            timezone: The zone of naive times, unless `connect` was given one.
+            entity: A task's entity. If it names a column, a table of that name is derived from it.
+        """
+        zone = self._timezone or timezone or "UTC"
+        columns = self._declared_columns() if schema is None else self._model_columns(schema)
+        ignored = {name: x.ignore for name, x in schema.tables.items()} if schema else self._ignored()
+        extras = {
+            name: [
+                x
+                for x in ignored[name]
+                if x in self._catalog.tables[name].columns and x not in columns[name] and _may_read(sql, x)
+            ]
+            for name in columns
+        }
+        skips = self._since.for_declared(self._declared) if schema is None else self._since.for_schema(schema)
+        selections = [Selection(name, (*columns[name], *extras[name]), skips.get(name)) for name in columns]
+        if not self._copy.covers(selections):
+            self._snapshots.clear()
+        key = (schema and json.dumps(schema.to_dict()), tuple(selections), zone)
+        if key not in self._snapshots:
+            stored = self._copy.frames(selections)
+            snapshot = self._read(schema, {name: stored[name][columns[name]] for name in columns}, zone)
+            for name in filter(extras.get, extras):
+                added = [self._for_sql(snapshot.schema, name, stored[name][x], zone) for x in extras[name]]
+                snapshot.frames[name] = snapshot.frames[name].with_columns(added)
+            self._snapshots[key] = self._since.apply(snapshot)
+        if entity is None:
+            return self._snapshots[key]
+        if (key, entity) not in self._snapshots:
+            self._snapshots[key, entity] = with_entity(self._snapshots[key], entity)
+        return self._snapshots[key, entity]
+
+    def __repr__(self) -> str:
+        tables = self._catalog.tables
+        lines = [summarize(name, self._declared[name], table.columns) for name, table in tables.items()]
+        lines += [f"{name}: left out ({reason})" for name, reason in self._catalog.skipped.items()]
+        return "\n  ".join([f"Database {self._name}", *lines])
+
+    def _read(self, schema: Schema | None, stored: dict[str, pl.DataFrame], zone: str) -> Snapshot:
+        if schema := schema or self._schema:
+            return conformed(schema, stored, zone)
+        snapshot = discover(self._catalog, self._declared, stored, zone)
+        self._schema = snapshot.schema
+        return snapshot
+
+    def _ignored(self) -> dict[str, tuple[str, ...]]:
+        return {name: entry.get("ignore", ()) for name, entry in self._declared.items()}
+
+    def _declared_columns(self) -> dict[str, list[str]]:
+        columns = {}
+        for name, table in self._catalog.tables.items():
+            unread = unread_columns(name, self._declared) if self._declared[name].get("ignore") else set()
+            columns[name] = [column for column in table.columns if column not in unread]
+            if not columns[name]:
+                raise Error(f"Every column of table {name!r} is ignored. Leave it out with tables= instead.")
+        return columns
+
+    def _model_columns(self, schema: Schema) -> dict[str, list[str]]:
+        columns = {}
+        for table in schema:
+            if table.derived:
+                continue
+            if table.name not in self._catalog.tables:
+                reason = self._catalog.skipped.get(table.name, "it is not there")
+                raise Error(
+                    f"The model reads table {table.name!r}, but cannot in {self._name}: {reason}. Restore the table, or fit a new model."
+                )
+            present, required = self._catalog.tables[table.name].columns, schema.required(table.name)
+            if missing := required - present.keys():
+                raise Error(
+                    f"The model reads column {min(missing)!r} of table {table.name!r}, which {self._name} lacks. Restore the column, or fit a new model."
+                )
+            columns[table.name] = [
+                x for x in present if x in required or (x in table.types and x not in table.ignore)
+            ] or list(present)[:1]
+        return columns
+
+    def _for_sql(self, schema: Schema, table: str, column: pl.Series, zone: str) -> pl.Series:
+        """An ignored column, with its times in the form that SQL can compare with a cutoff."""
+        column_type = schema[table].types.get(column.name)
+        if not column_type and (
+            reading := find_time(table, column, self._catalog.tables[table].columns[column.name], zone)
+        ):
+            column_type = reading[0]
+        return conform(table, column, column_type, zone) if column_type else column
+
+
+def _may_read(sql: str | None, column: str) -> bool:
+    return bool(sql and (_ALL_COLUMNS.search(sql) or column.replace('"', '""').lower() in sql.lower()))

@@ -1,0 +1,98 @@
+"""Finding the links through which a table with no clock takes its time."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from reldl.discovery.findings import Findings
+from reldl.discovery.timeline import Timeline, as_days, gaps, share
+from reldl.discovery.words import names_entities
+from reldl.errors import Error
+from reldl.schema import Link, Schema
+from reldl.snapshot.keys import NULL
+from reldl.snapshot.snapshot import Snapshot
+
+
+def find_inheritance(findings: Findings, timeline: Timeline) -> None:
+    schema = findings.schema()
+    tables = dict(schema.tables)
+    # Tables are settled parents first, so the times that this snapshot keeps are final.
+    snapshot = timeline.snapshot.under(Schema(tables))
+    settled: set[str] = set()
+
+    def settle(name: str, path: tuple[str, ...]) -> None:
+        table, entry = tables[name], findings.entries[name]
+        if name in settled or name in path or table.time:
+            return
+        for link in table.time_from or table.links:
+            settle(link.parent, (*path, name))
+        if "time_from" not in entry:
+            links = [x for x in table.links if _has_time(snapshot.schema, x.parent, avoiding=name)]
+            chosen, why = _choose(name, links, snapshot, timeline)
+            # On a cycle, a table that found no timed parent may find one when it is reached again.
+            if not chosen and any(link.parent in path for link in table.links):
+                return
+            tables[name] = replace(table, time_from=tuple(sorted(chosen)))
+            ends = {(link.columns, link.parent) for link in chosen}
+            labels = entry.get("foreign_keys", {})
+            entry["time_from"] = tuple(k for k, link in labels.items() if (link.columns, link.parent) in ends)
+            for link in links:
+                verdict = (
+                    f"Rows take their time from {link.parent}" if link in chosen else f"Gives no time: {why}"
+                )
+                findings.note(name, link.name, f"{verdict}.")
+        settled.add(name)
+
+    for name in tables:
+        settle(name, ())
+    for table in tables.values():
+        _check(findings, snapshot.schema, table.name, timeline)
+
+
+def _has_time(schema: Schema, name: str, avoiding: str) -> bool:
+    table = schema[name]
+    if name == avoiding or not table.is_timed:
+        return False
+    return all(_has_time(schema, link.parent, avoiding) for link in table.time_from)
+
+
+def _choose(name: str, links: list[Link], snapshot: Snapshot, timeline: Timeline) -> tuple[list[Link], str]:
+    """The links to inherit through, and why the others are not."""
+    days = {link: as_days(snapshot.inherited((link,))) for link in links}
+    filled = {link: snapshot.parents(link) != NULL for link in links}
+    chosen = sorted(links, key=lambda link: not names_entities(link.parent))
+    for link in list(chosen):
+        others = [other for other in chosen if other != link]
+        if any(
+            _is_older(days[link][filled[link]], days[x][filled[link]], filled[x][filled[link]])
+            for x in others
+        ):
+            chosen.remove(link)
+    if not chosen:
+        return [], ""
+    unlinked = share(~np.logical_or.reduce([filled[link] for link in chosen]))
+    lasting = timeline.holds_entities(name)
+    if unlinked > (0.05 if lasting else 0.5):
+        return [], f"it is empty on {unlinked:.0%} of rows, which would never be seen"
+    if lasting:
+        inherited, first = as_days(snapshot.inherited(tuple(chosen))), timeline.references(name)[0]
+        lags = gaps(first, inherited)
+        if share(lags < -1) > 0.05:
+            return [], f"{share(lags < -1):.0%} of rows are referred to before their parent's time"
+        if len(lags) and share(gaps(inherited, np.full_like(first, np.nanmin(first))) <= 1) > 0.95:
+            return [], "the parents are older than every row that refers to this table"
+    return chosen, "another parent is nearly always newer"
+
+
+def _is_older(days: np.ndarray, other: np.ndarray, other_filled: np.ndarray) -> bool:
+    return share((days > other) | ~other_filled) <= 0.01
+
+
+def _check(findings: Findings, schema: Schema, name: str, timeline: Timeline) -> None:
+    table = schema[name]
+    for link in table.time_from:
+        if not schema[link.parent].is_timed:
+            raise Error(
+                f"Table {name!r} takes its time from table {link.parent!r}, which has none. "
+                f"Give that table a time, or remove {link.name!r} from time_from."
+            )

@@ -1,0 +1,155 @@
+"""Which columns hold times, and how they spell them."""
+
+import re
+
+import polars as pl
+
+from reldl.discovery.words import (
+    BEGINNING,
+    BIRTH,
+    CODES,
+    INSERTION,
+    LATER,
+    MEASURES,
+    OVERWRITTEN,
+    TIME_WORDS,
+    has_word,
+    words,
+)
+from reldl.errors import Error
+from reldl.schema import ColumnType
+from reldl.schema.tables import EPOCH_UNITS
+from reldl.snapshot.columns import TOLERATED
+from reldl.snapshot.moments import as_dates, is_blank, is_midnight, is_real, read_moments
+
+Reading = tuple[ColumnType, str]
+"""A type and the evidence for it."""
+
+_YEAR = 365.25 * 86_400e6
+_DATE_LIKE = r"^\s*(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T]|$)|\d{4}-\d\d$|\d{1,2}[- ]\pL{3,9}[- ]\d\d|\pL{3,9} \d{1,2},? \d{4})"
+_FORMATS = (
+    *(f"%Y{s}%m{s}%d" for s in "/."),
+    *(f"{order.replace('/', s)}{s}{y}" for y in ("%Y", "%y") for s in "/-." for order in ("%d/%m", "%m/%d")),
+    *("%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%B %d, %Y", "%B %d %Y", "%Y-%m"),
+)
+
+
+def find_time(
+    table: str, column: pl.Series, declared: str, timezone: str, *, sure: bool = False
+) -> Reading | None:
+    """How to read a column as times, if it holds them. `sure` says that the user calls it a time."""
+    if isinstance(column.dtype, pl.Date | pl.Datetime):
+        return _reading(column, None, timezone, "Stored as a time")
+    sure = sure or is_time_type(declared)
+    if not column.count():
+        return (ColumnType("time"), "Declared as a time; it has no values.") if sure else None
+    if column.dtype == pl.String:
+        distinct = column.unique()
+        distinct = distinct.filter(~is_blank(distinct))
+        if distinct.str.contains(_DATE_LIKE).sum() * 2 >= len(distinct) > 0:
+            return _from_text(table, column, timezone, sure or is_time_name(column.name))
+        numbers = distinct.cast(pl.Float64, strict=False)
+        if numbers.has_nulls():
+            return None
+    elif column.dtype.is_numeric():
+        numbers = column
+    else:
+        return None
+    if (sure or is_time_name(column.name)) and (format := _numeric_format(numbers, 1975, years=sure)):
+        return _reading(column, format, timezone, "Named or declared as a time, and its numbers fit")
+    return None
+
+
+def find_faint_time(column: pl.Series, timezone: str) -> Reading | None:
+    """Years, and counts since 1970 with no telling name: numbers, unless their table has no other time."""
+    name = column.name
+    if not column.dtype.is_numeric() or has_word(name, BIRTH | MEASURES | CODES | {"no", "number"}):
+        return None
+    yearly = has_word(name, frozenset({"year", "yr", "season", "month", "period"}))
+    format = _numeric_format(column, 2000, years=yearly)
+    if format and (yearly or (format not in ("%Y%m", "julian") and column.n_unique() > 2)):
+        return _reading(column, format, timezone, "The table has no other time, and these numbers fit")
+    return None
+
+
+def is_time_type(declared: str) -> bool:
+    return bool(re.match(r"(SMALL)?DATE(?!.*(RANGE|\[))|TIMESTAMP(?!.*\[)", declared))
+
+
+def is_time_name(name: str) -> bool:
+    found = words(name)
+    if has_word(name, MEASURES) or not found:
+        return False
+    told = has_word(name, TIME_WORDS) or found[-1].endswith(("date", "time", "datekey", "stamp"))
+    return told or found[-1] in INSERTION | OVERWRITTEN | BEGINNING - {"order"} | LATER | {"dob"}
+
+
+def how_to_declare(table: str, column: str, example: str) -> str:
+    return f"schema={{{table!r}: {{'types': {{{column!r}: {example!r}}}}}}}"
+
+
+def _reading(column: pl.Series, format: str | None, timezone: str, why: str) -> Reading:
+    if column.dtype == pl.Date:
+        return ColumnType("date"), "Stored as a date."
+    dates = pl.lit(as_dates(read_moments(column, format), timezone))
+    midnights = pl.select(is_midnight(dates).filter(is_real(dates))).to_series()
+    if len(midnights) and midnights.all():
+        return ColumnType("date", format), f"{why}; every value is a midnight."
+    return ColumnType("time", format), f"{why}."
+
+
+def _from_text(table: str, column: pl.Series, timezone: str, expected: bool) -> Reading | None:
+    def misses(values: pl.Series, format: str | None) -> int:
+        return int(read_moments(values, format)["unreadable"].sum())
+
+    allowed = TOLERATED * column.count()
+    if misses(column, None) <= allowed and not column.str.contains(r"^\s*\d{1,2}[-/.]").any():
+        return _reading(column, None, timezone, "Text in ISO form")
+    # A sample that follows the values, not their order, rules most formats out cheaply.
+    distinct = column.drop_nulls().unique()
+    sample = distinct.gather(distinct.hash().arg_sort().head(200))
+    counts = {x: misses(column, x) for x in _FORMATS if misses(sample, x) < misses(sample, None)}
+    counts = {None: misses(column, None)} | counts
+    fewest = min(counts.values())
+    best = [format for format, count in counts.items() if count == fewest]
+    if fewest <= allowed and len(best) == 1:
+        return _reading(column, best[0], timezone, "Text that only this format fits")
+    if fewest <= allowed:
+        raise Error(
+            f"Column {column.name!r} of table {table!r} holds dates such as {sample[0]!r}, which fit both "
+            f"{best[0]} and {best[1]}. Give the format: {how_to_declare(table, column.name, f'date({best[0]})')}."
+        )
+    if expected or (fewest * 2 < column.count() and column.str.contains(r"\d{4}").all()):
+        odd = column.filter(read_moments(column, best[0])["unreadable"]).min()
+        raise Error(
+            f"Column {column.name!r} of table {table!r} looks like dates, but no one format fits them all, "
+            f"such as {odd!r}. Correct the values, ignore the column, or give its type: "
+            f"{how_to_declare(table, column.name, 'date(%d/%m/%Y)')}."
+        )
+    return None
+
+
+def _numeric_format(numbers: pl.Series, first_year: int, *, years: bool) -> str | None:
+    """The one way to read the numbers that puts them all in living memory."""
+    numbers = numbers.cast(pl.Float64)
+    numbers = numbers.filter(numbers.is_finite() & ~numbers.is_in([0.0, -1.0])).unique().sort()
+    if numbers.is_empty():
+        return None
+    calendars = {"%Y%m%d": 10**4, "%Y%m%d%H%M%S": 10**10} | ({"%Y": 1, "%Y%m": 100} if years else {})
+    for format, scale in calendars.items():
+        year = numbers // scale
+        in_range = (year.is_between(1800, 2199) | (year == 9999)).all() and (numbers % 1 == 0).all()
+        if in_range and read_moments(numbers.cast(pl.Int64), format)["unreadable"].sum() <= TOLERATED * len(
+            year
+        ):
+            return format
+    if numbers.is_between(2_415_020, 2_488_070).all():
+        return "julian"
+    for unit in ("s", "ms", "us", "ns"):
+        year = 1970 + numbers * (EPOCH_UNITS[unit] / _YEAR)
+        if (
+            year[0] < 2100
+            and (year.is_between(first_year, 2100) | (year // 1 >= 2200) & (year < 10_001)).all()
+        ):
+            return unit
+    return None

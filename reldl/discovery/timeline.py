@@ -1,0 +1,90 @@
+"""When rows are referred to: the evidence that clocks are judged against."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reldl.discovery.words import names_entities, names_events
+from reldl.schema import Link
+from reldl.snapshot.columns import instants
+from reldl.snapshot.snapshot import Snapshot
+from reldl.times import DAY, NEVER
+
+Days = NDArray[np.float64]
+"""Times as days since 1970, with NaN where there is none."""
+
+
+def as_days(times: NDArray[np.int64]) -> Days:
+    return np.where(times == NEVER, np.nan, times / DAY)
+
+
+def gaps(later: Days, earlier: Days) -> Days:
+    """The differences on the rows that have both."""
+    differences = later - earlier
+    return differences[~np.isnan(differences)]
+
+
+def share(truths: NDArray[np.bool_]) -> float:
+    return float(truths.mean()) if len(truths) else 0.0
+
+
+class Timeline:
+    def __init__(self, snapshot: Snapshot, clocks: Mapping[str, str]) -> None:
+        """`clocks` are the likely ones, by table. They need not be final."""
+        self.snapshot = snapshot
+        self._clocks = clocks
+        self._referrers: dict[str, list[Link]] = defaultdict(list)
+        self._references: dict[str, tuple[Days, Days]] = {}
+        for link in snapshot.schema.links:
+            if link.child != link.parent:
+                self._referrers[link.parent].append(link)
+
+    def days(self, table: str, column: str) -> Days:
+        snapshot = self.snapshot
+        return as_days(
+            instants(snapshot.frames[table][column], snapshot.schema[table].types[column], snapshot.timezone)
+        )
+
+    def parent_days(self, link: Link) -> Days:
+        return np.append(self.days(link.parent, self._clocks[link.parent]), [np.nan] * 2)[
+            self.snapshot.parents(link)
+        ]
+
+    def timed_links(self, table: str) -> list[Link]:
+        return [
+            x for x in self.snapshot.schema[table].links if x.parent in self._clocks and x.parent != table
+        ]
+
+    def references(self, table: str) -> tuple[Days, Days]:
+        """When each row is first and last referred to by an event."""
+        if table not in self._references:
+            first, last = np.full((2, self.snapshot.frames[table].height), np.nan)
+            for link in self._referrers[table]:
+                if not names_entities(link.child) and (days := self._event_days(link)) is not None:
+                    parents = self.snapshot.parents(link)
+                    np.fmin.at(first, parents[parents >= 0], days[parents >= 0])
+                    np.fmax.at(last, parents[parents >= 0], days[parents >= 0])
+            self._references[table] = first, last
+        return self._references[table]
+
+    def holds_entities(self, table: str) -> bool:
+        """Whether the rows are things that last, such as customers, rather than things that happen."""
+        if names_entities(table) or names_events(table) or not self._referrers[table]:
+            return names_entities(table) and not names_events(table)
+        if all(link.parent == table for link in self.snapshot.schema[table].links):
+            return True
+        first, last = self.references(table)
+        spans = gaps(last, first)
+        return len(spans) > 0 and bool(spans.mean() > 0.05 * (np.nanmax(last) - np.nanmin(first)))
+
+    def _event_days(self, link: Link) -> Days | None:
+        if link.child in self._clocks:
+            return self.days(link.child, self._clocks[link.child])
+        others = [
+            x
+            for x in self.timed_links(link.child)
+            if x.parent != link.parent and not names_entities(x.parent)
+        ]
+        return np.fmax.reduce([self.parent_days(x) for x in others]) if others else None

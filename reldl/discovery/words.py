@@ -1,0 +1,120 @@
+"""Names as words, and the words that hint at what a column or a table is. Hints only: rows decide."""
+
+import re
+from functools import cache
+
+
+@cache
+def words(name: str) -> tuple[str, ...]:
+    """`OwnerUserID`, `owner_user_id` and `Owner User Id` all give owner, user, id."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
+    return tuple(re.findall(r"[^\W\d_]+", spaced.lower()))
+
+
+@cache
+def singular(word: str) -> str:
+    """One spelling for a noun and its plural, though not always a word."""
+    word = {"people": "person", "children": "child"}.get(word, word)
+    word = re.sub(r"(?<=..[^su])s$", "", re.sub(r"(?<=us|ss|ch|sh|.x)es$", "", word))
+    return re.sub(r"(?<=..)ie$", "y", word)
+
+
+def vocabulary(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+@cache
+def table_words(name: str) -> tuple[str, ...]:
+    """What a table holds: `sales.dim_customers` gives customer."""
+    found = tuple(map(singular, words(name.rpartition(".")[2])))
+    return tuple(word for word in found if word not in _DECORATIONS) or found
+
+
+def has_word(name: str, among: frozenset[str]) -> bool:
+    return not among.isdisjoint(words(name))
+
+
+def akin(first: str, second: str) -> bool:
+    """Whether two words share a stem, as shipped, shipment and shipper do."""
+    return _stem(first) == _stem(second)
+
+
+def names_entities(table: str) -> bool:
+    return not ENTITIES.isdisjoint(table_words(table)[-1:])
+
+
+def names_events(table: str) -> bool:
+    return not EVENTS.isdisjoint(table_words(table)[-1:]) or names_details(table)
+
+
+def names_details(table: str) -> bool:
+    """Whether the rows are named as parts of another row, like the lines of an order."""
+    *whole, last = table_words(table) or [""]
+    return (last.endswith(("line", "lineitem", "detail")) and last != "airline") or (
+        last in ("item", "product", "position") and not EVENTS.isdisjoint(whole)
+    )
+
+
+@cache
+def _stem(word: str) -> str:
+    word = {"paid": "pay", "sold": "sale", "sent": "send"}.get(word, singular(word))
+    stem = re.sub(r"(?<=...)(ation|ment|ion|ing|ed|er|al|e|y)$", "", word)
+    return re.sub(r"(?<=...)er$", "", re.sub(r"(.)\1$", r"\1", stem))
+
+
+_DECORATIONS = vocabulary("csv d data dataset dim dimension f fact fct master raw src stg t tab table tb tbl")
+
+IDENTIFIERS = vocabulary("id key pk fk sk uuid guid uid ref code cd no nr nbr num number")
+"""Words that end the name of a key."""
+NATURAL_KEYS = vocabulary(
+    "asin barcode ean email handle iata icao isbn login sku slug ssn symbol ticker upc username vin"
+)
+CODES = NATURAL_KEYS | vocabulary(
+    "id key pk fk sk uuid guid uid ref code cd type kind category status state zip zipcode postcode phone mobile fax"
+)
+"""Words that end the name of a number whose size means nothing."""
+MEASURES = vocabulary(
+    """age amount amt avg balance budget bytes cents cost count cnt days discount distance duration elapsed fee
+    height hours income index length level limit max mean min minutes months n num pct percent points population
+    price priority qty quantity rank rate rating revenue salary score seq sequence size sort spent stock sum tax
+    total units value views volume weight width years"""
+)
+ENTITIES = vocabulary(
+    """account agent airline airport artist author brand branch business buyer carrier category city client company
+    contact country customer department device doctor driver employee facility host hotel household item location
+    machine manufacturer member merchant organisation organization patient person player product profile property
+    region restaurant school seller sensor shipper shop site sku staff store student subscriber supplier teacher
+    team user vehicle vendor warehouse"""
+)
+EVENTS = vocabulary(
+    """activity admission appointment basket bill booking call cart charge claim click comment delivery encounter
+    event history impression interaction invoice log measurement message order payment purchase rating reading
+    receipt refund rental reservation return review ride sale session shipment ticket transaction transfer trip
+    view visit vote"""
+)
+
+TIME_WORDS = vocabulary(
+    "at date datetime day dt epoch on since stamp t time timestamp ts unix until utc when"
+)
+BIRTH = vocabulary(
+    "bday birth birthdate birthday birthyear born built dateofbirth dob established founded manufactured model yob"
+)
+INSERTION = vocabulary(
+    "added create created createdat createddate createdate creation entered insert inserted"
+)
+BEGINNING = vocabulary(
+    """began begin booked enrolled from hire hired issued join joined open opened order ordered placed posted
+    purchase purchased registered registration requested signed signup since start started submitted"""
+)
+OVERWRITTEN = vocabulary(
+    """accessed changed edit edited etl imported ingested last lastmodified lastupdate lastupdated latest load loaded
+    modification modified next recent refreshed seen synced update updated updatedat"""
+)
+LATER = vocabulary(
+    """answered approved archived arrival arrived canceled cancelled cancellation checkout churn churned close
+    closed closing completed completion confirmed converted deactivated deadline death deleted delivered delivery
+    died discharge discharged discontinued dod dropoff due end ended estimated expected expiration expire expired
+    expires expiry finish finished fulfilled left login paid processed promised refunded removed renewal renewed
+    replied required resolution resolved retired return returned settled ship shipped shipping stop terminated
+    termination through thru to until verified"""
+)

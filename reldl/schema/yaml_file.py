@@ -1,0 +1,51 @@
+"""Schemas as YAML files."""
+
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from reldl.errors import Error
+
+if TYPE_CHECKING:
+    from yaml import Node
+
+
+def save_yaml(tables: dict[str, Any], path: str | PathLike[str]) -> None:
+    import yaml
+
+    try:
+        Path(path).expanduser().write_bytes(
+            yaml.safe_dump(tables, sort_keys=False, allow_unicode=True, encoding="utf-8")
+        )
+    except OSError as error:
+        raise Error(f"Cannot write the schema to {path}: {error.strerror}. Check the path.") from None
+
+
+def load_yaml(path: str | PathLike[str]) -> object:
+    import yaml
+
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            return _plain(yaml.compose(file, yaml.SafeLoader), path)
+    except OSError as error:
+        raise Error(f"Cannot read the schema file {path}: {error.strerror}. Check the path.") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise Error(f"The schema file {path} is not valid YAML in UTF-8. Correct it: {error}") from None
+
+
+def _plain(node: "Node | None", path: str | PathLike[str]) -> object:
+    """Every scalar but null stays text, since columns can be called `no`, `on` or `2024`."""
+    if node is None or node.tag.endswith(":null"):
+        return None
+    if isinstance(node.value, str):
+        return node.value
+    if node.tag.endswith(":seq"):
+        return [_plain(item, path) for item in node.value]
+    mapping = {}
+    for key, value in node.value:
+        if (name := str(key.value)) in mapping:
+            raise Error(
+                f"{name!r} is given twice in {path}, at line {key.start_mark.line + 1}. Merge the two."
+            )
+        mapping[name] = _plain(value, path)
+    return mapping

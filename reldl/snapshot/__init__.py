@@ -1,0 +1,1 @@
+"""The local columnar copy of a database."""

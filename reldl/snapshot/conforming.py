@@ -1,0 +1,68 @@
+"""Stored frames, read under a schema."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from reldl.errors import Error
+from reldl.schema import Link, Schema
+from reldl.snapshot.columns import conform
+from reldl.snapshot.keys import distinct_keys
+from reldl.snapshot.snapshot import Snapshot
+
+
+def conformed(schema: Schema, stored: Mapping[str, pl.DataFrame], timezone: str) -> Snapshot:
+    """The stored frames with each typed column in its promised form, and derived tables filled in."""
+    frames = {}
+    for table in schema:
+        if not table.derived:
+            frame = stored[table.name]
+            typed = (column for column in frame if column.name in table.types)
+            frames[table.name] = frame.with_columns(
+                conform(table.name, column, table.types[column.name], timezone) for column in typed
+            )
+    snapshot = Snapshot(schema, with_derived(schema, frames), timezone)
+    for table in schema:
+        references = (link.references for link in schema.links if link.parent == table.name)
+        for key in sorted({table.primary_key, *references} - {()}):
+            _check_unique(table.name, snapshot.frames[table.name][list(key)])
+    for link in schema.links:
+        _check_comparable(snapshot, link)
+    return snapshot
+
+
+def with_derived(schema: Schema, frames: Mapping[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
+    """The frames in the schema's order, each derived table made of the keys that point at it."""
+
+    def derive(name: str) -> pl.DataFrame:
+        links = [link for link in schema.links if link.parent == name]
+        if len(schema[name].primary_key) != 1 or not links:
+            raise Error(f"The derived table {name!r} needs a primary_key of one column, and a link to it.")
+        keys = distinct_keys([frames[link.child][link.columns[0]] for link in links])
+        return keys.to_frame(schema[name].primary_key[0])
+
+    return {table.name: derive(table.name) if table.derived else frames[table.name] for table in schema}
+
+
+def _check_unique(table: str, keys: pl.DataFrame) -> None:
+    keys = keys.fill_nan(None).drop_nulls()
+    if keys.n_unique() < keys.height:
+        value = keys.filter(keys.is_duplicated()).sort(keys.columns).row(0)
+        raise Error(
+            f"Table {table!r} has more than one row with {'+'.join(keys.columns)} = "
+            f"{value[0] if len(value) == 1 else value!r}, but that is a key. Remove the duplicates, "
+            "or correct the primary_key and foreign_keys in the schema."
+        )
+
+
+def _check_comparable(snapshot: Snapshot, link: Link) -> None:
+    """Keys of different kinds would leave every row an orphan, without a word."""
+    child, parent = snapshot.frames[link.child], snapshot.frames[link.parent]
+    for ours, theirs in zip(child[list(link.columns)], parent[list(link.references)], strict=True):
+        alike = ours.dtype == theirs.dtype or (ours.dtype.is_numeric() and theirs.dtype.is_numeric())
+        if not alike and ours.count() and theirs.count() and (snapshot.parents(link) < 0).all():
+            raise Error(
+                f"Column {ours.name!r} of table {link.child!r} holds {ours.dtype} values, and none is in "
+                f"column {theirs.name!r} of table {link.parent!r}, which holds {theirs.dtype}. "
+                "Store both as one type, or remove the link from foreign_keys in the schema."
+            )

@@ -1,0 +1,63 @@
+"""Copying a source's rows."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import polars as pl
+import pyarrow as pa
+from tqdm.auto import tqdm
+
+from reldl.errors import Error
+from reldl_connectors import Catalog, ConnectorError, Selection, Source, concat
+
+
+@contextmanager
+def source_errors() -> Iterator[None]:
+    try:
+        yield
+    except ConnectorError as error:
+        raise Error(str(error)) from None
+
+
+class Copy:
+    """The rows read so far, as stored. They always come from one read, so that tables agree."""
+
+    def __init__(self, source: Source, catalog: Catalog) -> None:
+        self._source = source
+        self._catalog = catalog
+        self._held: dict[str, Selection] = {}
+        self._frames: dict[str, pl.DataFrame] = {}
+
+    def covers(self, selections: Sequence[Selection]) -> bool:
+        return all(x.table in self._held and self._widened(x) == self._held[x.table] for x in selections)
+
+    def frames(self, selections: Sequence[Selection]) -> dict[str, pl.DataFrame]:
+        """The selected columns. If any is not held yet, everything is read again."""
+        if not self.covers(selections):
+            wanted = self._held | {selection.table: self._widened(selection) for selection in selections}
+            self._frames = self._read(list(wanted.values()))
+            self._held = wanted
+        return {x.table: self._frames[x.table][list(self._ordered(x.table, x.columns))] for x in selections}
+
+    def _widened(self, selection: Selection) -> Selection:
+        held = self._held.get(selection.table, selection)
+        columns = self._ordered(selection.table, held.columns + selection.columns)
+        return Selection(selection.table, columns, held.since if held.since == selection.since else None)
+
+    def _ordered(self, table: str, columns: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(filter(set(columns).__contains__, self._catalog.tables[table].columns))
+
+    def _read(self, selections: list[Selection]) -> dict[str, pl.DataFrame]:
+        sizes = [self._catalog.tables[selection.table].rows for selection in selections]
+        total = None if None in sizes else sum(filter(None, sizes))
+        batches: dict[str, list[pa.RecordBatch]] = defaultdict(list)
+        bar = tqdm(
+            desc="Copying", total=total, unit=" rows", unit_scale=True, disable=None, leave=False, delay=1
+        )
+        with source_errors(), bar:
+            for table, batch in self._source.read(selections):
+                batches[table].append(batch)
+                bar.update(batch.num_rows)
+        # Each table's batches are let go as soon as its frame is made.
+        return {table: pl.DataFrame(concat(batches.pop(table))).rechunk() for table in list(batches)}
