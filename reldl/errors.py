@@ -1,4 +1,4 @@
-"""The one exception that users can cause."""
+"""The one exception that users can cause, and the one warning."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,12 @@ from difflib import get_close_matches
 
 class Error(Exception):
     """Something that the user can put right. The message names the cause and the fix."""
+
+    __module__ = "reldl"
+
+
+class InSampleWarning(UserWarning):
+    """Scores were asked for at cutoffs whose outcomes the model has learnt from."""
 
     __module__ = "reldl"
 

@@ -78,7 +78,9 @@ class Duration:
         try:
             moved = to_datetime(instant) + times * relativedelta(months=self.months, seconds=self.seconds)
         except (OverflowError, ValueError):
-            raise Error(f"{self} from {show(instant)} is beyond the calendar. Use a shorter duration.") from None
+            raise Error(
+                f"{self} from {show(instant)} is beyond the calendar. Use a shorter duration."
+            ) from None
         return (moved - _EPOCH) // _MICROSECOND
 
     def before(self, instant: int) -> int:

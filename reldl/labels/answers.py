@@ -1,0 +1,71 @@
+"""One result of task SQL, checked and tied to the entity table."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from reldl.errors import Error
+from reldl.labels.entities import key_of, rows_of, show_key
+from reldl.snapshot.snapshot import Snapshot
+from reldl.times import show
+
+Answer = pl.DataFrame
+"""The entity's `row`, its `label` and perhaps a `weight`, in order of key."""
+
+
+def read_answer(
+    found: pl.DataFrame,
+    snapshot: Snapshot,
+    entity: str,
+    cutoff: int | None,
+    origin: str = "The task's SQL returns",
+) -> Answer:
+    """A row with a NULL key, or a label that is NULL or not finite, is no example."""
+    key = key_of(snapshot.schema, entity)
+    weighted = found.width == len(key) + 2 and found.columns[-1].lower() == "weight"
+    if found.width != len(key) + 1 + weighted:
+        raise Error(
+            f"{origin} the columns {found.columns}. It must return the key of {entity!r} ({', '.join(key)}), "
+            "then one label, and then at most a column named weight."
+        )
+    named = [name.lower() for name in found.columns[: len(key)]]
+    if sorted(named) == sorted(name.lower() for name in key):
+        found = found.select(
+            pl.nth([*(named.index(name.lower()) for name in key), *range(len(key), found.width)])
+        )
+    found = found.drop_nulls(found.columns[: len(key) + 1])
+    if found[:, len(key)].dtype.is_float():
+        found = found.filter(found[:, len(key)].is_finite())
+    found = found.sort(pl.nth(range(len(key))))
+    keys = found[:, : len(key)]
+    if (repeated := keys.is_duplicated()).any():
+        raise Error(
+            f"{origin} the entity {show_key(keys.filter(repeated))} twice"
+            f"{'' if cutoff is None else f' at the cutoff {show(cutoff)}'}. "
+            "Give each entity one label, for example with GROUP BY."
+        )
+    answer = pl.DataFrame({"row": rows_of(snapshot, entity, keys, origin), "label": found[:, len(key)]})
+    return answer.with_columns(weight=_weights(found[:, -1], origin)) if weighted else answer
+
+
+def _weights(column: pl.Series, origin: str) -> pl.Series:
+    weights = column.cast(pl.Float64, strict=False)
+    if (bad := ~(weights.is_finite() & (weights >= 0)).fill_null(False)).any():
+        raise Error(
+            f"{origin} the weight {column.filter(bad)[0]!r}. Weights must be finite numbers of 0 or more."
+        )
+    return weights
+
+
+def differing(ours: Answer, theirs: Answer, how: str = "full") -> NDArray[np.int64]:
+    """The entity rows whose labels differ; with `how="inner"`, only among those that both have."""
+    both = ours.join(theirs, on="row", how="full" if how == "full" else "inner", coalesce=True)
+    left, right = pl.col("label"), pl.col("label_right")
+    if both["label"].dtype.is_float():
+        # Parallel sums vary in their last digits.
+        same = left.is_close(right, rel_tol=1e-6, abs_tol=1e-9).fill_null(False)
+    elif both["label"].dtype == pl.List:
+        same = left.list.sort().eq_missing(right.list.sort())
+    else:
+        same = left.eq_missing(right)
+    return both.filter(~same)["row"].sort().to_numpy()

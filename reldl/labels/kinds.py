@@ -1,0 +1,89 @@
+"""What kind of thing a label is."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from reldl.errors import Error
+from reldl.snapshot.cells import as_items, as_text
+
+METRICS = {
+    "binary": ("auroc", "average_precision", "log_loss"),
+    "regression": ("rmse", "mae", "r2"),
+    "multiclass": ("accuracy", "macro_f1", "log_loss"),
+    "multilabel": ("auroc", "micro_f1", "macro_f1", "log_loss"),
+}
+"""The metrics of each kind. The first is its default."""
+
+_MOST_CLASSES = 1000
+
+
+def read_labels(labels: pl.Series, kind: str | None, metric: str | None) -> tuple[str, pl.Series]:
+    """The labels' kind, inferred unless it is given, and the labels in that kind's type."""
+    if labels.dtype.is_decimal() or labels.dtype == pl.Null:
+        labels = labels.cast(pl.Float64)
+    if labels.dtype in (pl.Enum, pl.Categorical):
+        labels = labels.cast(pl.String)
+    possible = _possible_kinds(labels)
+    kind = kind or next((x for x in possible if metric in METRICS[x]), next(iter(possible), None))
+    if kind is None or kind not in possible or metric not in (None, *METRICS[kind]):
+        wanted = f"a {kind} task" if kind else "any kind of task"
+        raise Error(
+            f"The label holds {labels.dtype} values such as {labels.unique().sort().tail(3).to_list()}, which do "
+            f"not suit {wanted}{f' with the metric {metric!r}' if metric else ''}. Return a boolean (binary), "
+            "a number (regression), text or whole numbers (multiclass), or a list of them (multilabel)."
+        )
+    if kind == "binary":
+        labels = labels.cast(pl.Boolean)
+    elif labels.dtype == pl.Boolean:
+        labels = labels.cast(pl.Int64)
+    return kind, labels
+
+
+def _possible_kinds(labels: pl.Series) -> list[str]:
+    """The likeliest first."""
+    if labels.dtype == pl.String:
+        return ["multiclass"]
+    if isinstance(labels.dtype, pl.List):
+        inner = labels.dtype.inner
+        return (
+            ["multilabel"]
+            if inner.is_integer() or inner in (pl.String, pl.Enum, pl.Categorical, pl.Null)
+            else []
+        )
+    if labels.dtype != pl.Boolean and not labels.dtype.is_numeric():
+        return []
+    numbers = labels.cast(pl.Float64)
+    return (
+        ["binary"] * numbers.is_in([0.0, 1.0]).all()
+        + ["regression"]
+        + ["multiclass"] * (numbers == numbers.floor()).all()
+    )
+
+
+def classes_of(kind: str, labels: pl.Series) -> list[Any]:
+    if kind not in ("multiclass", "multilabel"):
+        return []
+    values = (as_items(labels)[0] if kind == "multilabel" else labels).drop_nulls().unique()
+    if len(values) > _MOST_CLASSES:
+        raise Error(
+            f"The label has {len(values):,} classes, and the limit is {_MOST_CLASSES:,}. "
+            "Group the rare ones in the SQL."
+        )
+    return sorted(values.to_list())
+
+
+def to_targets(kind: str, labels: pl.Series, classes: list[Any]) -> NDArray[Any]:
+    """Floats; or class numbers, with -1 for a class that training never saw; or `[labels, classes]` flags."""
+    if kind in ("binary", "regression"):
+        return labels.cast(pl.Float64).to_numpy()
+    items, rows = as_items(labels) if kind == "multilabel" else (labels, None)
+    known = pl.Enum(as_text(pl.Series(classes)))
+    codes = as_text(items).cast(known, strict=False).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+    if rows is None:
+        return codes
+    flags = np.zeros((len(labels), len(classes)), bool)
+    flags[rows[codes >= 0], codes[codes >= 0]] = True
+    return flags

@@ -1,0 +1,202 @@
+"""A prediction task."""
+
+import re
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from difflib import get_close_matches
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from reldl.errors import Error, unknown
+from reldl.labels.cutoffs import Moment, read_cutoffs
+from reldl.labels.entities import as_frame
+from reldl.labels.kinds import METRICS
+from reldl.labels.labelling import label
+from reldl.labels.query import Query
+from reldl.times import NEVER, Duration, show
+
+if TYPE_CHECKING:
+    from reldl.database import Database
+    from reldl.snapshot.snapshot import Snapshot
+
+_HEADERS = ("entity", "horizon", "gap", "kind", "metric", "population")
+
+
+class Task:
+    """What to predict: DuckDB SQL that returns an entity's key column(s), its label, and perhaps a `weight`.
+
+    Args:
+        sql: Runs once for each cutoff, with `$cutoff` and `$until` (the cutoff plus the horizon).
+            Without `$cutoff` it labels each row once, as of that row's own time.
+        entity: The table whose rows are scored.
+        horizon: How far the label looks ahead: "30d", "3mo" or a timedelta.
+        gap: Lead time. Inputs stop this long before the cutoff.
+        kind: "binary", "regression", "multiclass" or "multilabel"; inferred from the labels by default.
+        metric: What to optimise. With "mae", regression gives the median instead of the mean.
+        cutoffs: `{"train": [...], "val": [...], "test": [...]}`; chosen from the data by default.
+        population: SQL that returns the keys to label and score, from the rows visible at `$cutoff`.
+
+    >>> Task("SELECT id, count(*) FROM visits WHERE day >= $cutoff AND day < $until GROUP BY id",
+    ...      entity="shops", horizon="1w")
+    <task on 'shops' over 7d>
+    """
+
+    def __init__(
+        self,
+        sql: str | None,
+        *,
+        entity: str,
+        horizon: str | timedelta | None = None,
+        gap: str | timedelta | None = None,
+        kind: str | None = None,
+        metric: str | None = None,
+        cutoffs: Mapping[str, Iterable[Moment]] | None = None,
+        population: str | None = None,
+    ) -> None:
+        self.query = None if sql is None else Query(sql)
+        self.population = None if population is None else Query(population)
+        self.given: pl.DataFrame | None = None
+        self.per_row = self.query is not None and not self.query.parameters
+        """Whether each row is labelled once, as of its own time."""
+        self.entity, self.kind, self.metric = entity, kind, metric
+        self.horizon = Duration() if horizon is None else Duration.parse(horizon, "horizon")
+        self.gap = Duration() if gap is None else Duration.parse(gap, "gap")
+        if self.query and not self.per_row and not self.horizon:
+            raise Error('The task needs a horizon: how far its label looks ahead, such as horizon="30d".')
+        if self.per_row and (cutoffs is not None or population is not None):
+            raise Error(
+                "SQL without $cutoff labels each row once, as of its own time, so it takes no `cutoffs` or "
+                "`population`. Bound the outcome with $cutoff and $until, or leave those options out."
+            )
+        if kind is not None and kind not in METRICS:
+            raise unknown("kind", kind, METRICS)
+        metrics = METRICS[kind] if kind else sum(METRICS.values(), ())
+        if metric is not None and metric not in metrics:
+            raise unknown("metric", metric, metrics)
+        self.cutoffs = None if cutoffs is None else read_cutoffs(cutoffs, self.horizon)
+
+    @classmethod
+    def from_labels(
+        cls,
+        frame: object,
+        *,
+        entity: str,
+        horizon: str | timedelta | None = None,
+        gap: str | timedelta | None = None,
+        kind: str | None = None,
+        metric: str | None = None,
+    ) -> Self:
+        """Use labels that you already have, in a Polars, pandas or Arrow frame.
+
+        It holds the entity's key column(s) and `label`, and may hold `cutoff`, `split` and `weight`.
+        Without `cutoff`, each row is labelled as of its own time.
+        """
+        task = cls(None, entity=entity, horizon=horizon, gap=gap, kind=kind, metric=metric)
+        task.given = as_frame(frame)
+        if task.given is None or "label" not in task.given.columns or task.given.is_empty():
+            raise Error(
+                "The labels must be a frame with rows, the entity's key column(s) and a column named 'label'."
+            )
+        if task.given["cutoff"].is_null().all() if "cutoff" in task.given.columns else True:
+            task.per_row = True
+        elif not task.horizon and "split" not in task.given.columns:
+            raise Error(
+                "Labels at cutoffs need a horizon, so that training labels end before validation begins. "
+                'Say how far they look ahead, such as horizon="30d".'
+            )
+        return task
+
+    @classmethod
+    def from_file(cls, path: str | PathLike[str], **options: Any) -> Self:
+        """Read a `.sql` file whose opening comments give options, such as `-- entity: customers`.
+
+        Keyword arguments add to the file's options and win over them.
+        """
+        try:
+            sql = Path(path).read_text(encoding="utf-8-sig")
+        except OSError as error:
+            raise Error(
+                f"Cannot read the task file {str(path)!r}: {error.strerror}. Check the path."
+            ) from None
+        except UnicodeDecodeError:
+            raise Error(f"The task file {str(path)!r} is not UTF-8 text. Save it as UTF-8.") from None
+        options = _headers(sql, str(path)) | options
+        if "entity" not in options:
+            raise Error(
+                f"The task file {str(path)!r} names no entity. Start it with a line such as '-- entity: customers'."
+            )
+        return cls(sql, **options)
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        task = cls(**{name: value for name, value in stored.items() if name != "per_row"})
+        task.per_row = stored["per_row"]
+        return task
+
+    def to_dict(self) -> dict[str, Any]:
+        """The task as JSON values, without any labels that were given."""
+        return {
+            "sql": self.sql,
+            "entity": self.entity,
+            "horizon": str(self.horizon),
+            "gap": str(self.gap),
+            "kind": self.kind,
+            "metric": self.metric,
+            "cutoffs": self.cutoffs
+            and {split: list(map(show, times)) for split, times in self.cutoffs.items()},
+            "population": self.population and self.population.sql,
+            "per_row": self.per_row,
+        }
+
+    @property
+    def sql(self) -> str | None:
+        return self.query.sql if self.query else None
+
+    @property
+    def all_sql(self) -> str:
+        """The text that decides which ignored columns a snapshot must hold."""
+        return "\n;".join(query.sql for query in (self.query, self.population) if query)
+
+    def labels(self, db: "Database") -> pl.DataFrame:
+        """The entity's key column(s), `cutoff`, `label`, `split` and any `weight`, in order of cutoff and key."""
+        snapshot = self.snapshot(db)
+        return label(self, snapshot).frame(snapshot, self.entity)
+
+    def snapshot(self, db: "Database") -> "Snapshot":
+        """The database's rows, with every column that the SQL needs."""
+        if not hasattr(db, "snapshot"):
+            raise Error(
+                f"Expected a database, not a {type(db).__name__}. Open it first with reldl.connect(...)."
+            )
+        return db.snapshot(sql=self.all_sql, entity=self.entity)
+
+    def inputs_end(self, cutoffs: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The instants at which inputs stop: the cutoffs, less the gap."""
+        if not self.gap:
+            return cutoffs
+        distinct, places = np.unique(cutoffs, return_inverse=True)
+        return np.array([x if x == NEVER else self.gap.before(x) for x in distinct], np.int64)[places]
+
+    def __repr__(self) -> str:
+        return f"<task on {'each row of ' * self.per_row}{self.entity!r}{f' over {self.horizon}' * bool(self.horizon)}>"
+
+
+def _headers(sql: str, path: str) -> dict[str, str]:
+    headers: dict[str, str] = {}
+    for line in re.sub(r"(?s)/\*.*?\*/", "", sql).splitlines():
+        if line.strip() and not line.lstrip().startswith("--"):
+            break
+        if match := re.fullmatch(r"\s*--+\s*(\w+)\s*:\s*(.*?)\s*(?:--.*)?", line):
+            name, value = match[1].lower(), match[2].strip("'\"")
+            if name in headers:
+                raise Error(f"The task file {path!r} gives {name!r} twice. Remove one of the lines.")
+            if name in _HEADERS:
+                headers[name] = value if name != "population" else line.partition(":")[2]
+            elif get_close_matches(name, _HEADERS, cutoff=0.8):
+                raise unknown("option", name, _HEADERS, f"the task file {path!r}")
+    return headers
