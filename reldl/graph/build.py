@@ -1,0 +1,51 @@
+"""From a snapshot to its graph."""
+
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import polars as pl
+
+from reldl.graph.fingerprints import fingerprints
+from reldl.graph.graph import Edges, Graph, Nodes
+from reldl.graph.kernel import Array, kernel
+from reldl.snapshot.snapshot import Snapshot
+
+_built: WeakKeyDictionary[Snapshot, Graph] = WeakKeyDictionary()
+
+
+def graph_of(snapshot: Snapshot) -> Graph:
+    """The snapshot's graph, built once."""
+    if snapshot not in _built:
+        nodes = {name: _sorted(snapshot.times(name), x) for name, x in fingerprints(snapshot).items()}
+        edges = {
+            link: Edges(
+                *_adjacency(snapshot.parents(link), nodes[link.child].rows, nodes[link.parent].of_row)
+            )
+            for link in snapshot.schema.links
+        }
+        _built[snapshot] = Graph(snapshot.schema, nodes, edges)
+    return _built[snapshot]
+
+
+def _sorted(times: Array, hashes: Array) -> Nodes:
+    order = pl.DataFrame({"time": times, "hash": hashes}).select(pl.arg_sort_by("time", "hash"))
+    rows = order.to_series().to_numpy().astype(np.int64)
+    return Nodes(rows, times[rows], hashes[rows])
+
+
+@kernel
+def _adjacency(parent_rows: Array, child_rows: Array, parent_nodes: Array) -> tuple[Array, Array, Array]:
+    """A counting sort by parent, which keeps each parent's children in time order."""
+    parents = np.full(len(child_rows), -1, np.int32)
+    starts = np.zeros(len(parent_nodes) + 1, np.int64)
+    for child, row in enumerate(child_rows):
+        if parent_rows[row] >= 0:
+            parents[child] = parent_nodes[parent_rows[row]]
+            starts[parents[child] + 1] += 1
+    starts = np.cumsum(starts)
+    children, free = np.empty(starts[-1], np.int32), starts[:-1].copy()
+    for child, parent in enumerate(parents):
+        if parent >= 0:
+            children[free[parent]] = child
+            free[parent] += 1
+    return parents, starts, children

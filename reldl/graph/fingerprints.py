@@ -1,0 +1,91 @@
+"""Hashes of row content, which order rows of the same time without looking at keys or storage order."""
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from reldl.graph.kernel import Array, hash_bytes, kernel, mix
+from reldl.schema import ColumnType
+from reldl.snapshot.cells import as_items, as_numbers, as_text
+from reldl.snapshot.columns import instants
+from reldl.snapshot.snapshot import Snapshot
+
+_ROUNDS = 2
+
+
+def fingerprints(snapshot: Snapshot) -> dict[str, Array]:
+    """Hash each row's time and inputs, and those of rows within two links that are no later than it.
+
+    Neighbours tell apart rows that hold little but keys. Later ones must not: they would let the
+    future decide which of two rows is sampled.
+    """
+    hashes = {table.name: _own(snapshot, table.name) for table in snapshot.schema}
+    for _ in range(_ROUNDS):
+        previous = dict(hashes)
+        for link in sorted(snapshot.schema.links):
+            from_parents, from_children = _exchange(
+                snapshot.parents(link),
+                previous[link.child],
+                snapshot.times(link.child),
+                previous[link.parent],
+                snapshot.times(link.parent),
+            )
+            hashes[link.child] = mix(hashes[link.child], from_parents)
+            hashes[link.parent] = mix(hashes[link.parent], from_children)
+    return hashes
+
+
+def utf8(strings: pl.Series) -> tuple[Array, Array]:
+    """The bytes of all strings, and the offsets at which each starts and ends. A null is empty."""
+    array = strings.fill_null("").rechunk().to_arrow().cast(pa.large_string())
+    _, offsets, data = array.buffers()
+    bounds = np.frombuffer(offsets, np.int64)[array.offset : array.offset + len(array) + 1]
+    return np.frombuffer(data or b"", np.uint8).copy(), bounds.copy()
+
+
+def _own(snapshot: Snapshot, name: str) -> Array:
+    state: Array = mix(
+        np.zeros(snapshot.frames[name].height, np.uint64), snapshot.times(name).view(np.uint64)
+    )
+    for column, column_type in snapshot.schema.inputs(name).items():
+        state = mix(state, _hash_cells(snapshot.frames[name][column], column_type, snapshot.timezone))
+    return state
+
+
+def _hash_cells(cells: pl.Series, column_type: ColumnType, timezone: str) -> Array:
+    if column_type.kind == "number":
+        return as_numbers(cells).view(np.uint64)
+    if column_type.is_temporal:
+        return instants(cells, column_type, timezone).view(np.uint64)
+    if column_type.kind in ("category", "text"):
+        return _hash_strings(*utf8(as_text(cells)))
+    items, rows = as_items(cells)
+    if column_type.kind == "list":
+        hashes = _hash_strings(*utf8(as_text(items)))
+    else:
+        places = np.arange(len(rows)) - np.searchsorted(rows, rows)
+        hashes = mix(as_numbers(items).view(np.uint64), places.view(np.uint64))
+    sums = np.zeros(len(cells), np.uint64)
+    np.add.at(sums, rows, hashes)
+    return sums
+
+
+@kernel
+def _hash_strings(data: Array, bounds: Array) -> Array:
+    hashes = np.empty(len(bounds) - 1, np.uint64)
+    for i in range(len(hashes)):
+        hashes[i] = hash_bytes(data, bounds[i], bounds[i + 1])
+    return hashes
+
+
+@kernel
+def _exchange(
+    parents: Array, child_hashes: Array, child_times: Array, parent_hashes: Array, parent_times: Array
+) -> tuple[Array, Array]:
+    from_parents, from_children = np.zeros_like(child_hashes), np.zeros_like(parent_hashes)
+    for child, parent in enumerate(parents):
+        if parent >= 0 and parent_times[parent] <= child_times[child]:
+            from_parents[child] = parent_hashes[parent]
+        if parent >= 0 and child_times[child] <= parent_times[parent]:
+            from_children[parent] += child_hashes[child]
+    return from_parents, from_children
