@@ -1,0 +1,122 @@
+"""The audit as users read it."""
+
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from reldl.audit.hindsight import sounds_mutable
+from reldl.audit.review import Review, review
+from reldl.labels.examples import Labels
+from reldl.labels.labelling import label
+from reldl.schema import Link, Table
+from reldl.snapshot.keys import ABSENT, NULL
+from reldl.snapshot.snapshot import Snapshot
+from reldl.times import NEVER
+
+if TYPE_CHECKING:
+    from reldl.database import Database
+    from reldl.labels import Task
+
+COLUMNS = pl.Schema(
+    {"table": pl.String, "column": pl.String, "used": pl.Boolean, "assumed": pl.Boolean, "reason": pl.String}
+)
+_Verdict = tuple[bool, bool, str]
+
+
+def audit_frame(db: "Database", task: "Task | None") -> pl.DataFrame:
+    snapshot = task.snapshot(db) if task else db.snapshot()
+    labels = label(task, snapshot) if task else None
+    return report(snapshot, review(snapshot, task, labels), task, labels, snapshot.schema.tables)
+
+
+def report(
+    snapshot: Snapshot, decided: Review, task: "Task | None", labels: Labels | None, reached: Collection[str]
+) -> pl.DataFrame:
+    """One row for each column. Tables that are not `reached` lie too many links from the entity."""
+    rows = []
+    for table in snapshot.schema:
+        for column, (used, assumed, reason) in _verdicts(snapshot, table, decided):
+            if used and table.name not in reached:
+                used, assumed, reason = False, False, "its table is beyond the model's reach from the entity"
+            elif task and labels and table.name == task.entity and column in table.primary_key:
+                reason += _unborn(snapshot, task, labels)
+            rows.append((table.name, column, used, assumed, reason))
+    return pl.DataFrame(rows, COLUMNS, orient="row")
+
+
+def _verdicts(snapshot: Snapshot, table: Table, decided: Review) -> Iterator[tuple[str, _Verdict]]:
+    left_out, outcomes = decided.left_out[table.name], decided.outcomes.get(table.name, ())
+    inputs, keys = snapshot.schema.inputs(table.name), snapshot.schema.key_columns(table.name)
+    for column in dict.fromkeys([*snapshot.frames[table.name].columns, *table.ignore]):
+        link = next((link for link in table.links if column in link.columns), None)
+        name = link.name if link else column
+        if name in left_out:
+            yield (
+                column,
+                (False, False, f"Left out: {left_out[name]}. To use it, declare `keep` or `known_at`."),
+            )
+        elif name in outcomes:
+            yield (
+                column,
+                (
+                    True,
+                    False,
+                    "part of the label: hidden on the scored row, and on others until their horizon ends",
+                ),
+            )
+        elif column == table.time:
+            yield (
+                column,
+                (
+                    True,
+                    True,
+                    f"the clock, assumed to say when each row became known{_undated(snapshot, table)}",
+                ),
+            )
+        elif column in table.ignore:
+            yield column, (False, False, "listed in `ignore`")
+        elif column in table.known_at or column in table.known_at.values():
+            yield column, (True, False, f"hidden until {table.known_at.get(column, column)!r}")
+        elif link:
+            yield column, (True, column not in table.keep, _describe(snapshot, link))
+        elif column in keys:
+            yield column, (True, False, "a key: it names rows, and its values are never inputs")
+        elif column not in inputs:
+            yield (
+                column,
+                (False, False, snapshot.schema.evidence.get((table.name, column), "its type is 'unused'")),
+            )
+        elif column in table.keep:
+            yield column, (True, False, "listed in `keep`")
+        else:
+            doubts = {
+                ", though its table is updated in place": left_out,
+                ", despite its name": sounds_mutable(column),
+            }
+            yield column, (True, True, "assumed never to change" + next((x for x in doubts if doubts[x]), ""))
+
+
+def _describe(snapshot: Snapshot, link: Link) -> str:
+    parents, table = snapshot.parents(link), snapshot.schema[link.child]
+    counts = f"{(parents == NULL).sum():,} NULL, {(parents == ABSENT).sum():,} orphaned"
+    text = f"a link to {link.parent!r}, assumed never to change; {counts}"
+    return f"{text}; gives each row its time{_undated(snapshot, table)}" if link in table.time_from else text
+
+
+def _undated(snapshot: Snapshot, table: Table) -> str:
+    count = (snapshot.times(table.name) == NEVER).sum()
+    return f"; {count:,} rows have no time and are never visible" if count else ""
+
+
+def _unborn(snapshot: Snapshot, task: "Task", labels: Labels) -> str:
+    count = (
+        0
+        if task.per_row
+        else (snapshot.times(task.entity)[labels.rows] >= task.inputs_end(labels.cutoffs)).sum()
+    )
+    return (
+        f"; {count:,} labels are for entities not yet visible, scored with their columns missing"
+        if count
+        else ""
+    )
