@@ -1,0 +1,1 @@
+"""Fitted column statistics, and the TensorFrames that they make of tables."""

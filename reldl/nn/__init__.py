@@ -1,0 +1,1 @@
+"""Row encoders on pytorch-frame, layers on PyG, and the network that joins them."""
