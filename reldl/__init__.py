@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from reldl.errors import Error
+from reldl.errors import Error, InSampleWarning
 
 if TYPE_CHECKING:
     from reldl import synthetic
@@ -26,7 +26,19 @@ _HOMES = {
     "load": "model",
 }
 
-__all__ = ["GNN", "Database", "Error", "Evaluation", "Model", "Task", "connect", "fit", "load", "synthetic"]
+__all__ = [
+    "GNN",
+    "Database",
+    "Error",
+    "Evaluation",
+    "InSampleWarning",
+    "Model",
+    "Task",
+    "connect",
+    "fit",
+    "load",
+    "synthetic",
+]
 
 
 def __getattr__(name: str) -> object:

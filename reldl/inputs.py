@@ -1,0 +1,116 @@
+"""How a model reads a database."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import polars as pl
+
+from reldl.audit.reveal import reveal
+from reldl.database import Database
+from reldl.errors import Error
+from reldl.graph.build import graph_of
+from reldl.graph.kernel import Array
+from reldl.graph.sampler import seed_visits
+from reldl.labels import Task
+from reldl.labels.entities import as_frame, cutoffs_in, key_columns_in, key_of, rows_of
+from reldl.labels.labelling import own_cutoffs, span_of
+from reldl.labels.past import population
+from reldl.schema import Schema
+from reldl.snapshot.snapshot import Snapshot
+from reldl.times import NEVER, midnight
+
+
+@dataclass
+class Inputs:
+    """What was settled at fit time, so that scoring infers nothing again."""
+
+    task: Task
+    schema: Schema
+    """Without what the audit left out."""
+    timezone: str
+    outcomes: dict[str, list[str]]
+    sql_population: bool = False
+    """Whether the task's SQL, run on the visible rows, says whom to score."""
+    _revealed: WeakKeyDictionary[Snapshot, Snapshot] = field(default_factory=WeakKeyDictionary, repr=False)
+
+    def snapshot(self, db: Database) -> Snapshot:
+        if not isinstance(db, Database):
+            raise Error(
+                f"Expected a database, not a {type(db).__name__}. Open it first with reldl.connect(...)."
+            )
+        return db.snapshot(self.schema, sql=self.task.all_sql, timezone=self.timezone)
+
+    def revealed(self, snapshot: Snapshot) -> Snapshot:
+        """The snapshot as the graph holds it, with columns that become known later as rows of their own."""
+        found = self._revealed.get(snapshot) or reveal(snapshot, self.outcomes, self.task.horizon)
+        if found is not snapshot:
+            self._revealed[snapshot] = found
+        return found
+
+    def seeds(self, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Array:
+        own = np.zeros(len(rows), bool)
+        if self.task.per_row:
+            own = cutoffs >= own_cutoffs(snapshot, self.task.entity)[rows]
+            own &= snapshot.times(self.task.entity)[rows] != NEVER
+        nodes = graph_of(self.revealed(snapshot)).nodes[self.task.entity]
+        return seed_visits(nodes, rows, self.task.inputs_end(cutoffs), own)
+
+    def request(self, snapshot: Snapshot, entities: object, at: int | None) -> tuple[Array, Array]:
+        """The entity rows and cutoffs that a call to `predict` asks for."""
+        task, frame = self.task, None if entities is None else self._frame(entities)
+        cutoffs: Array | int
+        if (
+            frame is not None
+            and "cutoff" in frame.columns
+            and not (task.per_row and frame["cutoff"].is_null().all())
+        ):
+            if at is not None:
+                raise Error("`entities` has a cutoff column, and `at` is given too. Leave one of them out.")
+            cutoffs = cutoffs_in(frame, "`entities`")
+        elif at is not None:
+            cutoffs = at
+        else:
+            cutoffs = NEVER if task.per_row else midnight(span_of(task, snapshot).end)
+        if frame is None:
+            query = task.population or (task.query if self.sql_population else None)
+            rows = population(task, query, snapshot, int(cutoffs))
+        else:
+            keys = key_columns_in(frame, self.schema, task.entity, "`entities`")
+            rows = rows_of(snapshot, task.entity, keys, "`entities` holds")
+        cutoffs = np.broadcast_to(np.int64(cutoffs), rows.shape)
+        if task.per_row:
+            cutoffs = np.minimum(cutoffs, own_cutoffs(snapshot, task.entity)[rows])
+        return rows, cutoffs
+
+    def _frame(self, entities: Any) -> pl.DataFrame:
+        key = key_of(self.schema, self.task.entity)
+        names = [f"{self.task.entity}_{x}" if x == "cutoff" else x for x in key]
+        if (frame := as_frame(entities)) is not None:
+            return frame
+        single = isinstance(entities, str | bytes) or not hasattr(entities, "__iter__")
+        single |= len(key) > 1 and isinstance(entities, tuple) and not isinstance(entities[0], tuple | list)
+        keys = [entities] if single else entities if hasattr(entities, "dtype") else list(entities)
+        try:
+            if len(key) == 1:
+                return pl.Series(names[0], keys, strict=False).to_frame()
+            return pl.DataFrame(list(map(tuple, keys)), names, orient="row", infer_schema_length=None)
+        except (TypeError, ValueError, pl.exceptions.PolarsError):
+            raise Error(
+                f"Cannot read `entities` as keys of {self.task.entity!r}. Give a frame with the columns {key}, "
+                f"or a list of {'values' if len(key) == 1 else 'tuples'}."
+            ) from None
+
+    def to_dict(self) -> dict[str, Any]:
+        settings = {
+            "timezone": self.timezone,
+            "outcomes": self.outcomes,
+            "sql_population": self.sql_population,
+        }
+        return {"task": self.task.to_dict(), "schema": self.schema.to_dict(), **settings}
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        task, schema = Task.from_dict(stored["task"]), Schema.from_dict(stored["schema"])
+        return cls(task, schema, stored["timezone"], stored["outcomes"], stored["sql_population"])

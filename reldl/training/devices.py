@@ -1,0 +1,40 @@
+"""Where to compute, and how to do it the same way each time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from reldl.errors import Error
+
+
+def choose_device(name: str | torch.device) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, index = str(name).partition(":")
+    if kind not in ("cpu", "cuda") or not (index or "0").isdigit():
+        raise Error(
+            f'Unknown device {name!r}. Choose "auto", "cpu", "cuda" or a numbered one such as "cuda:1".'
+        )
+    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+        raise Error(
+            f"The device {name!r} does not exist: torch {torch.__version__} sees "
+            f'{torch.cuda.device_count()} CUDA devices. Use device="cpu", or install a CUDA build of torch.'
+        )
+    return torch.device(name)
+
+
+@contextmanager
+def repeatable(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch and fix the order of sums on a GPU, and restore the caller's state afterwards."""
+    on_gpu = device.type == "cuda"
+    before = torch.get_deterministic_debug_mode()
+    with torch.random.fork_rng(range(torch.cuda.device_count()) if on_gpu else []):
+        (torch if on_gpu else torch.default_generator).manual_seed(seed)
+        if on_gpu:
+            torch.set_deterministic_debug_mode(max(before, 1))
+        try:
+            yield
+        finally:
+            if on_gpu:
+                torch.set_deterministic_debug_mode(before)
