@@ -1,9 +1,9 @@
 """What `connect` returns."""
 
 import json
-import re
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 from zoneinfo import available_timezones
@@ -16,11 +16,12 @@ from reldl.discovery.since import Moment, Since
 from reldl.discovery.time_types import find_time
 from reldl.errors import Error, unknown
 from reldl.schema import Entry, Schema
-from reldl.schema.overrides import Overrides, declare, read_overrides, unread_columns, without_tables
+from reldl.schema.overrides import Overrides, declare, read_overrides, without_tables
 from reldl.schema.text import summarize
 from reldl.snapshot.columns import conform
 from reldl.snapshot.conforming import conformed
 from reldl.snapshot.copy import Copy, source_errors
+from reldl.snapshot.selection import declared_columns, may_read, model_columns
 from reldl.snapshot.snapshot import Snapshot
 from reldl_connectors import Catalog, Selection, Source, open_source
 
@@ -29,8 +30,6 @@ if TYPE_CHECKING:
 
     from reldl.encoding.export import DatabaseGraph
     from reldl.labels import Task
-
-_ALL_COLUMNS = re.compile(r"(select|distinct|all|,|\.)\s*\*|\bcolumns\s*\(", re.IGNORECASE)
 
 
 def connect(
@@ -121,28 +120,24 @@ class Database:
             entity: A task's entity. If it names a column, a table of that name is derived from it.
         """
         zone = self._timezone or timezone or "UTC"
-        columns = self._declared_columns() if schema is None else self._model_columns(schema)
-        ignored = {name: x.ignore for name, x in schema.tables.items()} if schema else self._ignored()
-        extras = {
-            name: [
-                x
-                for x in ignored[name]
-                if x in self._catalog.tables[name].columns and x not in columns[name] and _may_read(sql, x)
-            ]
-            for name in columns
-        }
-        skips = self._since.for_declared(self._declared) if schema is None else self._since.for_schema(schema)
-        selections = [Selection(name, (*columns[name], *extras[name]), skips.get(name)) for name in columns]
+        if schema is None:
+            columns = declared_columns(self._catalog, self._declared)
+            ignored = {name: entry.get("ignore", ()) for name, entry in self._declared.items()}
+            skips = self._since.for_declared(self._declared)
+        else:
+            columns = model_columns(self._catalog, schema, self._name)
+            ignored = {table.name: table.ignore for table in schema}
+            skips = self._since.for_schema(schema)
+        selections = []
+        for name, wanted in columns.items():
+            unread = (x for x in ignored[name] if x in self._catalog.tables[name].columns and x not in wanted)
+            extras = [column for column in unread if sql and may_read(sql, column)]
+            selections.append(Selection(name, (*wanted, *extras), skips.get(name)))
         if not self._copy.covers(selections):
             self._snapshots.clear()
         key = (schema and json.dumps(schema.to_dict()), tuple(selections), zone)
         if key not in self._snapshots:
-            stored = self._copy.frames(selections)
-            snapshot = self._read(schema, {name: stored[name][columns[name]] for name in columns}, zone)
-            for name in filter(extras.get, extras):
-                added = [self._for_sql(snapshot.schema, name, stored[name][x], zone) for x in extras[name]]
-                snapshot.frames[name] = snapshot.frames[name].with_columns(added)
-            self._snapshots[key] = self._since.apply(snapshot)
+            self._snapshots[key] = self._read(schema, self._copy.frames(selections), columns, zone)
         if entity is None:
             return self._snapshots[key]
         if (key, entity) not in self._snapshots:
@@ -155,54 +150,30 @@ class Database:
         lines += [f"{name}: left out ({reason})" for name, reason in self._catalog.skipped.items()]
         return "\n  ".join([f"Database {self._name}", *lines])
 
-    def _read(self, schema: Schema | None, stored: dict[str, pl.DataFrame], zone: str) -> Snapshot:
+    def _read(
+        self, schema: Schema | None, stored: dict[str, pl.DataFrame], columns: dict[str, list[str]], zone: str
+    ) -> Snapshot:
+        """Of the stored columns, those not in `columns` are there only for SQL, and play no part in inference."""
+        known = {name: frame[columns[name]] for name, frame in stored.items()}
         if schema := schema or self._schema:
-            return conformed(schema, stored, zone)
-        snapshot = discover(self._catalog, self._declared, stored, zone)
-        self._schema = snapshot.schema
-        return snapshot
-
-    def _ignored(self) -> dict[str, tuple[str, ...]]:
-        return {name: entry.get("ignore", ()) for name, entry in self._declared.items()}
-
-    def _declared_columns(self) -> dict[str, list[str]]:
-        columns = {}
-        for name, table in self._catalog.tables.items():
-            unread = unread_columns(name, self._declared) if self._declared[name].get("ignore") else set()
-            columns[name] = [column for column in table.columns if column not in unread]
-            if not columns[name]:
-                raise Error(f"Every column of table {name!r} is ignored. Leave it out with tables= instead.")
-        return columns
-
-    def _model_columns(self, schema: Schema) -> dict[str, list[str]]:
-        columns = {}
-        for table in schema:
-            if table.derived:
-                continue
-            if table.name not in self._catalog.tables:
-                reason = self._catalog.skipped.get(table.name, "it is not there")
-                raise Error(
-                    f"The model reads table {table.name!r}, but cannot in {self._name}: {reason}. Restore the table, or fit a new model."
-                )
-            present, required = self._catalog.tables[table.name].columns, schema.required(table.name)
-            if missing := required - present.keys():
-                raise Error(
-                    f"The model reads column {min(missing)!r} of table {table.name!r}, which {self._name} lacks. Restore the column, or fit a new model."
-                )
-            columns[table.name] = [
-                x for x in present if x in required or (x in table.types and x not in table.ignore)
-            ] or list(present)[:1]
-        return columns
+            snapshot = conformed(schema, known, zone)
+        else:
+            snapshot = discover(self._catalog, self._declared, known, zone)
+            self._schema = snapshot.schema
+        for name, frame in stored.items():
+            extras = [
+                self._for_sql(snapshot.schema, name, x, zone) for x in frame if x.name not in known[name]
+            ]
+            snapshot.frames[name] = snapshot.frames[name].hstack(extras)
+        return self._since.apply(snapshot)
 
     def _for_sql(self, schema: Schema, table: str, column: pl.Series, zone: str) -> pl.Series:
         """An ignored column, with its times in the form that SQL can compare with a cutoff."""
-        column_type = schema[table].types.get(column.name)
-        if not column_type and (
-            reading := find_time(table, column, self._catalog.tables[table].columns[column.name], zone)
-        ):
-            column_type = reading[0]
-        return conform(table, column, column_type, zone) if column_type else column
-
-
-def _may_read(sql: str | None, column: str) -> bool:
-    return bool(sql and (_ALL_COLUMNS.search(sql) or column.replace('"', '""').lower() in sql.lower()))
+        declared = self._catalog.tables[table].columns[column.name]
+        if column_type := schema[table].types.get(column.name):
+            return conform(table, column, column_type, zone)
+        # Ignoring a column is the way out when it cannot be read, so here that is no error.
+        with suppress(Error):
+            if reading := find_time(table, column, declared, zone):
+                return conform(table, column, reading[0], zone)
+        return column

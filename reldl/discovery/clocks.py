@@ -8,12 +8,15 @@ import polars as pl
 
 from reldl.discovery import words as hints
 from reldl.discovery.findings import Findings
+from reldl.discovery.time_types import unreadable_time
 from reldl.discovery.timeline import Days, Timeline, gaps, share
 from reldl.discovery.words import akin, has_word, table_words, words
 from reldl.errors import Error
+from reldl.schema import Entry, Table
 from reldl.snapshot.snapshot import Snapshot
 
 _DECADE = 3652
+_CLOCK_WORDS = hints.vocabulary("at date datetime timestamp ts")
 
 
 class Fitness(IntEnum):
@@ -63,6 +66,18 @@ def find_clocks(findings: Findings, timeline: Timeline) -> None:
             findings.entries[name]["time"] = clock.column if clock else None
             for x in candidates:
                 findings.note(name, x.column, f"{'The clock' if x is clock else 'Not the clock'}: {x.why}.")
+
+
+def check_static(table: Table, stored: pl.DataFrame, declared: Entry) -> None:
+    """Refuse to leave events without a clock beside a column that is named as one but cannot be read."""
+    for column in stored:
+        kind = table.types.get(column.name)
+        named = words(column.name) == ("time",) or not _CLOCK_WORDS.isdisjoint(words(column.name)[-1:])
+        unread = kind and not kind.is_temporal and column.name not in declared.get("types", ())
+        if named and unread and column.count() and _by_name(table.name, column.name)[0] > Fitness.NEVER:
+            raise unreadable_time(
+                table.name, column, "If its rows have no time, set the table's time to None."
+            )
 
 
 def _is_open(findings: Findings, name: str) -> bool:

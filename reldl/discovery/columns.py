@@ -1,7 +1,9 @@
 """Giving every column a type."""
 
+import polars as pl
+
 from reldl.discovery.findings import Findings
-from reldl.discovery.time_types import find_faint_time, find_time, how_to_declare
+from reldl.discovery.time_types import find_faint_time, find_time, unreadable_time
 from reldl.discovery.value_types import find_type
 from reldl.discovery.words import names_entities
 from reldl.errors import Error
@@ -18,50 +20,46 @@ def type_times(findings: Findings, catalog: Catalog) -> None:
                 declared, sure = catalog.tables[name].columns[column.name], column.name in told
                 if reading := find_time(name, column, declared, findings.timezone, sure=sure):
                     findings.set_type(name, column.name, reading)
-            if column.name in told and not (column.name in types and types[column.name].is_temporal):
-                held = types.get(column.name) or f"values such as {column.drop_nulls().sort()[0]!r:.40}"
+            if column.name in told and column.name not in types:
+                raise unreadable_time(name, column, "The schema uses it as one.")
+            if column.name in told and not types[column.name].is_temporal:
                 raise Error(
-                    f"The schema uses column {column.name!r} of table {name!r} as a time, but it holds {held}. "
-                    f"Say how to read it, as in {how_to_declare(name, column.name, 'date(%d/%m/%Y)')}, or with "
-                    "'time(s)', 'time(ms)' or 'date(d)' for seconds, milliseconds or days since 1970."
+                    f"The schema uses column {column.name!r} of table {name!r} as a time, but gives it the "
+                    f"type {types[column.name]}. Make that a time or a date, or remove it from types."
                 )
+
+
+def type_faint_times(findings: Findings) -> None:
+    """Look harder for a clock in tables of events that have no other source of time."""
+    schema = findings.schema()
+    timed = {name for name in findings.frames if findings.time_columns(name)}
+    for name in findings.frames:
+        table, entry = schema[name], findings.entries[name]
+        events = {x.parent for x in table.links if not names_entities(x.parent)}
+        neighbours = events | {link.child for link in findings.links_to(name)}
+        if timed.isdisjoint({name, *neighbours}) and not (
+            names_entities(name) or "time" in entry or table.time_from
+        ):
+            # A year may be a part of a key, as in (player, season), but a whole key is only a key.
+            keys = {x[0] for x in (table.primary_key, *(link.columns for link in table.links)) if len(x) == 1}
+            for column in _untyped(findings, name, keys):
+                if reading := find_faint_time(column, findings.timezone):
+                    findings.set_type(name, column.name, reading)
 
 
 def type_values(findings: Findings, catalog: Catalog) -> None:
     """Type all other columns, once keys are known."""
-    schema = findings.schema()
-    for name, frame in findings.frames.items():
-        entry, types, keys = findings.entries[name], findings.types(name), schema.key_columns(name)
-        inherits = any(
-            findings.time_columns(x.parent)
-            for x in schema[name].links
-            if x.parent in findings.frames and not names_entities(x.parent)
-        )
-        if not (
-            findings.time_columns(name)
-            or inherits
-            or names_entities(name)
-            or "time" in entry
-            or entry.get("time_from")
-        ):
-            pure_keys = keys - (set(schema[name].primary_key) if len(schema[name].primary_key) > 1 else set())
-            for column in frame:
-                if (
-                    column.name not in pure_keys
-                    and column.name not in types
-                    and (reading := find_faint_time(column, findings.timezone))
-                ):
-                    findings.set_type(name, column.name, reading)
     _match_linked_times(findings)
-    for name, frame in findings.frames.items():
-        types, keys = findings.types(name), schema.key_columns(name)
-        for column in frame:
-            if column.name not in types and column.name not in keys:
-                findings.set_type(
-                    name, column.name, find_type(column, catalog.tables[name].columns[column.name])
-                )
-        order = dict.fromkeys([*frame.columns, *types])
-        findings.entries[name]["types"] = {column: types[column] for column in order if column in types}
+    schema = findings.schema()
+    for name in findings.frames:
+        types, declared = findings.types(name), catalog.tables[name].columns
+        for column in _untyped(findings, name, schema.key_columns(name)):
+            findings.set_type(name, column.name, find_type(column, declared[column.name]))
+        findings.entries[name]["types"] = {column: types[column] for column in declared if column in types}
+
+
+def _untyped(findings: Findings, table: str, keys: set[str]) -> list[pl.Series]:
+    return [x for x in findings.frames[table] if x.name not in keys and x.name not in findings.types(table)]
 
 
 def _match_linked_times(findings: Findings) -> None:

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from reldl.discovery.key_names import key_name
+from reldl.discovery.key_values import can_be_key
 from reldl.discovery.time_types import Reading
 from reldl.schema import ColumnType, Entry, Link, Schema
 from reldl.schema.assembly import assemble
@@ -16,6 +18,7 @@ class Findings:
     """As stored, without ignored columns."""
     timezone: str
     evidence: dict[tuple[str, str], str] = field(default_factory=dict)
+    _key_candidates: dict[str, list[str]] = field(default_factory=dict)
 
     def note(self, table: str, column: str, why: str) -> None:
         self.evidence[table, column] = f"{self.evidence.get((table, column), '')} {why}".strip()
@@ -33,6 +36,28 @@ class Findings:
 
     def links(self, table: str) -> list[Link]:
         return list(self.entries[table].get("foreign_keys", {}).values())
+
+    def links_to(self, table: str) -> list[Link]:
+        return [link for name in self.entries for link in self.links(name) if link.parent == table]
+
+    def add_link(self, link: Link, why: str) -> None:
+        self.entries[link.child].setdefault("foreign_keys", {})[link.name] = link
+        self.note(link.child, link.name, why)
+
+    def set_key(self, table: str, key: tuple[str, ...], why: str) -> None:
+        self.entries[table]["primary_key"] = key
+        self.note(table, key[0], why)
+
+    def key_candidates(self, table: str) -> list[str]:
+        """The columns stored as keys are: not fractions, and not times unless named like `date_key`."""
+        if table not in self._key_candidates:
+            times = self.time_columns(table)
+            self._key_candidates[table] = [
+                column.name
+                for column in self.frames[table]
+                if (column.name not in times or key_name(column.name).marker) and can_be_key(column)
+            ]
+        return self._key_candidates[table]
 
     def schema(self) -> Schema:
         return Schema(assemble(self.entries), self.evidence)

@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reldl.discovery.findings import Findings
-from reldl.discovery.timeline import Timeline, as_days, gaps, share
+from reldl.discovery.timeline import Days, Timeline, as_days, gaps, share
 from reldl.discovery.words import names_entities
 from reldl.errors import Error
 from reldl.schema import Link, Schema
@@ -45,8 +46,12 @@ def find_inheritance(findings: Findings, timeline: Timeline) -> None:
 
     for name in tables:
         settle(name, ())
-    for table in tables.values():
-        _check(findings, snapshot.schema, table.name, timeline)
+    for link in (link for table in tables.values() for link in table.time_from):
+        if not tables[link.parent].is_timed:
+            raise Error(
+                f"Table {link.child!r} takes its time from table {link.parent!r}, which has none. "
+                f"Give that table a time, or remove {link.name!r} from time_from."
+            )
 
 
 def _has_time(schema: Schema, name: str, avoiding: str) -> bool:
@@ -84,15 +89,5 @@ def _choose(name: str, links: list[Link], snapshot: Snapshot, timeline: Timeline
     return chosen, "another parent is nearly always newer"
 
 
-def _is_older(days: np.ndarray, other: np.ndarray, other_filled: np.ndarray) -> bool:
+def _is_older(days: Days, other: Days, other_filled: NDArray[np.bool_]) -> bool:
     return share((days > other) | ~other_filled) <= 0.01
-
-
-def _check(findings: Findings, schema: Schema, name: str, timeline: Timeline) -> None:
-    table = schema[name]
-    for link in table.time_from:
-        if not schema[link.parent].is_timed:
-            raise Error(
-                f"Table {name!r} takes its time from table {link.parent!r}, which has none. "
-                f"Give that table a time, or remove {link.name!r} from time_from."
-            )

@@ -5,10 +5,13 @@ from copy import deepcopy
 
 import polars as pl
 
-from reldl.discovery.clocks import find_clocks, likely_clocks
-from reldl.discovery.columns import type_times, type_values
+from reldl.discovery.clocks import check_static, find_clocks, likely_clocks
+from reldl.discovery.columns import type_faint_times, type_times, type_values
+from reldl.discovery.composite_links import find_composite_links
 from reldl.discovery.findings import Findings
 from reldl.discovery.inheritance import find_inheritance
+from reldl.discovery.links import find_links
+from reldl.discovery.primary_keys import adopt_referenced_keys, find_primary_keys
 from reldl.discovery.timeline import Timeline
 from reldl.schema import Entry
 from reldl.snapshot.conforming import conformed
@@ -22,9 +25,29 @@ def discover(
     """The stored rows under the schema that they and the declarations give."""
     findings = Findings(deepcopy(dict(declared)), dict(stored), timezone)
     type_times(findings, catalog)
+    _find_keys(findings, catalog)
+    type_faint_times(findings)
     type_values(findings, catalog)
     snapshot = conformed(findings.schema(), stored, timezone)
     timeline = Timeline(snapshot, likely_clocks(findings))
     find_clocks(findings, timeline)
     find_inheritance(findings, timeline)
-    return snapshot.under(findings.schema())
+    schema = findings.schema()
+    for table in schema:
+        if not (
+            table.is_timed
+            or table.derived
+            or "time" in declared[table.name]
+            or timeline.holds_entities(table.name)
+        ):
+            check_static(table, stored[table.name], declared[table.name])
+    return snapshot.under(schema)
+
+
+def _find_keys(findings: Findings, catalog: Catalog) -> None:
+    keyless = find_primary_keys(findings)
+    if linkless := [name for name in findings.frames if "foreign_keys" not in findings.entries[name]]:
+        # Where a database declares links at all, a table without any most likely has none.
+        find_links(findings, linkless, by_name_only=any(x.foreign_keys for x in catalog.tables.values()))
+        find_composite_links(findings, linkless)
+    adopt_referenced_keys(findings, keyless)

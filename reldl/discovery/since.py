@@ -5,6 +5,7 @@ from datetime import date, datetime
 
 import polars as pl
 
+from reldl.discovery.key_names import match_table
 from reldl.discovery.time_types import is_time_type
 from reldl.discovery.words import BEGINNING, INSERTION, has_word, names_entities, names_events
 from reldl.errors import Error, unknown
@@ -42,7 +43,10 @@ class Since:
     def for_declared(self, entries: Mapping[str, Entry]) -> dict[str, tuple[str, datetime]]:
         """The same before any inference, for the tables whose clock and kind are already certain."""
         # Finding a link takes the whole of the table that it points at.
-        if not any("foreign_keys" in entry for entry in entries.values()) and len(entries) > 1:
+        linkless = [
+            table for name, table in self._catalog.tables.items() if "foreign_keys" not in entries[name]
+        ]
+        if len(linkless) == len(entries) > 1:
             return {}
         skips = {}
         for name, table in self._catalog.tables.items():
@@ -50,7 +54,9 @@ class Since:
             times = [column for column, declared in table.columns.items() if is_time_type(declared)]
             evident = len(times) == 1 and has_word(times[0], INSERTION | BEGINNING)
             evident &= not entries[name].keys() & {"time_from", "ignore", "types", "known_at"}
-            if bound is not None and (clock := entries[name].get("time", times[0] if evident else None)):
+            clock = entries[name].get("time", times[0] if evident else None)
+            others = ((x.name, column) for x in linkless if x is not table for column in x.columns)
+            if bound is not None and clock and not any(match_table(*other, name) for other in others):
                 skips[name] = clock, to_datetime(bound)
         return skips
 

@@ -26,7 +26,12 @@ Reading = tuple[ColumnType, str]
 """A type and the evidence for it."""
 
 _YEAR = 365.25 * 86_400e6
-_DATE_LIKE = r"^\s*(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T]|$)|\d{4}-\d\d$|\d{1,2}[- ]\pL{3,9}[- ]\d\d|\pL{3,9} \d{1,2},? \d{4})"
+_DATE_LIKE = r"""(?x) ^\s* (
+    \d{1,4} [-/.] \d{1,2} [-/.] \d{1,4} ([\ T]|$)
+  | (19|20)\d\d - [01]\d $
+  | \d{1,2} [-\ ] \pL{3,9} [-\ ] \d\d
+  | \pL{3,9} \  \d{1,2} ,? \  \d{4}
+)"""
 _FORMATS = (
     *(f"%Y{s}%m{s}%d" for s in "/."),
     *(f"{order.replace('/', s)}{s}{y}" for y in ("%Y", "%y") for s in "/-." for order in ("%d/%m", "%m/%d")),
@@ -84,8 +89,16 @@ def is_time_name(name: str) -> bool:
     return told or found[-1] in INSERTION | OVERWRITTEN | BEGINNING - {"order"} | LATER | {"dob"}
 
 
-def how_to_declare(table: str, column: str, example: str) -> str:
-    return f"schema={{{table!r}: {{'types': {{{column!r}: {example!r}}}}}}}"
+def unreadable_time(table: str, column: pl.Series, otherwise: str) -> Error:
+    return Error(
+        f"Cannot read column {column.name!r} of table {table!r} as a time: it holds values such as "
+        f"{column.drop_nulls().sort()[0]!r:.40}. Give its format, as in {_declaration(table, column)}, or "
+        f"'time(s)', 'time(ms)' or 'date(d)' for seconds, milliseconds or days since 1970. {otherwise}"
+    )
+
+
+def _declaration(table: str, column: pl.Series, format: str | None = "%d/%m/%Y") -> str:
+    return f"schema={{{table!r}: {{'types': {{{column.name!r}: 'date({format})'}}}}}}"
 
 
 def _reading(column: pl.Series, format: str | None, timezone: str, why: str) -> Reading:
@@ -117,15 +130,12 @@ def _from_text(table: str, column: pl.Series, timezone: str, expected: bool) -> 
     if fewest <= allowed:
         raise Error(
             f"Column {column.name!r} of table {table!r} holds dates such as {sample[0]!r}, which fit both "
-            f"{best[0]} and {best[1]}. Give the format: {how_to_declare(table, column.name, f'date({best[0]})')}."
+            f"{best[0]} and {best[1]}. Give the format, as in {_declaration(table, column, best[0])}."
         )
+    # Version numbers such as 1.2.10 look like dates too, but have no year.
     if expected or (fewest * 2 < column.count() and column.str.contains(r"\d{4}").all()):
-        odd = column.filter(read_moments(column, best[0])["unreadable"]).min()
-        raise Error(
-            f"Column {column.name!r} of table {table!r} looks like dates, but no one format fits them all, "
-            f"such as {odd!r}. Correct the values, ignore the column, or give its type: "
-            f"{how_to_declare(table, column.name, 'date(%d/%m/%Y)')}."
-        )
+        odd = column.filter(read_moments(column, best[0])["unreadable"])
+        raise unreadable_time(table, odd, "No one format fits all its values: correct them, or ignore it.")
     return None
 
 

@@ -2,14 +2,18 @@
 
 import polars as pl
 
+from reldl.discovery.key_names import key_name
 from reldl.discovery.time_types import Reading
-from reldl.discovery.words import CODES, IDENTIFIERS, MEASURES, has_word, words
+from reldl.discovery.words import CODES, IDENTIFIERS, MEASURES, has_word
 from reldl.schema import ColumnType, Kind
 from reldl.snapshot.columns import TOLERATED, is_number, read_lists, read_numbers
+from reldl.snapshot.keys import exact
 from reldl.snapshot.moments import is_blank
 
 _FEW = 20
 """So few distinct values make a category however small the table."""
+_NUMBERINGS = ("no", "nr", "nbr", "num", "number")
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
 _NUMERIC_TYPES = ("INT", "DEC", "NUM", "REAL", "FLOA", "DOUB", "MONEY")
 
 
@@ -21,11 +25,7 @@ def find_type(column: pl.Series, declared: str) -> Reading:
 def _find(column: pl.Series, declared: str) -> tuple[Kind, str]:
     dtype = column.dtype
     if is_number(dtype):
-        if (
-            dtype.is_numeric()
-            and _is_code_name(column.name)
-            and (column.drop_nulls().cast(pl.Float64) % 1).nan_max() in (0, None)
-        ):
+        if dtype.is_numeric() and _is_code_name(column.name) and exact(column).dtype.is_integer():
             return _by_repetition(column, "Whole numbers named as a code")
         return "number", "Stored as numbers"
     if not column.count():
@@ -37,14 +37,11 @@ def _find(column: pl.Series, declared: str) -> tuple[Kind, str]:
     return "unused", f"Stored as {'bytes' if dtype == pl.Binary else dtype}, which no encoder reads"
 
 
-def _is_code_name(name: str) -> bool:
-    *first, last = words(name) or [""]
-    if has_word(name, MEASURES - {"num"}) and last != "id":
-        return False
-    numbered = last in IDENTIFIERS and not CODES.isdisjoint(first) | (
-        first[-1:] in (["account"], ["card"], ["serial"])
-    )
-    return last in CODES or first[:1] == ["id"] or numbered
+def _is_code_name(column: str) -> bool:
+    name = key_name(column)
+    if name.marker in _NUMBERINGS:  # A phone number is a code, but a round number counts.
+        return not (CODES | {"account", "card", "serial"}).isdisjoint(name.stem)
+    return bool(name.marker) or (not name.is_amount and not CODES.isdisjoint(name.stem[-1:]))
 
 
 def _from_lists(column: pl.Series) -> tuple[Kind, str]:
@@ -84,16 +81,19 @@ def _from_text(column: pl.Series, declared: str) -> tuple[Kind, str]:
         )
         if (told or plain) and nearly_all(read_numbers(values).is_not_null()):
             return "number", "Numbers stored as text"
-    if len(values) > _FEW and len(values) * 2 > counts["rows"].sum():
-        if values.str.contains(
-            r"\pL\S*\s+\S*\pL|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{4}"
-        ).sum() * 3 > len(values):
-            return "text", "Mostly distinct, and of several words"
-    elif len(values) > 50 * _FEW and values.str.contains(r"(\S+\s+){5}").sum() * 2 > len(values):
-        return "text", "Many distinct sentences"
-    elif len(values) * 2 > column.count() and values.str.contains(r"(\S+\s+){3}").sum() * 2 > len(values):
-        return "text", "Mostly distinct sentences"
+    if _is_prose(values, int(counts["rows"].sum())):
+        return "text", "Varied, and of several words"
     return _by_repetition(column.filter(column.is_in(values.implode())), "Text")
+
+
+def _is_prose(values: pl.Series, rows: int) -> bool:
+    def many_have(words: int, part: float) -> bool:
+        pattern = rf"(\pL\S*\s+\S*){{{words - 1}}}\pL|{_UNSPACED}{{{2 * words}}}"
+        return values.str.contains(pattern).sum() > part * len(values)
+
+    if len(values) * 2 > rows:
+        return many_have(2, 0.3) if len(values) > _FEW else many_have(4, 0.5)
+    return len(values) > 1000 and many_have(6, 0.5)
 
 
 def _by_repetition(column: pl.Series, what: str) -> tuple[Kind, str]:

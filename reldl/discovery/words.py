@@ -62,59 +62,64 @@ def _stem(word: str) -> str:
     return re.sub(r"(?<=...)er$", "", re.sub(r"(.)\1$", r"\1", stem))
 
 
-_DECORATIONS = vocabulary("csv d data dataset dim dimension f fact fct master raw src stg t tab table tb tbl")
+_DECORATIONS = vocabulary(
+    """csv d data dataset dim dimension f fact fct master raw src stg t tab table tb tbl"""
+)
 
-IDENTIFIERS = vocabulary("id key pk fk sk uuid guid uid ref code cd no nr nbr num number")
+IDENTIFIERS = vocabulary("cd code fk guid id key nbr no nr num number pk ref sk uid uuid")
 """Words that end the name of a key."""
 NATURAL_KEYS = vocabulary(
-    "asin barcode ean email handle iata icao isbn login sku slug ssn symbol ticker upc username vin"
+    """asin barcode ean email handle iata icao isbn login sku slug ssn symbol ticker upc username vin"""
 )
 CODES = NATURAL_KEYS | vocabulary(
-    "id key pk fk sk uuid guid uid ref code cd type kind category status state zip zipcode postcode phone mobile fax"
+    """category cd code fax fk guid id key kind mobile phone pk postcode ref sk state status type uid uuid
+    zip zipcode"""
 )
 """Words that end the name of a number whose size means nothing."""
 MEASURES = vocabulary(
-    """age amount amt avg balance budget bytes cents cost count cnt days discount distance duration elapsed fee
-    height hours income index length level limit max mean min minutes months n num pct percent points population
-    price priority qty quantity rank rate rating revenue salary score seq sequence size sort spent stock sum tax
-    total units value views volume weight width years"""
+    """age amount amt avg balance budget bytes cents cnt cost count days discount distance duration
+    elapsed fee height hours income index length level limit max mean min minutes months n num pct percent
+    points population price priority qty quantity rank rate rating revenue salary score seq sequence size
+    sort spent stock sum tax total units value views volume weight width years"""
 )
 ENTITIES = vocabulary(
-    """account agent airline airport artist author brand branch business buyer carrier category city client company
-    contact country customer department device doctor driver employee facility host hotel household item location
-    machine manufacturer member merchant organisation organization patient person player product profile property
-    region restaurant school seller sensor shipper shop site sku staff store student subscriber supplier teacher
-    team user vehicle vendor warehouse"""
+    """account agent airline airport artist author branch brand business buyer carrier category city
+    client company contact country customer department device doctor driver employee facility host hotel
+    household item location machine manufacturer member merchant organisation organization patient person
+    player product profile property region restaurant school seller sensor shipper shop site sku staff
+    store student subscriber supplier teacher team user vehicle vendor warehouse"""
 )
 EVENTS = vocabulary(
-    """activity admission appointment basket bill booking call cart charge claim click comment delivery encounter
-    event history impression interaction invoice log measurement message order payment purchase rating reading
-    receipt refund rental reservation return review ride sale session shipment ticket transaction transfer trip
-    view visit vote"""
+    """activity admission appointment basket bill booking call cart charge claim click comment delivery
+    encounter event history impression interaction invoice log measurement message order payment purchase
+    rating reading receipt refund rental reservation return review ride sale session shipment ticket
+    transaction transfer trip view visit vote"""
 )
 
 TIME_WORDS = vocabulary(
-    "at date datetime day dt epoch on since stamp t time timestamp ts unix until utc when"
+    """at date datetime day dt epoch on since stamp t time timestamp ts unix until utc when"""
 )
 BIRTH = vocabulary(
-    "bday birth birthdate birthday birthyear born built dateofbirth dob established founded manufactured model yob"
+    """bday birth birthdate birthday birthyear born built dateofbirth dob established founded manufactured
+    model yob"""
 )
 INSERTION = vocabulary(
-    "added create created createdat createddate createdate creation entered insert inserted"
+    """added create created createdat createdate createddate creation entered insert inserted"""
 )
 BEGINNING = vocabulary(
-    """began begin booked enrolled from hire hired issued join joined open opened order ordered placed posted
-    purchase purchased registered registration requested signed signup since start started submitted"""
+    """began begin booked enrolled from hire hired issued join joined open opened order ordered placed
+    posted purchase purchased registered registration requested signed signup since start started
+    submitted"""
 )
 OVERWRITTEN = vocabulary(
-    """accessed changed edit edited etl imported ingested last lastmodified lastupdate lastupdated latest load loaded
-    modification modified next recent refreshed seen synced update updated updatedat"""
+    """accessed changed edit edited etl imported ingested last lastmodified lastupdate lastupdated latest
+    load loaded modification modified next recent refreshed seen synced update updated updatedat"""
 )
 LATER = vocabulary(
-    """answered approved archived arrival arrived canceled cancelled cancellation checkout churn churned close
-    closed closing completed completion confirmed converted deactivated deadline death deleted delivered delivery
-    died discharge discharged discontinued dod dropoff due end ended estimated expected expiration expire expired
-    expires expiry finish finished fulfilled left login paid processed promised refunded removed renewal renewed
-    replied required resolution resolved retired return returned settled ship shipped shipping stop terminated
-    termination through thru to until verified"""
+    """answered approved archived arrival arrived canceled cancellation cancelled checkout churn churned
+    close closed closing completed completion confirmed converted deactivated deadline death deleted
+    delivered delivery died discharge discharged discontinued dod dropoff due end ended estimated expected
+    expiration expire expired expires expiry finish finished fulfilled left login paid processed promised
+    refunded removed renewal renewed replied required resolution resolved retired return returned settled
+    ship shipped shipping stop terminated termination through thru to until verified"""
 )

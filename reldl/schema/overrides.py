@@ -51,15 +51,6 @@ def without_tables(overrides: Mapping[str, Entry], names: Collection[str]) -> di
     return kept
 
 
-def unread_columns(name: str, entries: Mapping[str, Entry]) -> set[str]:
-    """The ignored columns of a table, but for those that serve as a key or a time."""
-    entry = entries[name]
-    links = (link for other in entries.values() for link in other.get("foreign_keys", {}).values())
-    serving = {entry.get("time"), *entry.get("primary_key", ()), *entry.get("known_at", {}).values()}
-    serving.update(column for link in links if link.parent == name for column in link.references)
-    return set(entry.get("ignore", ())) - serving
-
-
 def _from_catalog(catalog: "Catalog", name: str) -> Entry:
     entry = Entry()
     if table := catalog.tables.get(name):

@@ -23,7 +23,7 @@ def find_rows(keys: pl.DataFrame, table_keys: pl.DataFrame) -> NDArray[np.int64]
 
 def _comparable(ours: pl.Series, theirs: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Bring two key columns to one type without making different keys equal."""
-    ours, theirs = _exact(ours), _exact(theirs)
+    ours, theirs = exact(ours), exact(theirs)
     if ours.dtype == theirs.dtype:
         return ours, theirs
     common: pl.DataType = pl.String()
@@ -36,7 +36,7 @@ def _comparable(ours: pl.Series, theirs: pl.Series) -> tuple[pl.Series, pl.Serie
     return ours.cast(common), theirs.cast(common)
 
 
-def _exact(keys: pl.Series) -> pl.Series:
+def exact(keys: pl.Series) -> pl.Series:
     """Whole numbers as integers: pandas turns an integer column with gaps into floats."""
     if keys.dtype.is_float():
         keys = keys.fill_nan(None)
@@ -53,5 +53,5 @@ def distinct_keys(columns: list[pl.Series]) -> pl.Series:
     keys = filled[0]
     for column in filled[1:]:
         keys = pl.concat(_comparable(keys, column))
-    keys = _exact(keys).drop_nulls().unique().sort()
+    keys = exact(keys).drop_nulls().unique().sort()
     return keys.cast(pl.Int64) if keys.dtype == pl.Int128 and (keys.abs() < 2**63).all() else keys

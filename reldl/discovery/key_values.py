@@ -1,0 +1,75 @@
+"""What a column's values say about where they come from."""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from reldl.snapshot.keys import exact
+
+_PLACEHOLDERS = (0, -1)
+
+
+def can_be_key(column: pl.Series) -> bool:
+    dtype = exact(column.head(1000)).dtype
+    return (dtype.is_integer() and exact(column).dtype.is_integer()) or dtype in (
+        pl.String,
+        pl.Binary,
+        pl.Null,
+    )
+
+
+def is_unique(column: pl.Series) -> bool:
+    """Whether no value occurs twice. The first rows settle it for most columns."""
+    return all(part.n_unique() == len(part) for part in (column.head(1000).drop_nulls(), column.drop_nulls()))
+
+
+class Values:
+    """A column's distinct values as sorted integers: whole numbers as they are, all else hashed."""
+
+    def __init__(self, column: pl.Series) -> None:
+        distinct = exact(column.drop_nulls().unique()).drop_nulls()
+        numbers = distinct.cast(pl.Int64, strict=False) if distinct.dtype != pl.Binary else None
+        if distinct.dtype == pl.Binary:
+            distinct = distinct.bin.encode("hex")
+        elif distinct.dtype == pl.String and numbers is not None:
+            numbers = numbers.set(numbers.cast(pl.String).ne_missing(distinct), None)  # 007 is not 7.
+        self.numeric = numbers is not None and not numbers.has_nulls()
+        if numbers is None or not self.numeric:
+            hashes = distinct.cast(pl.String).hash().reinterpret(signed=True)
+            numbers = hashes if numbers is None else numbers.fill_null(hashes)
+        self.codes: NDArray[np.int64] = np.sort(numbers.to_numpy())
+        self.count = len(self.codes)
+        self.repeats = self.count < column.count()
+        self.largest = int(self.codes[-1]) if self.count else 0
+
+    @cached_property
+    def is_dense(self) -> bool:
+        return self.numeric and self.count > 0 and self.largest - int(self.codes[0]) < self.count
+
+    def holds(self, codes: NDArray[np.int64]) -> NDArray[np.bool_]:
+        if not self.count:
+            return np.zeros(len(codes), np.bool_)
+        found: NDArray[np.bool_] = self.codes.take(self.codes.searchsorted(codes), mode="clip") == codes
+        return found
+
+    def share_in(self, keys: "Values") -> float:
+        """The share of these values that are among the keys, not counting a 0 or -1 that means "none"."""
+        found = keys.holds(self.codes)
+        judged = found | ~np.isin(self.codes, _PLACEHOLDERS)
+        return float(found[judged].mean()) if judged.any() else 0.0
+
+    def chance_in(self, keys: "Values") -> float:
+        """How likely unrelated values would be to fall among the keys as these do."""
+        if not self.numeric:
+            return float(0.1 ** min(self.count, 30))
+        # Small counts fall within any serial key, but then so do their neighbours.
+        neighbours = keys.holds(np.concatenate([self.codes - 1, self.codes + 1]))
+        density = (neighbours.sum() + 1) / (len(neighbours) + 2)
+        return float(density**self.count) if density < 0.8 else 1.0
+
+    def chance_of_reach(self, keys: "Values") -> float:
+        """How likely unrelated serial numbers would be to end as near the last key as these do."""
+        beyond = keys.count - int(keys.codes.searchsorted(self.largest, side="right"))
+        return (beyond + 1) / keys.count

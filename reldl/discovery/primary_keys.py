@@ -1,0 +1,81 @@
+"""Finding primary keys where none is declared."""
+
+from reldl.discovery.findings import Findings
+from reldl.discovery.key_names import SERIAL, Match, abbreviates, key_name, match_table
+from reldl.discovery.key_values import is_unique
+from reldl.discovery.words import akin, names_entities, table_words
+
+_FIRST, _AKIN, _OWN = 1, 2, 3
+_WHY = {
+    _FIRST: "the first column, named as a key",
+    _AKIN: "named like its table",
+    _OWN: "named as its table's key",
+}
+
+
+def find_primary_keys(findings: Findings) -> list[str]:
+    """Give a key to each table that has none declared but shows one. Returns the tables with none declared."""
+    undeclared = [name for name in findings.frames if "primary_key" not in findings.entries[name]]
+    for name in undeclared:
+        frame = findings.frames[name]
+        ranks = {column: _rank(findings, name, column) for column in findings.key_candidates(name)}
+        named = sorted(filter(ranks.get, ranks), key=lambda x: (-ranks[x], key_name(x).marker not in SERIAL))
+        unique = [x for x in named if (ranks[x] == _OWN or not frame[x].has_nulls()) and is_unique(frame[x])]
+        if unique:
+            findings.set_key(name, (unique[0],), f"Unique, and {_WHY[ranks[unique[0]]]}.")
+        elif named and ranks[named[0]] == _OWN and (names_entities(name) or _is_named(findings, name)):
+            # Its duplicates will be reported. Doing without the key would silently lose its links.
+            findings.set_key(name, (named[0],), "Named as its table's key.")
+        elif wanted := [
+            x.columns
+            for x in findings.links_to(name)
+            if not x.references and set(x.columns) <= set(frame.columns)
+        ]:
+            findings.set_key(name, wanted[0], "A link of the same name points at this table.")
+    return undeclared
+
+
+def adopt_referenced_keys(findings: Findings, undeclared: list[str]) -> None:
+    """The columns by which other tables know a row make a better key than one that nothing uses."""
+    for name in undeclared:
+        key, links = findings.entries[name].get("primary_key", ()), findings.links_to(name)
+        referenced = sorted({link.references or key for link in links})
+        if (
+            referenced
+            and key not in referenced
+            and (not key or _rank(findings, name, referenced[0][0]) >= _AKIN)
+        ):
+            for column in key:
+                findings.evidence.pop((name, column), None)
+            findings.set_key(name, referenced[0], "Unique, and other tables refer to rows by it.")
+
+
+def _rank(findings: Findings, table: str, column: str) -> int:
+    name, nouns = key_name(column), table_words(table)
+    if name.marker in SERIAL | {"uuid", "guid"} and name.text in ("", "".join(nouns)):
+        return _OWN
+    if not name.is_keylike and name.stem != nouns:
+        return 0
+    # Where orders.customer_id happens to be unique today, it will not be tomorrow.
+    own = match_table(table, column, table)
+    if any(match_table(table, column, other) > own for other in findings.frames if other != table):
+        return 0
+    if any(column in link.columns for link in findings.links(table)):
+        return 0
+    last = name.stem[-1:]
+    if (
+        name.stem == nouns
+        or not last
+        or any(akin(*last, noun) or abbreviates(*last, noun) for noun in nouns[-1:])
+    ):
+        return _AKIN if len(name.stem) <= len(nouns) or column == findings.frames[table].columns[0] else 0
+    return _FIRST if column == findings.frames[table].columns[0] else 0
+
+
+def _is_named(findings: Findings, table: str) -> bool:
+    return bool(findings.links_to(table)) or any(
+        key_name(column).marker and match_table(other, column, table) == Match.EXACT
+        for other, frame in findings.frames.items()
+        if other != table and "foreign_keys" not in findings.entries[other]
+        for column in frame.columns
+    )

@@ -1,0 +1,54 @@
+"""Which columns to fetch."""
+
+import re
+from collections.abc import Mapping
+
+from reldl.errors import Error
+from reldl.schema import Entry, Schema
+from reldl_connectors import Catalog
+
+_ALL_COLUMNS = re.compile(r"(select|distinct|all|,|\.)\s*\*|\bcolumns\s*\(", re.IGNORECASE)
+
+
+def declared_columns(catalog: Catalog, entries: Mapping[str, Entry]) -> dict[str, list[str]]:
+    """Every column but the ignored ones. One that serves as a key or a time is needed even so."""
+    links = [link for entry in entries.values() for link in entry.get("foreign_keys", {}).values()]
+    columns = {}
+    for name, table in catalog.tables.items():
+        entry = entries[name]
+        serving = {entry.get("time"), *entry.get("primary_key", ()), *entry.get("known_at", {}).values()}
+        serving.update(column for link in links if link.parent == name for column in link.references)
+        columns[name] = [x for x in table.columns if x in serving or x not in entry.get("ignore", ())]
+        if not columns[name]:
+            raise Error(f"Every column of table {name!r} is ignored. Leave it out with tables= instead.")
+    return columns
+
+
+def model_columns(catalog: Catalog, schema: Schema, source: str) -> dict[str, list[str]]:
+    """The columns that a model was fitted beside, of which those that it reads must be there."""
+    columns = {}
+    for table in schema:
+        if table.derived:
+            continue
+        if table.name not in catalog.tables:
+            reason = catalog.skipped.get(table.name, "there is no such table")
+            raise Error(
+                f"The model needs table {table.name!r}, which cannot be read from {source}: {reason}. "
+                "Restore the table, or fit a new model."
+            )
+        present, required = list(catalog.tables[table.name].columns), schema.required(table.name)
+        if missing := required.difference(present):
+            raise Error(
+                f"The model needs column {min(missing)!r} of table {table.name!r}, which {source} lacks. "
+                "Restore the column, or fit a new model."
+            )
+        known = required | table.types.keys() - set(table.ignore)
+        # Rows cannot be counted without some column.
+        columns[table.name] = [column for column in present if column in known] or present[:1]
+    return columns
+
+
+def may_read(sql: str, column: str) -> bool:
+    """Errs towards yes: fetching a column in vain costs only time."""
+    name = re.escape(column.replace('"', '""'))
+    return bool(re.search(rf"(?<!\w){name}(?!\w)", sql, re.IGNORECASE) or _ALL_COLUMNS.search(sql))
