@@ -1,0 +1,21 @@
+import pytest
+
+import reldl
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"conv": "sagee"}, "Did you mean 'sage'"),
+        ({"sampling": "oldest"}, "'recent', 'uniform'"),
+        ({"neighbors": 16}, "one count for each hop"),
+        ({"neighbors": (4, 0)}, "`neighbors` holds 0"),
+        ({"channels": 2.5}, "`channels` holds 2.5"),
+        ({"conv": "hgt", "channels": 10}, "do not divide among 4 `heads`"),
+        ({"dropout": 1}, "`dropout` is 1"),
+        ({"learning_rate": 0}, "positive number"),
+    ],
+)
+def test_bad_settings_are_named(options, message):
+    with pytest.raises(reldl.Error, match=message):
+        reldl.GNN(**options)

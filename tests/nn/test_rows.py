@@ -1,0 +1,62 @@
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from torch_frame import stype
+
+import reldl
+from reldl.encoding.tables import TableEncoding
+from reldl.nn.rows import RowEncoder
+from reldl.times import NEVER
+
+COLUMNS = {
+    "number": [1.0, None, 3.0, 7.0],
+    "category": ["a", "b", None, "a"],
+    "time": [datetime(1990, 5, 1, 3), None, datetime(1985, 12, 31), datetime(2001, 1, 1)],
+    "list": [["x", "y"], [], None, ["y"]],
+    "text": ["a red box", None, "", "the green lamp"],
+    "vector": [[1.0, 2.0], None, [0.0, 5.0], [3.0, 3.0]],
+}
+
+
+def encoded(kinds, rows):
+    frame = pl.DataFrame({"id": range(4), **{kind: COLUMNS[kind] for kind in kinds}})
+    schema = {"t": {"primary_key": "id", "time": None, "types": {kind: kind for kind in kinds}}}
+    snapshot = reldl.connect({"t": frame}, schema=schema).snapshot()
+    encoding = TableEncoding.fit(snapshot, "t", NEVER)
+    torch.manual_seed(0)
+    encoder = RowEncoder(encoding.stats, 5)
+    for parameter in encoder.parameters():
+        torch.nn.init.normal_(parameter)
+    return encoder, encoding.encode(snapshot.frames["t"], np.array(rows, np.int64))
+
+
+def test_folded_weights_equal_pytorch_frames_encoders_and_a_linear_layer():
+    encoder, frame = encoded(list(COLUMNS), range(5))
+    columns = torch.cat([module(frame.feat_dict[stype(kind)]) for kind, module in encoder.columns.items()], 1)
+    probe = torch.randn(5, 5)
+
+    def results(out):
+        return out, torch.autograd.grad((out * probe).sum(), list(encoder.parameters()))
+
+    expected = columns.flatten(1) @ encoder.weight.flatten(0, 1) + encoder.bias
+    torch.testing.assert_close(results(encoder(frame)), results(expected), atol=1e-3, rtol=1e-4)
+
+
+@pytest.mark.parametrize("kind", COLUMNS)
+def test_each_kind_tells_rows_apart_and_bears_missing_cells(kind):
+    encoder, frame = encoded([kind], range(5))
+    out = encoder(frame)
+    out.sum().backward()
+    assert all(parameter.grad.isfinite().all() for parameter in encoder.parameters())
+    assert not torch.allclose(out[0], out[4])
+    assert not torch.allclose(out[0], out[1])
+
+
+@pytest.mark.parametrize("kinds", [[], list(COLUMNS)])
+@pytest.mark.parametrize("count", [0, 3])
+def test_empty_batches_and_tables_of_keys_only(kinds, count):
+    encoder, frame = encoded(kinds, range(4))
+    assert encoder(frame[torch.arange(count)]).shape == (count, 5)
