@@ -10,7 +10,7 @@ from reldl.discovery import words as hints
 from reldl.discovery.findings import Findings
 from reldl.discovery.time_types import unreadable_time
 from reldl.discovery.timeline import Days, Timeline, gaps, share
-from reldl.discovery.words import akin, has_word, table_words, words
+from reldl.discovery.words import akin, has_word, noun, words
 from reldl.errors import Error
 from reldl.schema import Entry, Table
 from reldl.snapshot.snapshot import Snapshot
@@ -92,7 +92,7 @@ def _time_columns(findings: Findings, name: str) -> list[str]:
 
 def _by_name(table: str, column: str) -> tuple[Fitness, str]:
     # A shipment's own time is shipped_at, though for an order that is a later one.
-    own = {word for word in words(column) if any(akin(word, noun) for noun in table_words(table)[-1:])}
+    own = {word for word in words(column) if akin(word, noun(table))}
     others = set(words(column)) - own
     if others & hints.BIRTH:
         return Fitness.NEVER, "it is named as a date of birth"
@@ -140,17 +140,28 @@ def _judge_by_siblings(candidate: Candidate, candidates: list[Candidate]) -> Non
             and share(lead > _DECADE) < 0.5
         ):
             candidate.demote(Fitness.LATE, f"it is missing more often than {other.column}")
-        elif candidate.fitness == Fitness.INSERTION and share(lead < -30) > 0.5 and _is_bulk(candidate.days):
+        elif (
+            candidate.fitness == Fitness.INSERTION
+            and share(lead < -30) > 0.5
+            and _on_one_day(candidate.days) > 0.5
+        ):
             candidate.demote(Fitness.LATE, f"most rows got it on one day, long after {other.column}")
 
 
-def _is_bulk(days: Days) -> bool:
-    return len(days) >= 20 and share(np.abs(days - np.nanmedian(days)) < 1) > 0.5
+def _on_one_day(days: Days) -> float:
+    """The share of rows stamped together, as a load does. A few rows say nothing."""
+    days = days[~np.isnan(days)]
+    return share(np.abs(days - np.median(days)) < 1) if len(days) >= 20 else 0.0
 
 
 def _choose(table: str, candidates: list[Candidate], timeline: Timeline) -> Candidate | None:
     fitness = max(candidate.fitness for candidate in candidates)
     best, *rivals = (candidate for candidate in candidates if candidate.fitness == fitness)
+    has_whole = any(not timeline.holds_entities(link.parent) for link in timeline.timed_links(table))
+    if has_whole and fitness <= Fitness.PLAIN and hints.names_details(table):
+        for candidate in candidates:
+            candidate.demote(Fitness.LATE, "these rows are parts of their parent, which has a better time")
+        return None
     if fitness >= Fitness.PLAIN:
         for rival in rivals:
             best = _better(table, best, rival, timeline.snapshot)
@@ -163,8 +174,10 @@ def _choose(table: str, candidates: list[Candidate], timeline: Timeline) -> Cand
     # A static table of events would show the future. A late clock only shows the past late.
     usable = [candidate for candidate in candidates if candidate.fitness > Fitness.NEVER]
     best = min(usable, key=lambda x: (round(share(np.isnan(x.days)), 1), -x.fitness, np.nansum(x.days)))
-    is_part = hints.names_details(table) or share(np.isnan(best.days)) > 0.5
-    if is_part and any(not timeline.holds_entities(link.parent) for link in timeline.timed_links(table)):
+    if has_whole and share(np.isnan(best.days)) > 0.5:
+        return None
+    if _on_one_day(best.days) > 0.99 and not hints.names_events(table):
+        best.why += ", and the rows got it on one day"
         return None
     best.why += ", but these events have no better time, and a late one cannot leak"
     return best

@@ -9,7 +9,7 @@ from reldl.discovery.findings import Findings
 from reldl.discovery.timeline import Days, Timeline, as_days, gaps, share
 from reldl.discovery.words import names_entities
 from reldl.errors import Error
-from reldl.schema import Link, Schema
+from reldl.schema import Link, Schema, Table
 from reldl.snapshot.keys import NULL
 from reldl.snapshot.snapshot import Snapshot
 
@@ -28,7 +28,8 @@ def find_inheritance(findings: Findings, timeline: Timeline) -> None:
         for link in table.time_from or table.links:
             settle(link.parent, (*path, name))
         if "time_from" not in entry:
-            links = [x for x in table.links if _has_time(snapshot.schema, x.parent, avoiding=name)]
+            # This table has no time yet, so a parent whose time would come back from it is ruled out.
+            links = [x for x in table.links if all(tables[y].is_timed for y in _sources(tables, x.parent))]
             chosen, why = _choose(name, links, snapshot, timeline)
             # On a cycle, a table that found no timed parent may find one when it is reached again.
             if not chosen and any(link.parent in path for link in table.links):
@@ -54,11 +55,14 @@ def find_inheritance(findings: Findings, timeline: Timeline) -> None:
             )
 
 
-def _has_time(schema: Schema, name: str, avoiding: str) -> bool:
-    table = schema[name]
-    if name == avoiding or not table.is_timed:
-        return False
-    return all(_has_time(schema, link.parent, avoiding) for link in table.time_from)
+def _sources(tables: dict[str, Table], name: str) -> set[str]:
+    """The table and all those that its time passes through."""
+    found, pending = set(), [name]
+    while pending:
+        if (current := pending.pop()) not in found:
+            found.add(current)
+            pending += [link.parent for link in tables[current].time_from]
+    return found
 
 
 def _choose(name: str, links: list[Link], snapshot: Snapshot, timeline: Timeline) -> tuple[list[Link], str]:
@@ -82,9 +86,11 @@ def _choose(name: str, links: list[Link], snapshot: Snapshot, timeline: Timeline
     if lasting:
         inherited, first = as_days(snapshot.inherited(tuple(chosen))), timeline.references(name)[0]
         lags = gaps(first, inherited)
-        if share(lags < -1) > 0.05:
+        # A few odd referrers must not free the parts of an event from its time.
+        of_event = not all(timeline.holds_entities(link.parent) for link in chosen)
+        if share(lags < -1) > 0.05 and (not of_event or len(lags) * 2 > len(first)):
             return [], f"{share(lags < -1):.0%} of rows are referred to before their parent's time"
-        if len(lags) and share(gaps(inherited, np.full_like(first, np.nanmin(first))) <= 1) > 0.95:
+        if not of_event and len(lags) and share(inherited > np.nanmin(first) + 1) < 0.05:
             return [], "the parents are older than every row that refers to this table"
     return chosen, "another parent is nearly always newer"
 

@@ -10,9 +10,11 @@ from reldl.discovery.words import (
     MEASURES,
     NATURAL_KEYS,
     akin,
+    noun,
     singular,
     table_words,
     vocabulary,
+    without_digits,
     words,
 )
 
@@ -79,7 +81,8 @@ def key_name(column: str) -> KeyName:
         marker, parts = "id", parts[1:]
     plural = bool(parts) and parts[-1] != singular(parts[-1])
     is_amount = not marker and (plural or not MEASURES.isdisjoint(parts) or "number" in parts)
-    if len(parts) > 1 and len(parts[0]) <= 2 and parts[0] not in _FILLERS:  # As in o_custkey.
+    # A table's initial, as in o_custkey.
+    if len(parts) > 1 and len(parts[0]) <= 2 and parts[0] not in _FILLERS and not parts[1].isdigit():
         parts = parts[1:]
     return KeyName(tuple(map(singular, parts)), marker, is_amount)
 
@@ -87,18 +90,20 @@ def key_name(column: str) -> KeyName:
 def match_table(child: str, column: str, table: str) -> Match:
     """How plainly a column of table `child` names `table`."""
     name, nouns = key_name(column), table_words(table)
-    stem, noun = name.stem, "".join(nouns)
+    stem, whole = name.stem, "".join(nouns)
     if child == table and not _OWN_TABLE.isdisjoint(stem) and set(stem) <= {*_OWN_TABLE, *_FILLERS, *nouns}:
         return Match.QUALIFIED
     if not stem or not nouns or not _FOREIGN.isdisjoint(stem):
         return Match.NONE
-    if noun in (name.text, "".join(table_words(child)) + name.text):
+    if whole in (name.text, "".join(table_words(child)) + name.text):
         return Match.EXACT
-    if stem[-len(nouns) :] == nouns or (len(stem) == 1 and len(noun) > 3 and name.text.endswith(noun)):
+    if stem[-len(nouns) :] == nouns or (len(stem) == 1 and len(whole) > 3 and name.text.endswith(whole)):
         return Match.QUALIFIED if name.marker else Match.HINT
+    if without_digits(stem)[-len(nouns) :] == nouns:  # As in user1_id.
+        return Match.QUALIFIED if name.marker else Match.NONE
     core = [word for word in stem if word not in _FILLERS]
-    shortened = len(core) == 1 and (akin(core[0], nouns[-1]) or abbreviates(core[0], nouns[-1]))
-    if shortened or nouns[-len(stem) :] == stem or nouns[-1] in _played_by(stem):
+    shortened = len(core) == 1 and (akin(core[0], noun(table)) or abbreviates(core[0], noun(table)))
+    if shortened or nouns[-len(stem) :] == stem or noun(table) in _played_by(stem):
         return Match.HINT
     return Match.NONE
 

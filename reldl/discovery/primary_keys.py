@@ -3,7 +3,7 @@
 from reldl.discovery.findings import Findings
 from reldl.discovery.key_names import SERIAL, Match, abbreviates, key_name, match_table
 from reldl.discovery.key_values import is_unique
-from reldl.discovery.words import akin, names_entities, table_words
+from reldl.discovery.words import akin, names_entities, noun, table_words
 
 _FIRST, _AKIN, _OWN = 1, 2, 3
 _WHY = {
@@ -14,7 +14,7 @@ _WHY = {
 
 
 def find_primary_keys(findings: Findings) -> list[str]:
-    """Give a key to each table that has none declared but shows one. Returns the tables with none declared."""
+    """Give a key to each table that shows one. Returns all the tables that had none declared."""
     undeclared = [name for name in findings.frames if "primary_key" not in findings.entries[name]]
     for name in undeclared:
         frame = findings.frames[name]
@@ -26,12 +26,11 @@ def find_primary_keys(findings: Findings) -> list[str]:
         elif named and ranks[named[0]] == _OWN and (names_entities(name) or _is_named(findings, name)):
             # Its duplicates will be reported. Doing without the key would silently lose its links.
             findings.set_key(name, (named[0],), "Named as its table's key.")
-        elif wanted := [
-            x.columns
-            for x in findings.links_to(name)
-            if not x.references and set(x.columns) <= set(frame.columns)
-        ]:
-            findings.set_key(name, wanted[0], "A link of the same name points at this table.")
+        else:
+            for link in findings.links_to(name):
+                if not link.references and set(link.columns) <= set(frame.columns):
+                    findings.set_key(name, link.columns, "A link of the same name points at this table.")
+                    break
     return undeclared
 
 
@@ -40,11 +39,10 @@ def adopt_referenced_keys(findings: Findings, undeclared: list[str]) -> None:
     for name in undeclared:
         key, links = findings.entries[name].get("primary_key", ()), findings.links_to(name)
         referenced = sorted({link.references or key for link in links})
-        if (
-            referenced
-            and key not in referenced
-            and (not key or _rank(findings, name, referenced[0][0]) >= _AKIN)
-        ):
+        if not referenced or key in referenced:
+            continue
+        # An email address may be referred to, but the id beside it remains the key.
+        if not key or key_name(referenced[0][0]).marker:
             for column in key:
                 findings.evidence.pop((name, column), None)
             findings.set_key(name, referenced[0], "Unique, and other tables refer to rows by it.")
@@ -57,19 +55,16 @@ def _rank(findings: Findings, table: str, column: str) -> int:
     if not name.is_keylike and name.stem != nouns:
         return 0
     # Where orders.customer_id happens to be unique today, it will not be tomorrow.
-    own = match_table(table, column, table)
-    if any(match_table(table, column, other) > own for other in findings.frames if other != table):
+    claims = {x: (match_table(table, column, x), -len(table_words(x))) for x in findings.frames}
+    if any(claim[0] and claim > claims[table] for claim in claims.values()):
         return 0
     if any(column in link.columns for link in findings.links(table)):
         return 0
-    last = name.stem[-1:]
-    if (
-        name.stem == nouns
-        or not last
-        or any(akin(*last, noun) or abbreviates(*last, noun) for noun in nouns[-1:])
-    ):
-        return _AKIN if len(name.stem) <= len(nouns) or column == findings.frames[table].columns[0] else 0
-    return _FIRST if column == findings.frames[table].columns[0] else 0
+    is_first, last = column == findings.frames[table].columns[0], ("", *name.stem)[-1]
+    is_akin = name.stem == nouns or not last or akin(last, noun(table)) or abbreviates(last, noun(table))
+    if is_akin and (is_first or len(name.stem) <= len(nouns)):
+        return _AKIN
+    return _FIRST if is_first else 0
 
 
 def _is_named(findings: Findings, table: str) -> bool:

@@ -91,4 +91,8 @@ def _holds_events(schema: Schema, name: str) -> bool:
     """Judged without the rows, so that a model finds the same tables cut in every database."""
     if not schema[name].time or names_events(name) or names_entities(name):
         return bool(schema[name].time) and names_events(name)
-    return not any(x.parent == name and x.child != name and schema[x.child].time for x in schema.links)
+    referrers = [link for link in schema.links if link.parent == name and link.child != name]
+    if referrers and not schema[name].links:
+        return False
+    # Events are referred to by their own parts; entities by rows that have another time.
+    return all(not schema[x.child].is_timed or schema[x.child].time_from == (x,) for x in referrers)

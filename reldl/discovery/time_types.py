@@ -121,8 +121,8 @@ def _from_text(table: str, column: pl.Series, timezone: str, expected: bool) -> 
     # A sample that follows the values, not their order, rules most formats out cheaply.
     distinct = column.drop_nulls().unique()
     sample = distinct.gather(distinct.hash().arg_sort().head(200))
-    counts = {x: misses(column, x) for x in _FORMATS if misses(sample, x) < misses(sample, None)}
-    counts = {None: misses(column, None)} | counts
+    unread = misses(sample, None)
+    counts = {x: misses(column, x) for x in (None, *_FORMATS) if x is None or misses(sample, x) < unread}
     fewest = min(counts.values())
     best = [format for format, count in counts.items() if count == fewest]
     if fewest <= allowed and len(best) == 1:

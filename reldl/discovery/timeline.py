@@ -73,7 +73,8 @@ class Timeline:
         """Whether the rows are things that last, such as customers, rather than things that happen."""
         if names_entities(table) or names_events(table) or not self._referrers[table]:
             return names_entities(table) and not names_events(table)
-        if all(link.parent == table for link in self.snapshot.schema[table].links):
+        is_root = all(link.parent == table for link in self.snapshot.schema[table].links)
+        if is_root or any(names_entities(link.child) for link in self._referrers[table]):
             return True
         first, last = self.references(table)
         spans = gaps(last, first)

@@ -59,10 +59,10 @@ def _from_lists(column: pl.Series) -> tuple[Kind, str]:
 def _from_text(column: pl.Series, declared: str) -> tuple[Kind, str]:
     counts = column.alias("value").value_counts(name="rows")
     counts = counts.filter(~is_blank(counts["value"]))
-    values = counts["value"]
+    values, rows = counts["value"], int(counts["rows"].sum())
 
     def nearly_all(matches: pl.Series) -> bool:
-        return len(values) > 0 and counts["rows"].filter(~matches).sum() <= TOLERATED * counts["rows"].sum()
+        return len(values) > 0 and counts["rows"].filter(~matches).sum() <= TOLERATED * rows
 
     if nearly_all(values.str.contains(r"^\s*[\[{]")):
         if nearly_all(read_lists(values).is_not_null()):
@@ -81,7 +81,7 @@ def _from_text(column: pl.Series, declared: str) -> tuple[Kind, str]:
         )
         if (told or plain) and nearly_all(read_numbers(values).is_not_null()):
             return "number", "Numbers stored as text"
-    if _is_prose(values, int(counts["rows"].sum())):
+    if _is_prose(values, rows):
         return "text", "Varied, and of several words"
     return _by_repetition(column.filter(column.is_in(values.implode())), "Text")
 

@@ -3,19 +3,24 @@
 import re
 from functools import cache
 
+_JOINED_TIME = re.compile(
+    r"(?<=[a-z]{3})(?<!up)(?<!candi)(?<!vali)(?<!man)(date|datetime|timestamp)(?![a-z])"
+)
+_PLURALS = {"children": "child", "diagnoses": "diagnosis", "menus": "menu", "people": "person", "skus": "sku"}
+
 
 @cache
 def words(name: str) -> tuple[str, ...]:
     """`OwnerUserID`, `owner_user_id` and `Owner User Id` all give owner, user, id."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
-    return tuple(re.findall(r"[^\W\d_]+", spaced.lower()))
+    return tuple(re.findall(r"[^\W\d_]+|\d+", _JOINED_TIME.sub(r" \1", spaced.lower())))
 
 
 @cache
 def singular(word: str) -> str:
     """One spelling for a noun and its plural, though not always a word."""
-    word = {"people": "person", "children": "child"}.get(word, word)
-    word = re.sub(r"(?<=..[^su])s$", "", re.sub(r"(?<=us|ss|ch|sh|.x)es$", "", word))
+    word = re.sub(r"([^ao]us|ss|ch|sh|x)es$", r"\1", _PLURALS.get(word, word))
+    word = re.sub(r"(?<=..[^su])s$", "", word)
     return re.sub(r"(?<=..)ie$", "y", word)
 
 
@@ -27,7 +32,18 @@ def vocabulary(text: str) -> frozenset[str]:
 def table_words(name: str) -> tuple[str, ...]:
     """What a table holds: `sales.dim_customers` gives customer."""
     found = tuple(map(singular, words(name.rpartition(".")[2])))
-    return tuple(word for word in found if word not in _DECORATIONS) or found
+    plain = tuple(word for word in found if word not in _DECORATIONS)
+    return plain if without_digits(plain) else found
+
+
+def without_digits(name: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(word for word in name if not word.isdigit())
+
+
+@cache
+def noun(table: str) -> str:
+    """The word that says what each row is: `web_orders_2024` gives order."""
+    return ("", *without_digits(table_words(table)))[-1]
 
 
 def has_word(name: str, among: frozenset[str]) -> bool:
@@ -40,19 +56,17 @@ def akin(first: str, second: str) -> bool:
 
 
 def names_entities(table: str) -> bool:
-    return not ENTITIES.isdisjoint(table_words(table)[-1:])
+    return noun(table) in ENTITIES
 
 
 def names_events(table: str) -> bool:
-    return not EVENTS.isdisjoint(table_words(table)[-1:]) or names_details(table)
+    return noun(table) in EVENTS or names_details(table)
 
 
 def names_details(table: str) -> bool:
     """Whether the rows are named as parts of another row, like the lines of an order."""
-    *whole, last = table_words(table) or [""]
-    return (last.endswith(("line", "lineitem", "detail")) and last != "airline") or (
-        last in ("item", "product", "position") and not EVENTS.isdisjoint(whole)
-    )
+    is_goods = noun(table) in ("item", "product") and not EVENTS.isdisjoint(table_words(table))
+    return is_goods or bool(re.fullmatch("(order|invoice)?(line|lineitem|detail)|orderitem", noun(table)))
 
 
 @cache
@@ -83,11 +97,12 @@ MEASURES = vocabulary(
     sort spent stock sum tax total units value views volume weight width years"""
 )
 ENTITIES = vocabulary(
-    """account agent airline airport artist author branch brand business buyer carrier category city
-    client company contact country customer department device doctor driver employee facility host hotel
-    household item location machine manufacturer member merchant organisation organization patient person
-    player product profile property region restaurant school seller sensor shipper shop site sku staff
-    store student subscriber supplier teacher team user vehicle vendor warehouse"""
+    """account address agent airline airport artist author book branch brand business buyer carrier
+    category city client company contact country course customer department device doctor driver employee
+    facility film host hotel household location machine manufacturer member merchant movie organisation
+    organization patient person player product profile property region restaurant school seller sensor
+    shipper shop site sku song staff store student subscriber supplier teacher team track user vehicle
+    vendor warehouse"""
 )
 EVENTS = vocabulary(
     """activity admission appointment basket bill booking call cart charge claim click comment delivery
@@ -100,20 +115,18 @@ TIME_WORDS = vocabulary(
     """at date datetime day dt epoch on since stamp t time timestamp ts unix until utc when"""
 )
 BIRTH = vocabulary(
-    """bday birth birthdate birthday birthyear born built dateofbirth dob established founded manufactured
-    model yob"""
+    """bday birth birthday birthyear born built dateofbirth dob established founded manufactured model
+    yob"""
 )
-INSERTION = vocabulary(
-    """added create created createdat createdate createddate creation entered insert inserted"""
-)
+INSERTION = vocabulary("added create created createdat creation entered insert inserted")
 BEGINNING = vocabulary(
     """began begin booked enrolled from hire hired issued join joined open opened order ordered placed
     posted purchase purchased registered registration requested signed signup since start started
     submitted"""
 )
 OVERWRITTEN = vocabulary(
-    """accessed changed edit edited etl imported ingested last lastmodified lastupdate lastupdated latest
-    load loaded modification modified next recent refreshed seen synced update updated updatedat"""
+    """accessed changed edit edited etl imported ingested last latest load loaded modification modified
+    next recent refreshed seen synced update updated updatedat"""
 )
 LATER = vocabulary(
     """answered approved archived arrival arrived canceled cancellation cancelled checkout churn churned

@@ -26,16 +26,18 @@ def load_yaml(path: str | PathLike[str]) -> object:
 
     try:
         with Path(path).expanduser().open("rb") as file:
-            return _plain(yaml.compose(file, yaml.SafeLoader), path)
+            if (document := yaml.compose(file, yaml.SafeLoader)) is None:
+                raise Error(f"The schema file {path} is empty. Fill it in, or leave schema= out.")
+            return _plain(document, path)
     except OSError as error:
         raise Error(f"Cannot read the schema file {path}: {error.strerror}. Check the path.") from None
     except (yaml.YAMLError, RecursionError) as error:
         raise Error(f"The schema file {path} is not valid YAML in UTF-8. Correct it: {error}") from None
 
 
-def _plain(node: "Node | None", path: str | PathLike[str]) -> object:
+def _plain(node: "Node", path: str | PathLike[str]) -> object:
     """Every scalar but null stays text, since columns can be called `no`, `on` or `2024`."""
-    if node is None or node.tag.endswith(":null"):
+    if node.tag.endswith(":null"):
         return None
     if isinstance(node.value, str):
         return node.value

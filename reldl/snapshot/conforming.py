@@ -45,11 +45,11 @@ def with_derived(schema: Schema, frames: Mapping[str, pl.DataFrame]) -> dict[str
 
 
 def _check_unique(table: str, keys: pl.DataFrame) -> None:
-    keys = keys.fill_nan(None).drop_nulls()
+    name, keys = "+".join(keys.columns), keys.fill_nan(None).drop_nulls()
     if keys.n_unique() < keys.height:
         value = keys.filter(keys.is_duplicated()).sort(keys.columns).row(0)
         raise Error(
-            f"Table {table!r} has more than one row with {'+'.join(keys.columns)} = "
+            f"Table {table!r} has more than one row with {name} = "
             f"{value[0] if len(value) == 1 else value!r}, but that is a key. Remove the duplicates, "
             "or correct the primary_key and foreign_keys in the schema."
         )

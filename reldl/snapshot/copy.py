@@ -60,4 +60,10 @@ class Copy:
                 batches[table].append(batch)
                 bar.update(batch.num_rows)
         # Each table's batches are let go as soon as its frame is made.
-        return {table: pl.DataFrame(concat(batches.pop(table))).rechunk() for table in list(batches)}
+        return {table: _frame(concat(batches.pop(table))) for table in list(batches)}
+
+
+def _frame(table: pa.Table) -> pl.DataFrame:
+    frame = pl.DataFrame(table).rechunk()
+    frame.columns = table.column_names  # Polars makes up a name for a column whose own is empty.
+    return frame

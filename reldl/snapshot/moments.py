@@ -13,7 +13,8 @@ BLANKS = ("", "-", "?", "\\n", "n/a", "na", "nan", "nat", "none", "null", "unkno
 
 _FIRST, _LAST = datetime(1, 1, 1), datetime(9999, 12, 31)
 _JULIAN_1970 = 2_440_587.5
-_ZERO_DATE = r"^0[0\-/.: ]*$"
+_ZERO = r"^(0[0\-/.: ]*|-1)$"
+_INFINITIES = {"infinity": _LAST, "-infinity": _FIRST}
 _TIMES_OF_DAY = (" %H:%M:%S%.f", "", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
 _OFFSET = (
     r"^(?P<wall>.*:\d\d(?:\.\d+)?) ?(?:Z|UTC|GMT)?(?:(?P<hours>[+-]\d\d):?(?P<minutes>\d\d)?|Z|UTC|GMT)$"
@@ -95,41 +96,46 @@ def _from_count(count: pl.Expr, unit: str, *, whole: bool) -> pl.Expr:
 
 
 def _from_text(values: pl.Series, format: str | None) -> pl.DataFrame:
+    """Read by the format, or else as ISO text, which no other reading competes with."""
     text = values.str.strip_chars()
-    parts = text.str.replace(r"(\d)T(\d)", "${1} ${2}").to_frame("text")
-    parts = parts.with_columns(pl.col("text").str.extract_groups(_OFFSET).struct.unnest())
-    plain = parts["wall"].fill_null(parts["text"])
+    # An offset is set aside, so that one pattern reads a time with or without one.
+    spaced = text.str.replace(r"(\d)T(\d)", "${1} ${2}")
+    parts = spaced.str.extract_groups(_OFFSET).struct.unnest()
     minutes = (pl.col("hours").str.head(1) + pl.col("minutes")).cast(pl.Int64).fill_null(0)
     offset = pl.duration(hours=pl.col("hours").cast(pl.Int64).fill_null(0), minutes=minutes)
 
-    wall = text.replace_strict(
-        {"infinity": _LAST, "-infinity": _FIRST}, default=None, return_dtype=MICROSECONDS
-    )
-    zoned = parts["wall"].is_not_null()
+    wall = text.replace_strict(_INFINITIES, default=None, return_dtype=MICROSECONDS)
+    days, in_utc = ["%Y-%m-%d"], False
     if format in EPOCH_UNITS:
-        counts = text.cast(pl.Float64, strict=False).fill_nan(None)
-        wall = wall.fill_null(pl.select(_from_count(pl.lit(counts), format, whole=False)).to_series())
-        zoned |= counts.is_not_null() & (format != "d")
-    for pattern in _patterns(format):
-        # To the parser 03/04/24 is a fine day in the year 24.
-        pending = wall.is_null() & plain.str.contains(r"\d{4}" if "%Y" in pattern else r"\d")
-        if pending.any():
-            candidates = pl.select(pl.when(pending).then(plain)).to_series()
-            wall = wall.fill_null(candidates.str.to_datetime(pattern, time_unit="us", strict=False))
-    missing = is_blank(text) | text.str.contains(_ZERO_DATE) | (text == "-1")
+        counts = pl.lit(text.cast(pl.Float64, strict=False).fill_nan(None))
+        wall = wall.fill_null(pl.select(_from_count(counts, format, whole=False)).to_series())
+        in_utc = format != "d"
+    elif format and re.search("%[HIT]", format):
+        wall = _parse(wall, text, format.replace(".%f", "%.f"))
+        in_utc = bool(re.search("%[:#]?z|Z$", format))
+    elif format:
+        days.insert(0, format)
+    utc = wall if in_utc else wall.clear(len(wall))
+    plain = parts["wall"].fill_null(spaced)
+    for pattern in (day + time for day in days for time in _TIMES_OF_DAY):
+        wall = _parse(wall, plain, pattern)
+    missing = is_blank(text) | text.str.contains(_ZERO)
     return parts.select(
         value=values,
         wall=wall.clip(_FIRST, _LAST),
-        utc=pl.when(zoned).then(pl.lit(wall) - offset).clip(_FIRST, _LAST),
+        utc=pl.coalesce(utc, pl.when(pl.col("wall").is_not_null()).then(pl.lit(wall) - offset)).clip(
+            _FIRST, _LAST
+        ),
         unreadable=wall.is_null() & ~missing,
     )
 
 
-def _patterns(format: str | None) -> list[str]:
-    """The format with any time of day after it, then ISO, which no other reading competes with."""
-    days = ["%Y-%m-%d"]
-    if format and format not in EPOCH_UNITS:
-        # The separator and the offset have already been taken out of the text.
-        format = re.sub(r" ?(%[:#]?z|%Z|Z)$", "", format.replace(".%f", "%.f").replace("T%H", " %H"))
-        days.insert(0, format)
-    return [day + time for day in days for time in (("",) if re.search("%[HIT]", day) else _TIMES_OF_DAY)]
+def _parse(moments: pl.Series, text: pl.Series, pattern: str) -> pl.Series:
+    """Fill the gaps in `moments` from the text that fits the pattern."""
+    pending = moments.is_null() & text.is_not_null()
+    if not pending.any():
+        return moments
+    # To the parser 03/04/24 is a fine day in the year 24.
+    fitting = pl.when(pending & text.str.contains(r"\d{4}" if "%Y" in pattern else r"\d")).then(text)
+    parsed = fitting.str.to_datetime(pattern, time_unit="us", strict=False).dt.replace_time_zone(None)
+    return moments.fill_null(pl.select(parsed).to_series())

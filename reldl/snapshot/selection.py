@@ -7,6 +7,7 @@ from reldl.errors import Error
 from reldl.schema import Entry, Schema
 from reldl_connectors import Catalog
 
+_PATTERN = re.compile(r"\*|\^.*\$")
 _ALL_COLUMNS = re.compile(r"(select|distinct|all|,|\.)\s*\*|\bcolumns\s*\(", re.IGNORECASE)
 
 
@@ -19,6 +20,10 @@ def declared_columns(catalog: Catalog, entries: Mapping[str, Entry]) -> dict[str
         serving = {entry.get("time"), *entry.get("primary_key", ()), *entry.get("known_at", {}).values()}
         serving.update(column for link in links if link.parent == name for column in link.references)
         columns[name] = [x for x in table.columns if x in serving or x not in entry.get("ignore", ())]
+        if odd := next(filter(_PATTERN.fullmatch, columns[name]), None):
+            raise Error(
+                f"Polars takes the name {odd!r} in table {name!r} for a pattern. Rename or ignore it."
+            )
         if not columns[name]:
             raise Error(f"Every column of table {name!r} is ignored. Leave it out with tables= instead.")
     return columns
@@ -50,5 +55,7 @@ def model_columns(catalog: Catalog, schema: Schema, source: str) -> dict[str, li
 
 def may_read(sql: str, column: str) -> bool:
     """Errs towards yes: fetching a column in vain costs only time."""
+    if _PATTERN.fullmatch(column):
+        return False
     name = re.escape(column.replace('"', '""'))
     return bool(re.search(rf"(?<!\w){name}(?!\w)", sql, re.IGNORECASE) or _ALL_COLUMNS.search(sql))

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from reldl.schema import Link, Schema
+from reldl.schema import Link, Schema, Table
 from reldl.snapshot.columns import instants
 from reldl.snapshot.keys import ABSENT, NULL, find_rows
 from reldl.times import ALWAYS, NEVER
@@ -36,17 +36,14 @@ class Snapshot:
 
     def times(self, name: str) -> NDArray[np.int64]:
         """The instant after which each row is visible: `ALWAYS` in a static table, `NEVER` if unknown."""
-        if name not in self._times:
-            table = self.schema[name]
-            if table.time:
-                times = instants(self.frames[name][table.time], table.types[table.time], self.timezone)
-            elif table.time_from:
-                times = self.inherited(table.time_from)
+        # Parents first, without recursion: a chain of inherited times may be hundreds of tables long.
+        pending = [name]
+        while name not in self._times:
+            table = self.schema[pending[-1]]
+            if unknown := [link.parent for link in table.time_from if link.parent not in self._times]:
+                pending.append(unknown[0])
             else:
-                times = np.full(self.frames[name].height, ALWAYS)
-            if table.delay:
-                times = np.where((times == NEVER) | (times == ALWAYS), times, times + table.delay.longest)
-            self._times[name] = times
+                self._times[pending.pop()] = self._times_of(table)
         return self._times[name]
 
     def exists_from(self, name: str) -> NDArray[np.int64]:
@@ -68,3 +65,15 @@ class Snapshot:
         candidates = [np.append(self.times(link.parent), unlinked)[self.parents(link)] for link in links]
         latest: NDArray[np.int64] = np.max(candidates, axis=0)
         return np.where(latest == ALWAYS, NEVER, latest)
+
+    def _times_of(self, table: Table) -> NDArray[np.int64]:
+        frame = self.frames[table.name]
+        if table.time:
+            times = instants(frame[table.time], table.types[table.time], self.timezone)
+        elif table.time_from:
+            times = self.inherited(table.time_from)
+        else:
+            times = np.full(frame.height, ALWAYS)
+        if table.delay:
+            times = np.where((times == NEVER) | (times == ALWAYS), times, times + table.delay.longest)
+        return times
