@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from reldl.labels import Task
     from reldl.model import Model, load
     from reldl.nn.config import GNN
+    from reldl.training.trees import Trees
+    from reldl.writing import write
 
 # Each name loads on first use: connecting needs no torch, and training needs no DuckDB.
 _HOMES = {
@@ -24,6 +26,8 @@ _HOMES = {
     "fit": "fitting",
     "Model": "model",
     "load": "model",
+    "Trees": "training.trees",
+    "write": "writing",
 }
 
 __all__ = [
@@ -34,10 +38,12 @@ __all__ = [
     "InSampleWarning",
     "Model",
     "Task",
+    "Trees",
     "connect",
     "fit",
     "load",
     "synthetic",
+    "write",
 ]
 
 

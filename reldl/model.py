@@ -1,7 +1,8 @@
 """A fitted model."""
 
 import warnings
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from datetime import date, datetime
 from os import PathLike
 from typing import Any
@@ -16,17 +17,25 @@ from reldl.audit.reveal import revealed_schema
 from reldl.database import Database
 from reldl.errors import Error, InSampleWarning
 from reldl.evaluation.evaluation import Evaluation, Holdout
+from reldl.evaluation.quantiles import quantiles_given
 from reldl.graph.kernel import Array
 from reldl.inputs import Inputs
 from reldl.labels import Task
 from reldl.labels.entities import keys_at
 from reldl.schema import Schema
-from reldl.scorer import Scorer
+from reldl.scoring.neural import Frame
+from reldl.scoring.scorer import Scorer
+from reldl.scoring.summaries import Summaries
 from reldl.snapshot.cells import time_column
+from reldl.snapshot.snapshot import Snapshot
 from reldl.times import show, to_instant
+from reldl.training.control import Curve
 from reldl.training.devices import choose_device
-from reldl.training.loop import History
 from reldl.training.objectives import OBJECTIVES
+
+Moment = datetime | date | str
+
+_CHUNK = 2**17
 
 
 @dataclass(frozen=True)
@@ -35,18 +44,22 @@ class Record:
 
     kind: str
     classes: list[Any]
+    seed: int
     learnt_until: int | None
     """The end of the last window that training or early stopping read."""
     notes: list[str]
-    history: History
+    curves: dict[str, Curve]
     audit: list[tuple[Any, ...]]
 
 
 class Model:
-    """What `fit` and `load` return. It holds no rows of the database and no connection to it."""
+    """What `fit` and `load` return. It needs no connection to the database that it was fitted on."""
 
-    def __init__(self, inputs: Inputs, scorer: Scorer, record: Record, holdouts: dict[str, Holdout]) -> None:
-        self._inputs, self._scorer, self._record, self._holdouts = inputs, scorer, record, holdouts
+    def __init__(
+        self, summaries: Summaries, scorer: Scorer, record: Record, holdouts: dict[str, Holdout]
+    ) -> None:
+        self._inputs, self._summaries, self._scorer = summaries.inputs, summaries, scorer
+        self._record, self._holdouts = record, holdouts
 
     @property
     def task(self) -> Task:
@@ -63,11 +76,21 @@ class Model:
 
     @property
     def history(self) -> pl.DataFrame:
-        """The learning curve: one row for each check on the validation labels."""
-        return pl.DataFrame(asdict(self._record.history))
+        """The learning curves: one row for each check of each `part` on the validation labels."""
+        curves = self._record.curves.items()
+        return pl.DataFrame(
+            {"part": part, **dict(zip(vars(x), row, strict=True))}
+            for part, x in curves
+            for row in zip(*vars(x).values(), strict=True)
+        )
 
     def predict(
-        self, db: Database, entities: object = None, *, at: datetime | date | str | None = None
+        self,
+        db: Database,
+        entities: object = None,
+        *,
+        at: Moment | None = None,
+        quantiles: Sequence[float] = (),
     ) -> pl.DataFrame:
         """Score entities: their key column(s), `cutoff` and `prediction`.
 
@@ -76,26 +99,41 @@ class Model:
             entities: Keys, or a frame of key column(s) and perhaps `cutoff`; rows come back in that
                 order. By default, the task's population.
             at: The cutoff, in UTC unless it has a zone. By default, the last midnight that the data covers.
+            quantiles: For regression, levels such as `[0.1, 0.9]`, which add `quantile_0.1` and so on.
         """
-        inputs, snapshot = self._inputs, self._inputs.snapshot(db)
-        rows, cutoffs = inputs.request(
-            snapshot, entities, None if at is None else to_instant(at, "cutoff `at`")
-        )
+        if len(quantiles) and (self.kind != "regression" or not all(0 < level < 1 for level in quantiles)):
+            raise Error(
+                f"`quantiles` needs a regression model and levels between 0 and 1, not {self.kind} and {quantiles}."
+            )
+        snapshot, rows, cutoffs = self._request(db, entities, at)
         self._flag_in_sample(cutoffs)
-        predicted = self._scorer.predict(inputs.revealed(snapshot), inputs.seeds(snapshot, rows, cutoffs))
-        columns = {"cutoff": time_column("cutoff", cutoffs), **self._prediction_columns(predicted)}
-        keys = keys_at(snapshot, self.task.entity, rows, columns)
-        scores = keys.with_columns(**columns)
-        return scores.sort(pl.nth(range(keys.width))) if entities is None else scores
+        predicted = np.concatenate([self._constant(0), *self._predictions(snapshot, rows, cutoffs)])
+        columns = self._prediction_columns(predicted)
+        if len(quantiles):
+            found = quantiles_given(predicted, quantiles, self._holdouts["val"])
+            columns |= {
+                f"quantile_{level}": pl.Series(x) for level, x in zip(quantiles, found.T, strict=True)
+            }
+        return self._frame(snapshot, rows, cutoffs, columns, sort=entities is None)
+
+    def features(self, db: Database, entities: object = None, *, at: Moment | None = None) -> pl.DataFrame:
+        """The exact aggregates that the model reads, the most useful first. Arguments are those of `predict`."""
+        snapshot, rows, cutoffs = self._request(db, entities, at)
+        table = self._summaries(snapshot, rows, cutoffs)
+        columns = {
+            name: pl.Series(x, nan_to_null=True)
+            for name, x in zip(self._summaries.names, table.T, strict=True)
+        }
+        return self._frame(snapshot, rows, cutoffs, columns, sort=entities is None)
 
     def evaluate(self, split: str | None = None) -> Evaluation:
         """Metrics on the held-out labels of the fit: "test" where there are any, or "val"."""
         split = split or list(self._holdouts)[-1]
         if split not in self._holdouts:
             raise Error(f"The fit held out no {split!r} labels. Choose one of {list(self._holdouts)}.")
-        holdout, objective = self._holdouts[split], self._scorer.objective
-        constant = objective.predictions(torch.zeros(len(holdout.labels), objective.outputs)).numpy()
-        return Evaluation(self.kind, split, holdout, {"constant": constant}, self._record.notes)
+        holdout = self._holdouts[split]
+        predictions = holdout.predictions | {"constant": self._constant(len(holdout.labels))}
+        return Evaluation(self.kind, split, replace(holdout, predictions=predictions), self._record.notes)
 
     def audit(self) -> pl.DataFrame:
         """Each `table` and `column`: whether the fit `used` it, whether it `assumed` that safe, and the `reason`."""
@@ -103,15 +141,50 @@ class Model:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to one file, which `reldl.load` reads."""
-        settings, weights = self._scorer.stored()
-        header = {"inputs": self._inputs.to_dict(), "scorer": settings, "record": asdict(self._record)}
+        objective, (settings, weights) = self._scorer.objective, self._scorer.stored()
+        header = {
+            "inputs": self._inputs.to_dict(),
+            "summaries": self._summaries.to_dict(),
+            "objective": [type(objective).__name__, vars(objective)],
+            "scorer": settings,
+            "record": asdict(self._record),
+            "holdouts": {split: list(holdout.predictions) for split, holdout in self._holdouts.items()},
+        }
         arrays = {f"network/{name}": tensor for name, tensor in weights.items()}
         for split, holdout in self._holdouts.items():
-            arrays |= {f"{split}/{name}": torch.tensor(array) for name, array in vars(holdout).items()}
+            columns = {"cutoffs": holdout.cutoffs, "labels": holdout.labels, "weights": holdout.weights}
+            arrays |= {
+                f"{split}/{name}": torch.tensor(x) for name, x in (columns | holdout.predictions).items()
+            }
         model_file.write(path, header, arrays)
 
     def __repr__(self) -> str:
-        return f"<{self.kind} model ({self._scorer.config.conv}) of {repr(self.task)[1:]}"
+        return f"<{self.kind} model ({self._scorer.parts}) of {repr(self.task)[1:]}"
+
+    def _request(self, db: Database, entities: object, at: Moment | None) -> tuple[Snapshot, Array, Array]:
+        snapshot = self._inputs.snapshot(db)
+        return snapshot, *self._inputs.request(
+            snapshot, entities, None if at is None else to_instant(at, "cutoff `at`")
+        )
+
+    def _predictions(self, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Iterator[Array]:
+        for start in range(0, len(rows), _CHUNK):
+            chunk = snapshot, rows[start : start + _CHUNK], cutoffs[start : start + _CHUNK]
+            yield self._scorer.predict(
+                self._inputs.revealed(snapshot), self._inputs.seeds(*chunk), self._summaries(*chunk)
+            )
+
+    def _constant(self, count: int) -> Array:
+        objective = self._scorer.objective
+        return objective.predictions(torch.zeros(count, objective.outputs)).numpy()
+
+    def _frame(
+        self, snapshot: Snapshot, rows: Array, cutoffs: Array, columns: dict[str, pl.Series], sort: bool
+    ) -> pl.DataFrame:
+        columns = {"cutoff": time_column("cutoff", cutoffs), **columns}
+        keys = keys_at(snapshot, self.task.entity, rows, columns)
+        frame = keys.hstack([column.alias(name) for name, column in columns.items()])
+        return frame.sort(pl.nth(range(keys.width))) if sort else frame
 
     def _prediction_columns(self, predicted: Array) -> dict[str, pl.Series]:
         if predicted.ndim == 1:
@@ -138,24 +211,20 @@ class Model:
 def load(path: str | PathLike[str], *, device: str | torch.device = "auto") -> Model:
     """Read a model that `Model.save` wrote, on whichever device it was fitted."""
     header, arrays = model_file.read(path)
-
-    def under(prefix: str) -> dict[str, torch.Tensor]:
-        return {name.removeprefix(prefix): x for name, x in arrays.items() if name.startswith(prefix)}
-
     inputs = Inputs.from_dict(header["inputs"])
-    record = Record(**header["record"] | {"history": History(**header["record"]["history"])})
+    summaries = Summaries.from_dict(header["summaries"], inputs)
+    curves = {part: Curve(**curve) for part, curve in header["record"]["curves"].items()}
+    record = Record(**header["record"] | {"curves": curves})
+    objective = OBJECTIVES[header["objective"][0]](**header["objective"][1])
     schema = revealed_schema(inputs.schema, inputs.outcomes, inputs.task.horizon)
-    scorer = Scorer.restore(
-        header["scorer"],
-        under("network/"),
-        schema,
-        inputs.task.entity,
-        OBJECTIVES[record.kind],
-        choose_device(device),
+    frame = Frame(
+        schema, inputs.task.entity, objective.outputs, summaries.unit, record.seed, choose_device(device)
     )
-    holdouts = {
-        split: Holdout(**{name: x.numpy() for name, x in stored.items()})
-        for split in ("val", "test")
-        if (stored := under(f"{split}/"))
-    }
-    return Model(inputs, scorer, record, holdouts)
+    weights = {name.removeprefix("network/"): x for name, x in arrays.items() if name.startswith("network/")}
+    holdouts = {}
+    for split, names in header["holdouts"].items():
+        cutoffs, labels, sizes, *predicted = (
+            arrays[f"{split}/{x}"].numpy() for x in ("cutoffs", "labels", "weights", *names)
+        )
+        holdouts[split] = Holdout(cutoffs, labels, sizes, dict(zip(names, predicted, strict=True)))
+    return Model(summaries, Scorer.restore(header["scorer"], weights, objective, frame), record, holdouts)

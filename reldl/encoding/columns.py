@@ -14,7 +14,7 @@ from torch_frame.data.stats import StatType
 
 from reldl.encoding.text import hash_text
 from reldl.errors import Error
-from reldl.graph.kernel import Array
+from reldl.graph.kernel import Array, kernel
 from reldl.schema import Kind
 from reldl.snapshot.cells import as_items, as_numbers, as_text
 
@@ -65,15 +65,32 @@ class Number(Encoding):
 
     def encode(self, cells: pl.Series) -> list[Array]:
         numbers = as_numbers(cells)
-        missing, scores = np.isnan(numbers), np.zeros(len(numbers), np.float32)
-        if self.knots:
-            low, high = self.knots[0], self.knots[-1]
+        return [self.normal_scores(numbers), np.isnan(numbers).astype(np.float32)][: 1 + self.flagged]
+
+    def normal_scores(self, numbers: Array) -> Array:
+        """Zero for NaN."""
+        return _interpolate(numbers, np.array(self.knots, np.float64), np.array(self.scores, np.float64))
+
+
+@kernel
+def _interpolate(numbers: Array, knots: Array, scores: Array) -> Array:
+    out = np.zeros(len(numbers), np.float32)
+    for i in range(len(numbers) if len(knots) else 0):
+        x = numbers[i]
+        if knots[0] < x < knots[-1]:
+            low, count = 0, len(knots)
+            while count > 1:  # Without branches, which would be mispredicted half the time.
+                half = count >> 1
+                low += half * (knots[low + half] <= x)
+                count -= half
+            share = (x - knots[low]) / (knots[low + 1] - knots[low])
+            out[i] = scores[low] + share * (scores[low + 1] - scores[low])
+        elif not np.isnan(x):
             # Past the training range a score still moves, but by less than one.
-            with np.errstate(over="ignore"):
-                beyond = np.clip((numbers - np.clip(numbers, low, high)) / (high - low or 1.0), -1e6, 1e6)
-            scores[:] = np.interp(numbers, self.knots, self.scores) + beyond / (1 + np.abs(beyond))
-            scores[missing] = 0
-        return [scores, missing.astype(np.float32)][: 1 + self.flagged]
+            edge = 0 if x <= knots[0] else -1
+            beyond = min(max((x - knots[edge]) / (knots[-1] - knots[0] or 1.0), -1e6), 1e6)
+            out[i] = scores[edge] + beyond / (1 + abs(beyond))
+    return out
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Held-out metrics beside a baseline."""
+"""Held-out metrics beside baselines."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -11,28 +11,26 @@ from reldl.times import NEVER, show
 
 @dataclass(frozen=True)
 class Holdout:
-    """One split's labels and the model's predictions for them."""
+    """One split's labels, and what the model and any others predicted for them."""
 
     cutoffs: Array
     labels: Array
-    predictions: Array
     weights: Array
+    predictions: dict[str, Array]
 
 
 class Evaluation(Mapping[str, float]):
     """Metrics by name, such as `evaluation["auroc"]`.
 
-    `baselines` holds the same metrics for simple predictors on the same labels.
+    `others` holds the same metrics for the model's parts and for simple predictors, on the same labels.
     """
 
-    def __init__(
-        self, kind: str, split: str, holdout: Holdout, baselines: dict[str, Array], notes: list[str]
-    ) -> None:
+    def __init__(self, kind: str, split: str, holdout: Holdout, notes: list[str]) -> None:
         self.split, self.count, self.notes = split, len(holdout.labels), notes
-        self.baselines = {
-            name: measure(kind, holdout.labels, guess, holdout.weights) for name, guess in baselines.items()
+        self.others = {
+            name: measure(kind, holdout.labels, x, holdout.weights) for name, x in holdout.predictions.items()
         }
-        self._metrics = measure(kind, holdout.labels, holdout.predictions, holdout.weights)
+        self._metrics = self.others.pop("model")
         ends = dict.fromkeys(show(x) for x in (holdout.cutoffs.min(), holdout.cutoffs.max()) if x != NEVER)
         self._period = f" at {' to '.join(ends)}" if ends else ""
 
@@ -48,7 +46,7 @@ class Evaluation(Mapping[str, float]):
         return len(self._metrics)
 
     def __repr__(self) -> str:
-        columns = {"model": self._metrics, **self.baselines}
+        columns = {"model": self._metrics, **self.others}
         lines = [f"{self.count:,} {self.split} labels{self._period}"]
         lines.append(" " * 18 + "".join(f"{name:>12}" for name in columns))
         lines += [

@@ -18,9 +18,7 @@ def graph_of(snapshot: Snapshot) -> Graph:
     if snapshot not in _built:
         nodes = {name: _sorted(snapshot.times(name), x) for name, x in fingerprints(snapshot).items()}
         edges = {
-            link: Edges(
-                *_adjacency(snapshot.parents(link), nodes[link.child].rows, nodes[link.parent].of_row)
-            )
+            link: Edges(*adjacency(snapshot.parents(link), nodes[link.child].rows, nodes[link.parent].of_row))
             for link in snapshot.schema.links
         }
         _built[snapshot] = Graph(snapshot.schema, nodes, edges)
@@ -34,7 +32,7 @@ def _sorted(times: Array, hashes: Array) -> Nodes:
 
 
 @kernel
-def _adjacency(parent_rows: Array, child_rows: Array, parent_nodes: Array) -> tuple[Array, Array, Array]:
+def adjacency(parent_rows: Array, child_rows: Array, parent_nodes: Array) -> tuple[Array, Array, Array]:
     """A counting sort by parent, which keeps each parent's children in time order."""
     parents = np.full(len(child_rows), -1, np.int32)
     starts = np.zeros(len(parent_nodes) + 1, np.int64)

@@ -26,6 +26,8 @@ class GNN:
     """How many children a row hears along each link, for each hop. Its length is the depth."""
     sampling: Strategy = "recent"
     """Which children: the most "recent", or a seeded "uniform" draw."""
+    aggregates: int = 128
+    """How many of the exact aggregates it also reads, the most useful first. 0 leaves the graph alone."""
     heads: int = 4
     """Attention heads of "hgt"."""
     bases: int = 8
@@ -51,6 +53,8 @@ class GNN:
         for option, count in counts:
             if not isinstance(count, int) or count < 1:
                 raise Error(f"`{option}` holds {count!r}. Give a whole number of 1 or more.")
+        if not isinstance(self.aggregates, int) or self.aggregates < 0:
+            raise Error(f"`aggregates` is {self.aggregates!r}. Give a whole number of 0 or more.")
         if self.conv == "hgt" and self.channels % self.heads:
             raise Error(
                 f"{self.channels} `channels` do not divide among {self.heads} `heads`. Give a multiple."

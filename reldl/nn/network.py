@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor, nn
 from torch_frame import TensorFrame
 
@@ -26,13 +27,20 @@ class Batch:
     tables: dict[str, TableBatch]
     blocks: list[Block[Tensor]]
     seeds: Tensor
+    summaries: Tensor
 
 
 class Network(nn.Module):
     """Encodes rows, adds their context, passes messages inwards, and maps each seed to `[outputs]`."""
 
     def __init__(
-        self, schema: Schema, entity: str, stats: dict[str, TableStats], config: GNN, outputs: int
+        self,
+        schema: Schema,
+        entity: str,
+        stats: dict[str, TableStats],
+        summaries: int,
+        config: GNN,
+        outputs: int,
     ) -> None:
         super().__init__()
         hops, width = plan_hops(schema, entity, len(config.neighbors)), config.channels
@@ -43,8 +51,14 @@ class Network(nn.Module):
         )
         self.layers = nn.ModuleList(LAYERS[config.conv](hop, config) for hop in reversed(hops))
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in hops)
+        self.summaries = None
+        if summaries:
+            self.summaries = nn.Sequential(nn.Dropout(config.dropout), nn.Linear(summaries, width), nn.ReLU())
         self.head = nn.Sequential(
-            nn.Dropout(config.dropout), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, outputs)
+            nn.Dropout(config.dropout),
+            nn.Linear(width * (1 + bool(summaries)), width),
+            nn.ReLU(),
+            nn.Linear(width, outputs),
         )
 
     def forward(self, batch: Batch) -> Tensor:
@@ -56,5 +70,8 @@ class Network(nn.Module):
             states[table] = rows.addmm(part.context, weight.T).relu_()
         for layer, norm, block in zip(self.layers, self.norms, reversed(batch.blocks), strict=True):
             states = {table: norm(x).relu() for table, x in layer(states, block).items()}
-        out: Tensor = self.head(states[self.entity].index_select(0, batch.seeds))
+        seeds = states[self.entity].index_select(0, batch.seeds)
+        if self.summaries:
+            seeds = torch.cat([seeds, self.summaries(batch.summaries)], 1)
+        out: Tensor = self.head(seeds)
         return out

@@ -27,22 +27,27 @@ class Loader:
         self._frames = {table: frame.to(device) for table, frame in frames.items()}
         self._contexts = {table: Context(sampler.graph, table, unit) for table in frames}
 
-    def batch(self, seeds: Array) -> Batch:
+    def batch(self, seeds: Array, summaries: Array) -> Batch:
         sample, tensor = self.sampler.sample(seeds), self._tensor
         blocks = [
             Block(block.targets, {r: (tensor(x), tensor(y)) for r, (x, y) in block.edges.items()})
             for block in sample.blocks
         ]
         return Batch(
-            {t: self._table(t, visits) for t, visits in sample.visits.items()}, blocks, tensor(sample.seeds)
+            {t: self._table(t, visits) for t, visits in sample.visits.items()},
+            blocks,
+            tensor(sample.seeds),
+            tensor(summaries),
         )
 
-    def batches(self, seeds: Array, parts: Iterable[Array]) -> Iterator[tuple[Array, Batch]]:
+    def batches(
+        self, seeds: Array, summaries: Array, parts: Iterable[Array]
+    ) -> Iterator[tuple[Array, Batch]]:
         """Yield each array of positions in `seeds` with its batch, while a thread prepares the next."""
         with ThreadPoolExecutor(1) as pool:
             ahead = None
             for part in parts:
-                ready, ahead = ahead, (part, pool.submit(self.batch, seeds[part]))
+                ready, ahead = ahead, (part, pool.submit(self.batch, seeds[part], summaries[part]))
                 if ready:
                     yield ready[0], ready[1].result()
             if ahead:

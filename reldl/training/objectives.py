@@ -1,7 +1,7 @@
-"""What the network's outputs mean for each kind of task, and the loss on them."""
+"""What a model's outputs mean for each kind of task, and the loss on them."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -10,17 +10,20 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from reldl.graph.kernel import Array
 
+TreeProblem = tuple[dict[str, Any], Array, list[float]]
+"""LightGBM's settings, labels and starting scores for one booster."""
+
+_SKEWED = 2.0
+
 
 class Objective:
     """Fitted on the training labels. Outputs of zero predict their best constant."""
 
-    @classmethod
-    def fit(cls, labels: Array, weights: Array, metric: str | None) -> Self:
-        raise NotImplementedError
+    is_probability: ClassVar[bool] = False
 
     @property
     def outputs(self) -> int:
-        raise NotImplementedError
+        return 1
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
         """`[examples, outputs]` and the labels give `[examples]`."""
@@ -29,17 +32,17 @@ class Objective:
     def predictions(self, outputs: Tensor) -> Tensor:
         raise NotImplementedError
 
+    def tree_problems(self, labels: Array) -> list[TreeProblem]:
+        """The same loss in LightGBM's terms."""
+        raise NotImplementedError
+
 
 @dataclass(frozen=True)
 class Multilabel(Objective):
     """A probability for each class on its own."""
 
+    is_probability = True
     log_odds: list[float]
-
-    @classmethod
-    def fit(cls, labels: Array, weights: Array, metric: str | None) -> Self:
-        rates = np.average(labels.reshape(len(labels), -1), 0, weights).clip(1e-6, 1 - 1e-6)
-        return cls(np.log(rates / (1 - rates)).tolist())
 
     @property
     def outputs(self) -> int:
@@ -47,12 +50,18 @@ class Multilabel(Objective):
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
         logits = outputs + outputs.new_tensor(self.log_odds)
-        return binary_cross_entropy_with_logits(
-            logits, labels.view_as(logits).float(), reduction="none"
-        ).mean(1)
+        return binary_cross_entropy_with_logits(logits, labels.view_as(logits).float(), reduction="none").sum(
+            1
+        )
 
     def predictions(self, outputs: Tensor) -> Tensor:
         return torch.sigmoid(outputs.double() + outputs.new_tensor(self.log_odds))
+
+    def tree_problems(self, labels: Array) -> list[TreeProblem]:
+        columns = labels.reshape(len(labels), -1).T.astype(np.float32)
+        return [
+            ({"objective": "binary"}, x, [start]) for x, start in zip(columns, self.log_odds, strict=True)
+        ]
 
 
 class Binary(Multilabel):
@@ -62,11 +71,8 @@ class Binary(Multilabel):
 
 @dataclass(frozen=True)
 class Multiclass(Objective):
+    is_probability = True
     log_shares: list[float]
-
-    @classmethod
-    def fit(cls, labels: Array, weights: Array, metric: str | None) -> Self:
-        return cls(np.log((np.bincount(labels, weights) / weights.sum()).clip(1e-6)).tolist())
 
     @property
     def outputs(self) -> int:
@@ -80,42 +86,78 @@ class Multiclass(Objective):
     def predictions(self, outputs: Tensor) -> Tensor:
         return torch.softmax(outputs.double() + outputs.new_tensor(self.log_shares), 1)
 
+    def tree_problems(self, labels: Array) -> list[TreeProblem]:
+        return [({"objective": "multiclass", "num_class": self.outputs}, labels, self.log_shares)]
+
 
 @dataclass(frozen=True)
-class Regression(Objective):
-    """The mean or the median, held to the range of the training labels."""
+class Mean(Objective):
+    """The expected value, held to the range of the training labels."""
 
-    median: bool
     centre: float
     scale: float
     low: float
     high: float
 
-    @classmethod
-    def fit(cls, labels: Array, weights: Array, metric: str | None) -> Self:
-        median = metric == "mae"
-        centre = (
-            np.quantile(labels, 0.5, method="inverted_cdf", weights=weights)
-            if median
-            else np.average(labels, 0, weights)
-        )
-        return cls(median, *map(float, (centre, labels.std(), labels.min(), labels.max())))
-
-    @property
-    def outputs(self) -> int:
-        return 1
-
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        errors = outputs[:, 0] - ((labels - self.centre) / self.scale).float()
-        return errors.abs() if self.median else errors.square()
+        return self._errors(outputs, labels).square()
 
     def predictions(self, outputs: Tensor) -> Tensor:
         return (self.centre + self.scale * outputs[:, 0].double()).clamp(self.low, self.high)
 
+    def tree_problems(self, labels: Array) -> list[TreeProblem]:
+        return [({"objective": "l2"}, (labels - self.centre) / self.scale, [0.0])]
 
-OBJECTIVES: dict[str, type[Objective]] = {
-    "binary": Binary,
-    "regression": Regression,
-    "multiclass": Multiclass,
-    "multilabel": Multilabel,
-}
+    def _errors(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        return outputs[:, 0] - ((labels - self.centre) / self.scale).float()
+
+
+class Median(Mean):
+    def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        return self._errors(outputs, labels).abs()
+
+    def tree_problems(self, labels: Array) -> list[TreeProblem]:
+        return [({"objective": "l1"}, *problem[1:]) for problem in super().tree_problems(labels)]
+
+
+@dataclass(frozen=True)
+class SkewedMean(Objective):
+    """The expected value of counts and amounts, by a log link and Poisson's deviance.
+
+    That loss is least at the mean for any distribution, but a few huge labels do not rule it.
+    """
+
+    mean: float
+    high: float
+
+    def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        ratios, logs = (labels / self.mean).float(), outputs[:, 0]
+        # Past the largest label the exponential goes on as a straight line, so that no step explodes.
+        held = logs.clamp(max=float(np.log(self.high / self.mean)))
+        return held.exp() * (1 + logs - held) - ratios * (1 + logs) + torch.xlogy(ratios, ratios)
+
+    def predictions(self, outputs: Tensor) -> Tensor:
+        return (self.mean * outputs[:, 0].double().exp()).clamp(max=self.high)
+
+    def tree_problems(self, labels: Array) -> list[TreeProblem]:
+        return [({"objective": "poisson", "poisson_max_delta_step": 0.3}, labels / self.mean, [0.0])]
+
+
+OBJECTIVES = {x.__name__: x for x in (Binary, Multilabel, Multiclass, Mean, Median, SkewedMean)}
+
+
+def fit_objective(kind: str, metric: str | None, labels: Array, weights: Array) -> Objective:
+    if kind == "multiclass":
+        return Multiclass(np.log((np.bincount(labels, weights) / weights.sum()).clip(1e-6)).tolist())
+    if kind != "regression":
+        rates = np.average(labels.reshape(len(labels), -1), 0, weights).clip(1e-6, 1 - 1e-6)
+        return (Binary if kind == "binary" else Multilabel)(np.log(rates / (1 - rates)).tolist())
+    mean, spread, low, high = map(
+        float, (np.average(labels, 0, weights), labels.std(), labels.min(), labels.max())
+    )
+    if metric == "mae":
+        median = float(np.quantile(labels, 0.5, method="inverted_cdf", weights=weights))
+        return Median(median, float(np.abs(labels - median).mean()), low, high)
+    if low >= 0 and mean > 0 and np.mean(((labels - mean) / spread) ** 3) > _SKEWED:
+        return SkewedMean(mean, high)
+    return Mean(mean, spread, low, high)

@@ -1,0 +1,122 @@
+"""Computing features for seeds."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from reldl.aggregates.events import Events, anchor_nodes, events_along
+from reldl.aggregates.features import Feature, Measure
+from reldl.aggregates.paths import Path
+from reldl.aggregates.windows import STATISTICS, WINDOWS, ages, summarise, window_bounds
+from reldl.graph.build import graph_of
+from reldl.graph.kernel import Array
+from reldl.graph.walk import CUTOFF
+from reldl.snapshot.cells import as_items, as_numbers, as_text
+from reldl.snapshot.columns import instants
+from reldl.snapshot.snapshot import Snapshot
+from reldl.times import DAY, NEVER
+
+_YEAR = 365.2425
+_LARGEST = 1e30
+_WINDOW = {name: i for i, name in enumerate(WINDOWS)}
+_Key = TypeVar("_Key")
+
+
+class Aggregator:
+    """Computes features on one snapshot, and keeps the event lists and columns that they need."""
+
+    def __init__(self, snapshot: Snapshot, unit: int) -> None:
+        # Not the snapshot itself, so that a cache can be keyed by it.
+        self._frames, self._timezone = snapshot.frames, snapshot.timezone
+        self._graph, self._unit = graph_of(snapshot), unit
+        self._events: dict[Path, Events] = {}
+        self._values: dict[tuple[str, Measure], Array] = {}
+
+    def __call__(self, features: Sequence[Feature], seeds: Array) -> Array:
+        """`[features, seeds]` in float32, with NaN where there is nothing to summarise."""
+        out, cutoffs = np.empty((len(features), len(seeds)), np.float32), seeds[:, CUTOFF].copy()
+        for anchor, of_anchor in _grouped(range(len(features)), lambda i: features[i].path.anchor):
+            owners = anchor_nodes(self._graph, anchor, seeds)
+            order = np.argsort(owners, kind="stable")
+            back = np.argsort(order)
+            for path, of_path in _grouped(of_anchor, lambda i: features[i].path):
+                if not path.down:
+                    out[of_path] = [self._of_row(features[i], owners, cutoffs) for i in of_path]
+                    continue
+                if path not in self._events:
+                    self._events[path] = events_along(self._graph, path)
+                events = self._events[path]
+                bounds = window_bounds(owners[order], cutoffs[order], events.starts, events.times, self._unit)
+                for measure, places in _grouped(of_path, lambda i: features[i].measure):
+                    if measure.column is None:
+                        found = np.array(
+                            [self._of_rows(features[i], events, bounds, cutoffs[order]) for i in places]
+                        )
+                    else:
+                        wanted = [
+                            (STATISTICS.index(features[i].statistic), _WINDOW[features[i].window])
+                            for i in places
+                        ]
+                        found = summarise(
+                            self._measured(path.table, measure), events.nodes, bounds, np.array(wanted)
+                        )
+                    out[places] = found.take(back, axis=1)
+        return np.clip(out, -_LARGEST, _LARGEST, out=out)
+
+    def _of_row(self, feature: Feature, nodes: Array, cutoffs: Array) -> Array:
+        values = self._measured(feature.path.table, feature.measure)[nodes]
+        if feature.statistic == "value":
+            return values
+        days = ages(values, cutoffs)
+        return days if feature.statistic == "age" else days % _YEAR
+
+    def _of_rows(self, feature: Feature, events: Events, bounds: Array, cutoffs: Array) -> Array:
+        first, start, end = bounds[:, 0], bounds[:, _WINDOW[feature.window]], bounds[:, -1]
+        if feature.statistic == "count":
+            counts: Array = end - start
+            return counts
+
+        def age(places: Array) -> Array:
+            times = events.times.take(places, mode="clip") if len(events.times) else places
+            return ages(np.where(end > places, times, NEVER), cutoffs)
+
+        if feature.statistic == "age":
+            return age(start)
+        # The window's count against what the rate since the first row would give.
+        days = WINDOWS[feature.window].horizons * self._unit / DAY
+        trend: Array = (end - start + 1) / ((end - first) * days / np.maximum(age(first), days) + 1)
+        return trend
+
+    def _measured(self, table: str, measure: Measure) -> Array:
+        """The measure for each node, and then a missing one for node -1. Times stay instants."""
+        if (table, measure) not in self._values:
+            nodes = self._graph.nodes[table]
+            values = (
+                nodes.times
+                if measure.column is None
+                else self._read(table, measure.column, measure.value)[nodes.rows]
+            )
+            self._values[table, measure] = np.append(
+                values, NEVER if values.dtype == np.int64 else np.float32("nan")
+            )
+        return self._values[table, measure]
+
+    def _read(self, table: str, column: str, value: str | None) -> Array:
+        cells, column_type = self._frames[table][column], self._graph.schema[table].types[column]
+        if column_type.is_temporal:
+            return instants(cells, column_type, self._timezone)
+        if column_type.kind == "list":
+            items, rows = as_items(cells)
+            return (np.bincount(rows, as_text(items).eq_missing(value), len(cells)) > 0).astype(np.float32)
+        if column_type.kind != "number":
+            cells = as_text(cells).str.len_chars() if value is None else as_text(cells).eq_missing(value)
+        return as_numbers(cells).clip(-_LARGEST, _LARGEST).astype(np.float32)
+
+
+def _grouped(places: Iterable[int], key: Callable[[int], _Key]) -> Iterable[tuple[_Key, list[int]]]:
+    groups = defaultdict(list)
+    for place in places:
+        groups[key(place)].append(place)
+    return groups.items()

@@ -1,0 +1,48 @@
+"""What must hold before training starts."""
+
+import numpy as np
+
+from reldl.errors import Error
+from reldl.inputs import Inputs
+from reldl.labels import Task
+from reldl.labels.examples import Labels
+from reldl.labels.labelling import span_of
+from reldl.labels.past import labels_everyone
+from reldl.snapshot.snapshot import Snapshot
+from reldl.times import midnight, show
+
+
+def check_learnable(task: Task, snapshot: Snapshot, labels: Labels) -> None:
+    for split in ("train", "val"):
+        places = labels.of(split)
+        if not len(places):
+            fix = "Label more rows."
+            if task.cutoffs:
+                end = show(midnight(span_of(task, snapshot).end))
+                fix = (
+                    f"The data ends on {end}: choose cutoffs at least the horizon ({task.horizon}) before "
+                    "that, at which the SQL returns rows."
+                )
+            raise Error(f"There are no {split} labels. {fix}")
+        if labels.weights is not None and not labels.weights[places].any():
+            raise Error(f"Every {split} label has the weight 0. Give some of them a positive weight.")
+    training = labels.of("train")
+    if not np.ptp(labels.targets[training].astype(float), axis=0).any():
+        only = labels.values.gather(training[:1]).to_list()[0]
+        raise Error(
+            f"All {len(training):,} training labels are {only!r}. With only one class or value there is "
+            "nothing to learn. Check the label's condition in the SQL, or change the horizon."
+        )
+
+
+def settle_population(inputs: Inputs, snapshot: Snapshot, labels: Labels) -> list[str]:
+    """Decide whom `predict` scores by default, and return a note if the labels cover fewer."""
+    task = inputs.task
+    if task.per_row:
+        return []
+    if task.query and not task.population and labels_everyone(task, task.query, snapshot, labels):
+        inputs.sql_population = True
+    elif not labels_everyone(task, task.population, snapshot, labels):
+        whom = "the whole population" if task.population else "every entity that exists"
+        return [f"These metrics cover only entities with an outcome, while predict() scores {whom}."]
+    return []

@@ -1,0 +1,185 @@
+"""`reldl.fit`."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+import numpy as np
+import torch
+
+from reldl.audit.report import report
+from reldl.audit.review import review
+from reldl.database import Database
+from reldl.errors import Error, unknown
+from reldl.evaluation.evaluation import Holdout
+from reldl.fitting.checks import check_learnable, settle_population
+from reldl.fitting.search import require_optuna
+from reldl.fitting.search import search as run_search
+from reldl.fitting.study import Recipe, Study
+from reldl.inputs import Inputs
+from reldl.labels import Task
+from reldl.labels.labelling import label
+from reldl.model import Model, Record
+from reldl.nn.config import CONVS, GNN
+from reldl.scoring.scorer import Scorer
+from reldl.times import NEVER, SECOND, Duration
+from reldl.training.blend import fit_blend
+from reldl.training.control import Control, Curve
+from reldl.training.devices import choose_device
+from reldl.training.loop import batch_size
+from reldl.training.trees import Trees
+
+
+def fit(
+    db: Database,
+    task: Task,
+    *,
+    model: str | GNN | Trees = "auto",
+    seed: int = 0,
+    time_budget: str | timedelta | None = None,
+    device: str | torch.device = "auto",
+    search: int = 0,
+    refit: bool = False,
+    progress: bool | None = None,
+) -> Model:
+    """Train on the task's training labels until the validation loss stops falling.
+
+    Ctrl-C during training ends it early and returns the best model so far.
+
+    Args:
+        db: What `connect` returned. It is not changed.
+        task: What to predict.
+        model: "auto" (a network and trees together), "trees", a layer name ("sage", "rgcn", "hgt"),
+            a `GNN` or a `Trees`.
+        seed: The same seed, data and machine give the same model, unless time runs out.
+        time_budget: How long the whole call may take, such as "5min". Training gets what is left
+            after reading, labelling and summarising.
+        device: "cpu", "cuda", or "auto" for a GPU where there is one.
+        search: How many other settings to try on the validation labels.
+        refit: Finally train again on all labels. `evaluate` still reports the model before that.
+        progress: Whether to show progress bars; by default, in terminals and notebooks.
+    """
+    recipe, where, deadline = _recipe(model), choose_device(device), _deadline(time_budget)
+    if not isinstance(task, Task):
+        raise Error(
+            f"Expected a task, not a {type(task).__name__}. Make one with reldl.Task(sql, entity=...)."
+        )
+    for name, count in (("seed", seed), ("search", search)):
+        if not isinstance(count, int | np.integer) or not 0 <= count < 2**63:
+            raise Error(f"`{name}` is {count!r}. Give a whole number of 0 or more.")
+    if search:
+        require_optuna()
+    control = Control(int(seed), progress, deadline)
+
+    source = task.snapshot(db)
+    labels = label(task, source)
+    check_learnable(task, source, labels)
+    decided = review(source, task, labels)
+    inputs = Inputs(task, decided.apply(source.schema), source.timezone, decided.outcomes)
+    snapshot = inputs.snapshot(db)
+    notes = settle_population(inputs, snapshot, labels)
+    summarised = bool(recipe.trees or (recipe.network and recipe.network.aggregates))
+    study = Study(inputs, snapshot, labels, summarised, control.seed, where)
+
+    with control.share(0.55 if refit else 1):
+        best = _best_attempt(study, recipe, search, control)
+        holdouts = {
+            split: _hold_out(study, best.scorer, split) for split in ("val", "test") if len(labels.of(split))
+        }
+    scorer, learnt = best.scorer, labels.of("val")
+    if refit and (refitted := _refit(study, best, control)):
+        scorer, learnt = refitted, np.arange(len(labels.rows))
+        notes.append("These metrics are those of the model before it was refitted on all labels.")
+    elif refit or control.interrupted:
+        notes.append(f"Training was cut short{', and the model was not refitted' if refit else ''}.")
+
+    last = int(labels.cutoffs[learnt].max())
+    reached = study.summaries.tables.union(scorer.parts.neural.encodings if scorer.parts.neural else ())
+    record = Record(
+        kind=labels.kind,
+        classes=labels.classes,
+        seed=control.seed,
+        learnt_until=None if last == NEVER else task.horizon.after(last),
+        notes=notes,
+        curves=best.curves,
+        audit=report(source, decided, task, labels, reached).rows(),
+    )
+    return Model(study.summaries, scorer, record, holdouts)
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    recipe: Recipe
+    scorer: Scorer
+    curves: dict[str, Curve]
+    loss: float
+
+
+def _best_attempt(study: Study, recipe: Recipe, trials: int, control: Control) -> _Attempt:
+    validation, best = study.split("val"), []
+
+    def attempt(recipe: Recipe) -> float:
+        parts, curves = study.train(recipe, study.labels.of("train"), validation, control)
+        outputs = parts.outputs(study.revealed, validation.seeds, validation.summaries)
+        blend = fit_blend(study.objective, validation, *outputs)
+        loss = float(validation.losses(study.objective, blend(*outputs)).mean())
+        if not best or loss < best[0].loss:
+            best[:] = [_Attempt(recipe, Scorer(study.objective, parts, blend), curves, loss)]
+        return loss
+
+    attempt(recipe)
+    if trials:
+        run_search(recipe, trials, attempt, control)
+    return best[0]
+
+
+def _hold_out(study: Study, scorer: Scorer, split: str) -> Holdout:
+    examples = study.split(split)
+    outputs = scorer.parts.outputs(study.revealed, examples.seeds, examples.summaries)
+    columns = {"model": scorer.blend(*outputs)}
+    if outputs[0] is not None and outputs[1] is not None:
+        columns |= {"network": outputs[0], "trees": outputs[1]}
+    predictions = {name: scorer.objective.predictions(x).numpy() for name, x in columns.items()}
+    return Holdout(
+        study.labels.cutoffs[study.labels.of(split)], examples.labels, examples.weights, predictions
+    )
+
+
+def _refit(study: Study, best: _Attempt, control: Control) -> Scorer | None:
+    """Train on every label for as many passes as did best before; None if that could not be finished."""
+    before, everything = len(study.labels.of("train")), np.flatnonzero(np.ones(len(study.examples)))
+    network, trees, growth = best.recipe.network, best.recipe.trees, len(everything) / before
+    if control.seconds_left <= 0:
+        return None
+    if network and "network" in best.curves:
+        steps = math.ceil(best.curves["network"].best_step * growth)
+        network = replace(network, batch_size=batch_size(network, before), max_steps=steps)
+    else:
+        network = None
+    trees = trees and replace(trees, max_rounds=math.ceil(best.curves["trees"].best_step * growth**0.5))
+    parts, _ = study.train(Recipe(network, trees), everything, None, control)
+    # The offsets made up for what had changed since training; now that has been learnt.
+    return (
+        Scorer(study.objective, parts, replace(best.scorer.blend, offsets=[0.0]))
+        if control.seconds_left > 0
+        else None
+    )
+
+
+def _recipe(model: str | GNN | Trees) -> Recipe:
+    if isinstance(model, GNN | Trees):
+        return Recipe(model, None) if isinstance(model, GNN) else Recipe(None, model)
+    named = {"auto": Recipe(GNN(), Trees()), "trees": Recipe(None, Trees())}
+    named |= {conv: Recipe(GNN(conv=conv), None) for conv in CONVS}
+    if not isinstance(model, str) or model not in named:
+        raise unknown("model", model, named)
+    return named[model]
+
+
+def _deadline(budget: str | timedelta | None) -> float:
+    return (
+        math.inf
+        if budget is None
+        else time.monotonic() + Duration.parse(budget, "time budget").longest / SECOND
+    )

@@ -1,0 +1,59 @@
+"""A search over settings, on validation labels."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from reldl.errors import Error
+from reldl.fitting.study import Recipe
+from reldl.training.control import Control
+
+if TYPE_CHECKING:
+    from optuna import Trial
+
+
+def require_optuna() -> Any:
+    try:
+        import optuna
+    except ImportError:
+        raise Error("`search` needs Optuna. Install reldl with its 'search' extra.") from None
+    return optuna
+
+
+def search(start: Recipe, trials: int, loss_of: Callable[[Recipe], float], control: Control) -> None:
+    """Call `loss_of` on variations of a recipe that Optuna proposes, while there is time."""
+    optuna = require_optuna()
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        study = optuna.create_study(
+            sampler=optuna.samplers.TPESampler(seed=control.seed % 2**32, n_startup_trials=5)
+        )
+        for _ in range(trials):
+            if control.seconds_left <= 0:
+                break
+            trial = study.ask()
+            study.tell(trial, loss_of(_vary(start, trial)))
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+def _vary(recipe: Recipe, trial: "Trial") -> Recipe:
+    network, trees = recipe.network, recipe.trees
+    if network:
+        widen = trial.suggest_categorical("neighbors", [0.5, 1.0, 2.0])
+        network = replace(
+            network,
+            channels=network.heads * trial.suggest_categorical("channels", [8, 16, 32]),
+            neighbors=[max(int(k * widen), 1) for k in network.neighbors],
+            dropout=trial.suggest_float("dropout", 0.0, 0.5),
+            learning_rate=trial.suggest_float("network learning rate", 5e-4, 1e-2, log=True),
+        )
+    if trees:
+        trees = replace(
+            trees,
+            leaves=trial.suggest_int("leaves", 4, 128, log=True),
+            min_examples=trial.suggest_int("min examples", 5, 300, log=True),
+            learning_rate=trial.suggest_float("trees learning rate", 0.02, 0.1, log=True),
+        )
+    return Recipe(network, trees)

@@ -1,0 +1,1 @@
+"""The fitted parts of a model, and how they score a snapshot."""

@@ -1,0 +1,105 @@
+"""A network with all that it needs to read a snapshot."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import polars as pl
+import torch
+from torch import Tensor
+
+from reldl.encoding.columns import Number
+from reldl.encoding.tables import TableEncoding
+from reldl.graph.build import graph_of
+from reldl.graph.kernel import Array
+from reldl.graph.sampler import Sampler, plan_hops, tables_of
+from reldl.nn.config import GNN
+from reldl.nn.network import Network
+from reldl.schema import Schema
+from reldl.snapshot.snapshot import Snapshot
+from reldl.training.examples import Examples
+from reldl.training.loader import Loader
+from reldl.training.loop import outputs_for
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What every network of one model has in common."""
+
+    schema: Schema
+    entity: str
+    outputs: int
+    unit: int
+    """The scale of ages."""
+    seed: int
+    device: torch.device
+
+
+@dataclass
+class Neural:
+    frame: Frame
+    config: GNN
+    encodings: dict[str, TableEncoding]
+    scales: list[Number]
+    """One for each summary that the network reads: the first so many."""
+    network: Network = field(init=False)
+
+    def __post_init__(self) -> None:
+        frame, stats = self.frame, {table: encoding.stats for table, encoding in self.encodings.items()}
+        self.network = Network(
+            frame.schema, frame.entity, stats, len(self.scales), self.config, frame.outputs
+        )
+        self.network.to(frame.device)
+        self._loaders: WeakKeyDictionary[Snapshot, Loader] = WeakKeyDictionary()
+
+    @classmethod
+    def untrained(cls, frame: Frame, config: GNN, snapshot: Snapshot, until: int, summaries: Array) -> Self:
+        """Fit the statistics of the tables within reach on their rows before `until`, and of the summaries."""
+        tables = tables_of(plan_hops(frame.schema, frame.entity, len(config.neighbors))[-1])
+        encodings = {table: TableEncoding.fit(snapshot, table, until) for table in tables}
+        scales = [Number.fit(pl.Series(column)) for column in summaries[:, : config.aggregates].T]
+        return cls(frame, config, encodings, scales)
+
+    def loader(self, snapshot: Snapshot) -> Loader:
+        """The loader over a snapshot, which is encoded once."""
+        if snapshot not in self._loaders:
+            graph, frames, frame = graph_of(snapshot), {}, self.frame
+            for table, encoding in self.encodings.items():
+                nodes = graph.nodes[table]
+                frames[table] = encoding.encode(snapshot.frames[table], np.append(nodes.rows, len(nodes)))
+            sampler = Sampler(graph, frame.entity, self.config.neighbors, self.config.sampling, frame.seed)
+            self._loaders[snapshot] = Loader(sampler, frames, frame.unit, frame.device)
+        return self._loaders[snapshot]
+
+    def scaled(self, summaries: Array) -> Array:
+        out = np.empty((len(self.scales), len(summaries)), np.float32)
+        for i, scale in enumerate(self.scales):
+            out[i] = scale.normal_scores(summaries[:, i].astype(np.float64))
+        return np.ascontiguousarray(out.T)
+
+    def prepared(self, examples: Examples) -> Examples:
+        return replace(examples, summaries=self.scaled(examples.summaries))
+
+    def outputs(self, snapshot: Snapshot, seeds: Array, summaries: Array) -> Tensor:
+        return outputs_for(self.network, self.loader(snapshot), seeds, self.scaled(summaries))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything but the weights, as JSON values."""
+        return {
+            "config": asdict(self.config),
+            "encodings": {table: encoding.to_dict() for table, encoding in self.encodings.items()},
+            "scales": [asdict(scale) for scale in self.scales],
+        }
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any], weights: Mapping[str, Tensor], frame: Frame) -> Self:
+        encodings = {
+            x: TableEncoding.from_dict(stats, frame.schema.inputs(x))
+            for x, stats in stored["encodings"].items()
+        }
+        with torch.random.fork_rng([]):
+            neural = cls(frame, GNN(**stored["config"]), encodings, [Number(**x) for x in stored["scales"]])
+        neural.network.load_state_dict(weights)
+        return neural

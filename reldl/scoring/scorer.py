@@ -1,0 +1,70 @@
+"""From seeds and their summaries to predictions."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import lightgbm
+from torch import Tensor
+
+from reldl.graph.kernel import Array
+from reldl.scoring.neural import Frame, Neural
+from reldl.snapshot.snapshot import Snapshot
+from reldl.training.blend import Blend
+from reldl.training.objectives import Objective
+from reldl.training.trees import Forest, Trees
+
+
+@dataclass(frozen=True)
+class Parts:
+    """A network, trees, or both."""
+
+    neural: Neural | None
+    forest: Forest | None
+
+    def outputs(
+        self, snapshot: Snapshot, seeds: Array, summaries: Array
+    ) -> tuple[Tensor | None, Tensor | None]:
+        return (
+            self.neural.outputs(snapshot, seeds, summaries) if self.neural else None,
+            self.forest.outputs(summaries) if self.forest else None,
+        )
+
+    def __str__(self) -> str:
+        return " + ".join(
+            [self.neural.config.conv] * bool(self.neural) + ["trees"] * bool(self.forest)
+            if self.neural
+            else ["trees"]
+        )
+
+
+@dataclass(frozen=True)
+class Scorer:
+    objective: Objective
+    parts: Parts
+    blend: Blend
+
+    def predict(self, snapshot: Snapshot, seeds: Array, summaries: Array) -> Array:
+        return self.objective.predictions(self.blend(*self.parts.outputs(snapshot, seeds, summaries))).numpy()
+
+    def stored(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        """Settings, statistics and trees as JSON values, and the network's weights."""
+        neural, forest = self.parts.neural, self.parts.forest
+        settings = {
+            "blend": asdict(self.blend),
+            "network": neural and neural.to_dict(),
+            "trees": forest
+            and {"config": asdict(forest.config), "boosters": [x.model_to_string() for x in forest.boosters]},
+        }
+        return settings, dict(neural.network.state_dict()) if neural else {}
+
+    @classmethod
+    def restore(
+        cls, settings: Mapping[str, Any], weights: Mapping[str, Tensor], objective: Objective, frame: Frame
+    ) -> Self:
+        network, trees = settings["network"], settings["trees"]
+        neural = network and Neural.from_dict(network, weights, frame)
+        forest = trees and Forest(
+            Trees(**trees["config"]), [lightgbm.Booster(model_str=x) for x in trees["boosters"]]
+        )
+        return cls(objective, Parts(neural, forest), Blend(**settings["blend"]))

@@ -1,0 +1,46 @@
+"""The numbers that describe an entity at a cutoff: exact aggregates and past labels."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+from weakref import WeakKeyDictionary
+
+from reldl.aggregates.compute import Aggregator
+from reldl.aggregates.features import Feature
+from reldl.graph.kernel import Array
+from reldl.inputs import Inputs
+from reldl.snapshot.snapshot import Snapshot
+
+
+@dataclass
+class Summaries:
+    inputs: Inputs
+    unit: int
+    """The length of a horizon."""
+    features: list[Feature]
+    """The most useful first."""
+    _aggregators: WeakKeyDictionary[Snapshot, Aggregator] = field(
+        default_factory=WeakKeyDictionary, repr=False
+    )
+
+    @property
+    def names(self) -> list[str]:
+        return list(map(str, self.features))
+
+    @property
+    def tables(self) -> set[str]:
+        return set().union(*(feature.path.tables for feature in self.features))
+
+    def __call__(self, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Array:
+        """`[rows, features]` in float32, with NaN where there is nothing to summarise."""
+        if snapshot not in self._aggregators:
+            self._aggregators[snapshot] = Aggregator(self.inputs.revealed(snapshot), self.unit)
+        return self._aggregators[snapshot](self.features, self.inputs.seeds(snapshot, rows, cutoffs)).T
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"unit": self.unit, "features": [feature.to_list() for feature in self.features]}
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any], inputs: Inputs) -> Self:
+        return cls(
+            inputs, stored["unit"], [Feature.from_list(x, inputs.task.entity) for x in stored["features"]]
+        )

@@ -1,0 +1,71 @@
+"""When training stops: at a plateau, at a deadline, or on an interrupt."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from tqdm.auto import tqdm
+
+
+@dataclass
+class Curve:
+    """One entry for each check on the validation labels."""
+
+    step: list[int] = field(default_factory=list)
+    examples: list[int] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)
+    """Spent on training steps so far, sampling included."""
+    val_loss: list[float] = field(default_factory=list)
+
+    def add(self, step: int, examples: int, seconds: float, val_loss: float) -> None:
+        self.step.append(step)
+        self.examples.append(examples)
+        self.seconds.append(seconds)
+        self.val_loss.append(val_loss)
+
+    @property
+    def best_step(self) -> int:
+        return self.step[self.val_loss.index(min(self.val_loss))] if self.step else 0
+
+    def stalled(self, checks: int) -> bool:
+        """Whether the last checks brought no gain worth the time."""
+        earlier = self.val_loss[:-checks]
+        return bool(earlier) and min(self.val_loss[-checks:]) > min(earlier) - 2e-4 * abs(min(earlier))
+
+
+@dataclass
+class Control:
+    """What all training within one fit shares."""
+
+    seed: int
+    progress: bool | None
+    deadline: float = math.inf
+    """On the clock of `time.monotonic`."""
+    interrupted: bool = False
+
+    @property
+    def seconds_left(self) -> float:
+        return 0 if self.interrupted else self.deadline - time.monotonic()
+
+    @contextmanager
+    def share(self, fraction: float) -> Iterator[None]:
+        """Allow the work inside only a fraction of the time that is left."""
+        whole = self.deadline
+        self.deadline = time.monotonic() + fraction * self.seconds_left
+        try:
+            yield
+        finally:
+            self.deadline = whole
+
+    @contextmanager
+    def training(self, what: str, unit: str) -> Iterator["tqdm[Any]"]:
+        """Show a progress bar, and let Ctrl-C end the training inside rather than the program."""
+        hidden = None if self.progress is None else not self.progress
+        with tqdm(desc=what, unit=f" {unit}", unit_scale=True, disable=hidden) as bar:
+            try:
+                yield bar
+            except KeyboardInterrupt:
+                self.interrupted = True

@@ -1,0 +1,153 @@
+"""Gradient-boosted trees on the summaries."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import lightgbm
+import numpy as np
+import torch
+from scipy.stats import rankdata
+from torch import Tensor
+
+from reldl.errors import Error
+from reldl.graph.kernel import Array
+from reldl.training.control import Control, Curve
+from reldl.training.examples import Examples
+from reldl.training.objectives import Objective
+
+_CHECK_EVERY = 10
+_PATIENCE = 5
+_REPEATABLE = {
+    "verbose": -1,
+    "deterministic": True,
+    "force_col_wise": True,
+    "enable_bundle": False,
+    "feature_pre_filter": False,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trees:
+    """LightGBM on the exact aggregates. Pass it to `fit` as `model`."""
+
+    leaves: int = 16
+    learning_rate: float = 0.06
+    min_examples: int = 40
+    """The fewest in a leaf; fewer where there are few labels."""
+    max_rounds: int = 2000
+
+    def __post_init__(self) -> None:
+        for option, least in (("leaves", 2), ("min_examples", 1), ("max_rounds", 1)):
+            if not isinstance(getattr(self, option), int) or getattr(self, option) < least:
+                raise Error(
+                    f"`{option}` holds {getattr(self, option)!r}. Give a whole number of {least} or more."
+                )
+        if not self.learning_rate > 0:
+            raise Error(f"`learning_rate` is {self.learning_rate!r}. Give a positive number, such as 0.05.")
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Trained trees. Their outputs mean what a network's do."""
+
+    config: Trees
+    boosters: list[lightgbm.Booster]
+
+    def outputs(self, summaries: Array) -> Tensor:
+        raw = [
+            x.predict(_padded(summaries), raw_score=True, num_threads=torch.get_num_threads())
+            for x in self.boosters
+        ]
+        return torch.from_numpy(np.column_stack(raw)).float()  # type: ignore[arg-type]
+
+
+def train_trees(
+    objective: Objective, examples: Examples, validation: Examples | None, config: Trees, control: Control
+) -> tuple[Forest, Curve]:
+    """Boost until the validation loss stops falling; without validation labels, for `config.max_rounds`."""
+    started, table = time.perf_counter(), _padded(examples.summaries)
+    settings = _REPEATABLE | {
+        "seed": control.seed % 2**31,
+        "num_threads": torch.get_num_threads(),
+        "num_leaves": config.leaves,
+        "learning_rate": config.learning_rate,
+        "min_data_in_leaf": min(config.min_examples, max(len(examples) // 50, 2)),
+        "feature_fraction": min(max(0.2, 16 / table.shape[1]), 1),
+        "extra_trees": True,
+        "lambda_l2": min(10, len(examples) / 200),
+        "max_bin": 63,
+        "bin_construct_sample_cnt": 8192,
+    }
+    boosters = []
+    for problem, labels, start in objective.tree_problems(examples.labels):
+        data = lightgbm.Dataset(
+            table, labels, weight=examples.weights, init_score=np.repeat(start, len(labels)), params=settings
+        )
+        boosters.append(lightgbm.Booster(settings | problem, data))
+    curve, outputs, done = Curve(), 0, [0] * len(boosters)
+    best = None
+    with control.training("Training trees", "rounds") as bar:
+        for step in range(1, config.max_rounds + 1):
+            for booster in boosters:
+                booster.update()
+            bar.update()
+            last = step == config.max_rounds or control.seconds_left < 0
+            if validation and (last or step % _CHECK_EVERY == 0):
+                outputs = outputs + _added(boosters, done, _padded(validation.summaries), objective.outputs)
+                done = [booster.current_iteration() for booster in boosters]
+                loss = float(validation.losses(objective, torch.as_tensor(outputs)).mean())
+                curve.add(step, step * len(examples), time.perf_counter() - started, loss)
+                best = done if curve.best_step == step else best
+                bar.set_postfix_str(f"validation loss {min(curve.val_loss):.4f}")
+            if last or curve.stalled(_PATIENCE):
+                break
+    texts = [
+        x.model_to_string(rounds) for x, rounds in zip(boosters, best or [-1] * len(boosters), strict=True)
+    ]
+    return Forest(config, [lightgbm.Booster(model_str=text) for text in texts]), curve
+
+
+def _added(boosters: list[lightgbm.Booster], done: list[int], table: Array, width: int) -> Tensor:
+    """What the trees since the last check add to the outputs."""
+    parts: list[Any] = [
+        x.predict(table, start_iteration=first, raw_score=True, num_threads=torch.get_num_threads())
+        if x.current_iteration() > first
+        else np.zeros((len(table), width // len(boosters)))
+        for x, first in zip(boosters, done, strict=True)
+    ]
+    return torch.from_numpy(np.column_stack(parts)).float()
+
+
+def usefulness(examples: Examples, seed: int) -> Array:
+    """How much a small forest gains from each summary, whatever the kind of label."""
+    labels, random = examples.labels, np.random.default_rng(seed)
+    if labels.dtype.kind == "f":
+        targets = [rankdata(labels)]
+    else:
+        # Classes have no order, so look at them from a few random directions.
+        flags = labels if labels.ndim == 2 else labels[:, None] == np.unique(labels)
+        targets = list(random.normal(size=(4, flags.shape[1])) @ flags.T)
+    settings = _REPEATABLE | {
+        "seed": seed % 2**31,
+        "num_threads": torch.get_num_threads(),
+        "num_leaves": 12,
+        "learning_rate": 0.08,
+        "feature_fraction": min(max(0.1, 32 / examples.summaries.shape[1]), 1),
+        "min_data_in_leaf": min(30, max(len(labels) // 50, 2)),
+        "max_bin": 15,
+        "bin_construct_sample_cnt": 2048,
+    }
+    data = lightgbm.Dataset(examples.summaries, weight=examples.weights, params=settings).construct()
+    gains = np.zeros(examples.summaries.shape[1])
+    for target in targets:
+        booster = lightgbm.train(
+            settings, data.set_label(target / max(target.std(), 1e-9)), 100 // len(targets)
+        )
+        gains += booster.feature_importance("gain")
+    return gains
+
+
+def _padded(summaries: Array) -> Array:
+    """LightGBM needs a column, even if there is nothing to say."""
+    return summaries if summaries.shape[1] else np.zeros((len(summaries), 1), np.float32)
