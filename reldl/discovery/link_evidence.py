@@ -101,7 +101,7 @@ def beats_chance(column: Column, key: Column, rivals: int) -> bool:
     ends_alike = ours.count >= 50 and ours.largest >= 0.99 * theirs.largest and theirs.count % 50
     if is_serial and ends_alike and ours.chance_of_reach(theirs) * rivals < 0.01:
         return True
-    if theirs.is_dense or not theirs.holds(ours.codes[-1:])[0]:
+    if theirs.is_dense or not theirs.holds(ours.codes[-4:]).all():  # A cheap first look.
         return False
     is_snug = ours.count * 2 >= theirs.count and CODES.isdisjoint(name.stem)
     return ours.chance_in(theirs) * rivals < (0.2 if is_snug else 1e-4)
