@@ -93,7 +93,8 @@ def unreadable_time(table: str, column: pl.Series, otherwise: str) -> Error:
     return Error(
         f"Cannot read column {column.name!r} of table {table!r} as a time: it holds values such as "
         f"{column.drop_nulls().sort()[0]!r:.40}. Give its format, as in {_declaration(table, column)}, or "
-        f"'time(s)', 'time(ms)' or 'date(d)' for seconds, milliseconds or days since 1970. {otherwise}"
+        f"'time(s)', 'time(ms)' or 'date(d)' for seconds, milliseconds or days since 1970, or "
+        f"'time(excel)' for a spreadsheet's serial numbers. {otherwise}"
     )
 
 

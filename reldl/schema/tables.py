@@ -8,7 +8,15 @@ from reldl.errors import Error, unknown
 from reldl.times import Duration
 
 Kind = Literal["number", "category", "time", "date", "list", "text", "vector", "unused"]
-EPOCH_UNITS = {"d": 86_400e6, "julian": 86_400e6, "s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
+EPOCH_UNITS = {
+    "d": 86_400e6,
+    "excel": 86_400e6,
+    "julian": 86_400e6,
+    "s": 1e6,
+    "ms": 1e3,
+    "us": 1.0,
+    "ns": 1e-3,
+}
 """The formats of times stored as counts, each with the microseconds in one count."""
 
 

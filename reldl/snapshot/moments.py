@@ -12,7 +12,8 @@ BLANKS = ("", "-", "?", "\\n", "n/a", "na", "nan", "nat", "none", "null", "unkno
 """What people and exports write, in lower case, for a missing value."""
 
 _FIRST, _LAST = datetime(1, 1, 1), datetime(9999, 12, 31)
-_JULIAN_1970 = 2_440_587.5
+_COUNT_AT_1970 = {"julian": 2_440_587.5, "excel": 25_569}
+_LOCAL_COUNTS = ("d", "excel")
 _ZERO = r"^(0[0\-/.: ]*|-1)$"
 _INFINITIES = {"infinity": _LAST, "-infinity": _FIRST}
 _TIMES_OF_DAY = (" %H:%M:%S%.f", "", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
@@ -45,7 +46,7 @@ def read_moments(column: pl.Series, format: str | None) -> pl.DataFrame:
     if format in EPOCH_UNITS and column.dtype.is_numeric():
         count = value if column.dtype.is_integer() else value.cast(pl.Float64).fill_nan(None)
         wall = _from_count(count, format, whole=column.dtype.is_integer())
-        return frame.select(wall=wall, utc=nothing if format == "d" else wall, unreadable=False)
+        return frame.select(wall=wall, utc=nothing if format in _LOCAL_COUNTS else wall, unreadable=False)
     text = column.cast(pl.String)
     if column.dtype.is_numeric():
         text = text.str.replace(r"\.0*$", "")
@@ -89,7 +90,7 @@ def _from_count(count: pl.Expr, unit: str, *, whole: bool) -> pl.Expr:
     if whole and unit in ("us", "ns"):  # Too large for a float to hold exactly.
         micros = count.cast(pl.Int128) // round(1 / scale)
     else:
-        micros = ((count.cast(pl.Float64) - (_JULIAN_1970 if unit == "julian" else 0)) * scale).round()
+        micros = ((count.cast(pl.Float64) - _COUNT_AT_1970.get(unit, 0)) * scale).round()
     moments = micros.clip(-limit, limit).cast(pl.Int64).cast(MICROSECONDS).clip(_FIRST, _LAST)
     # Applications write 0 or -1 for "not yet", which is not 1970.
     return pl.when((count != 0) & (count != -1)).then(moments)
@@ -109,7 +110,7 @@ def _from_text(values: pl.Series, format: str | None) -> pl.DataFrame:
     if format in EPOCH_UNITS:
         counts = pl.lit(text.cast(pl.Float64, strict=False).fill_nan(None))
         wall = wall.fill_null(pl.select(_from_count(counts, format, whole=False)).to_series())
-        in_utc = format != "d"
+        in_utc = format not in _LOCAL_COUNTS
     elif format and re.search("%[HIT]", format):
         wall = _parse(wall, text, format.replace(".%f", "%.f"))
         in_utc = bool(re.search("%[:#]?z|Z$", format))

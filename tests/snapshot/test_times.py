@@ -104,6 +104,7 @@ def test_a_delay_moves_every_row_but_the_undated():
     [
         ("10h30 2024/01/03", "time(%Hh%M %Y/%d/%m)"),
         ("2024-03-01T11:30:00.000000+0100", "time(%Y-%m-%dT%H:%M:%S.%f%z)"),
+        (45352.4375, "time(excel)"),
         ("20240301T103000", "time(%Y%m%dT%H%M%S)"),
         ("20240301T103000Z", "time(%Y%m%dT%H%M%SZ)"),
         ("01/Mar/2024:11:30:00 +0100", "time(%d/%b/%Y:%H:%M:%S %z)"),
