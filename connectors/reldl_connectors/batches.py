@@ -46,11 +46,15 @@ def from_numerals(text: pa.Array) -> pa.Array:
     text = pc.replace_substring_regex(text, r"\.0*$", "")
     is_whole = pc.match_substring_regex(text, r"^-?\d+$")
     whole, fractions = pc.if_else(is_whole, text, None), pc.if_else(is_whole, None, text)
-    [whole] = _cast_to_first([whole], [pa.int64(), _WHOLE_DECIMAL]) or [whole]
+    # Arrow wraps longer numbers round without a word.
+    if not pc.any(pc.match_substring_regex(whole, r"\d{39}")).as_py():
+        [whole] = _cast_to_first([whole], [pa.int64(), _WHOLE_DECIMAL]) or [whole]
     return pc.coalesce(*_widen([whole, fractions.cast(pa.float64())]))
 
 
 def _from_one_kind(values: Sequence[Any]) -> pa.Array:
+    if isinstance(next((value for value in values if value is not None), None), dict):
+        return as_text(values)  # Arrow would give each record the keys of all the others in its batch.
     try:
         return portable(pa.array(values))
     except _UNCONVERTIBLE:
@@ -77,6 +81,8 @@ def _wider_types(types: set[pa.DataType]) -> list[pa.DataType]:
         return [pa.int64(), _WHOLE_DECIMAL]
     if _WHOLE_DECIMAL in types and any(map(pa.types.is_floating, types)):
         return []  # Arrow would round these integers without a word.
+    if any(map(pa.types.is_timestamp, types)):
+        types = types - {pa.date32()}
     try:
         schemas = [pa.schema({"column": t}) for t in types]
         return [pa.unify_schemas(schemas, promote_options="permissive").field(0).type]

@@ -24,6 +24,8 @@ def listing(names: Iterable[str]) -> str:
 
 def cause(error: Exception) -> str:
     """The driver's own words, without the statement and the values that SQLAlchemy appends."""
+    if isinstance(error, KeyError):
+        return f"{error} is not there."
     original = getattr(error, "orig", None) or error
     return " ".join(str(original).split()) or type(original).__name__
 

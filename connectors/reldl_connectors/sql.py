@@ -1,15 +1,40 @@
 """The little SQL and row handling that engines have in common."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
 import pyarrow as pa
 
-from reldl_connectors.batches import from_values
+from reldl_connectors.batches import from_numerals, from_values
 from reldl_connectors.source import Selection
 
 _VALUES_PER_BATCH = 100_000
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """How a column travels: the expression to select, then the type to cast to or a function to apply."""
+
+    sql: str
+    into: pa.DataType | Callable[[pa.Array], pa.Array] | None
+
+
+def exact_number(text: str, precision: int | None = None, scale: int | None = None) -> Transfer:
+    """A decimal that is selected as text."""
+    if precision is None or scale is None or not 0 <= scale <= precision <= 38:
+        return Transfer(text, lambda numerals: from_numerals(numerals.cast(pa.string())))
+    return Transfer(text, pa.decimal128(precision, scale))
+
+
+def finish(batch: pa.RecordBatch, transfers: list[Transfer]) -> pa.RecordBatch:
+    def convert(column: pa.Array, transfer: Transfer) -> pa.Array:
+        if transfer.into is None:
+            return column
+        return transfer.into(column) if callable(transfer.into) else column.cast(transfer.into)
+
+    return pa.record_batch(list(map(convert, batch.columns, transfers)), names=batch.schema.names)
 
 
 def quote(*parts: str | None, mark: str = '"') -> str:

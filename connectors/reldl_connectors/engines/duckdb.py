@@ -47,7 +47,7 @@ class DuckDB(Connector[DuckDBPyConnection]):
 
     def list_tables(self, session: DuckDBPyConnection, namespace: str | None) -> dict[str, bool]:
         query = f"""
-            SELECT table_name, true FROM duckdb_tables() WHERE {_HERE} AND comment IS DISTINCT FROM ?
+            SELECT table_name, true FROM duckdb_tables() WHERE {_HERE} AND NOT contains(coalesce(comment, ''), ?)
             UNION ALL SELECT view_name, false FROM duckdb_views() WHERE {_HERE} AND NOT internal"""
         return dict(session.sql(query, params=[namespace, MARKER, namespace]).fetchall())
 
@@ -64,18 +64,18 @@ class DuckDB(Connector[DuckDBPyConnection]):
         for name in names:
             label = self.scope.label(namespace, name)
             try:
-                columns = _columns(session, _full_name(session, namespace, name))
+                columns = columns_of(session, full_name(session, namespace, name))
             except duckdb.Error as error:
                 yield Unreadable(label, cause(error))
                 continue
-            own = [(kind, tuple(key), *target) for table, kind, key, *target in constraints if table == name]
+            own = [row[1:] for row in constraints if row[0] == name]
             yield Table(
                 label,
                 columns,
-                primary_key=next((key for kind, key, *_ in own if kind == "PRIMARY KEY"), ()),
-                unique=tuple(key for kind, key, *_ in own if kind == "UNIQUE"),
+                primary_key=next((tuple(key) for kind, key, *_ in own if kind == "PRIMARY KEY"), ()),
+                unique=tuple(tuple(key) for kind, key, *_ in own if kind == "UNIQUE"),
                 foreign_keys=tuple(
-                    ForeignKey(key, self.scope.label(namespace, parent), tuple(references))
+                    ForeignKey(tuple(key), self.scope.label(namespace, parent), tuple(references))
                     for kind, key, parent, references in own
                     if kind == "FOREIGN KEY"
                 ),
@@ -83,8 +83,8 @@ class DuckDB(Connector[DuckDBPyConnection]):
             )
 
     def fetch(self, session: DuckDBPyConnection, selection: Selection) -> Iterator[pa.RecordBatch]:
-        table = _full_name(session, *self.scope.locate(selection.table))
-        types = _columns(session, table)
+        table = full_name(session, *self.scope.locate(selection.table))
+        types = columns_of(session, table)
         columns = ", ".join(quote(x) + "::VARCHAR" * (types.get(x) in _AS_TEXT) for x in selection.columns)
         recent = where(selection, lambda column: types[column].startswith(("DATE", "TIMESTAMP")))
         with session.sql(f"SELECT {columns} FROM {table}{recent}").to_arrow_reader(2**17) as reader:
@@ -95,12 +95,12 @@ class DuckDB(Connector[DuckDBPyConnection]):
                 batch = next(reader, None)
 
 
-def _full_name(session: DuckDBPyConnection, namespace: str | None, table: str) -> str:
+def full_name(session: DuckDBPyConnection, namespace: str | None, table: str) -> str:
     """With the database's name, since `sales.orders` is ambiguous in a file called sales.duckdb."""
     [(database,)] = session.sql("SELECT current_database()").fetchall()
     return quote(database, namespace or "main", table)
 
 
-def _columns(session: DuckDBPyConnection, table: str) -> dict[str, str]:
+def columns_of(session: DuckDBPyConnection, table: str) -> dict[str, str]:
     relation = session.sql(f"FROM {table}")
     return {name: str(dtype).upper() for name, dtype in zip(relation.columns, relation.types, strict=True)}

@@ -91,6 +91,8 @@ class SQLite(Connector[sqlite3.Connection]):
             return session.execute(sql, (subject, namespace or "main")).fetchall()
 
         columns = pragma("SELECT name, upper(type), pk FROM pragma_table_xinfo(?, ?) WHERE hidden != 1")
+        if not columns:
+            raise sqlite3.OperationalError(f"no such table: {name}")
         indexes = pragma('SELECT name FROM pragma_index_list(?, ?) WHERE "unique" AND NOT partial')
         parts = pragma('SELECT id, "from", "table", "to" FROM pragma_foreign_key_list(?, ?) ORDER BY id, seq')
         links = []

@@ -1,0 +1,1 @@
+"""Tables kept as Parquet or CSV files."""

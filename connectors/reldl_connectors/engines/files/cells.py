@@ -1,0 +1,103 @@
+"""A column of text as the numbers or booleans that it spells. Codes and dates stay text."""
+
+import warnings
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+
+from reldl_connectors.batches import from_numerals
+from reldl_connectors.errors import ConnectorError
+
+# Missing only among numbers and dates: among words, NA may be Namibia.
+_MISSING = (
+    r"(?i)^(n/?a|n\.a\.|nan|nat|null|none|[-\u2013\u2014?.]|#(n/a|(div/0|value|ref|num|null)!|name\?))$"
+)
+_CODE = r"^(-?0[0-9]|\+[0-9 ]+$|[0-9]+[eE][0-9]+$)"
+_SAMPLE = 1000
+
+
+def typed(cells: pl.Series, path: Path, decimal: str | None) -> pa.Array:
+    """`decimal` is the mark that the rest of the file uses, if it shows one."""
+    values = cells.set(cells.str.contains(_MISSING).fill_null(False), None)
+    present = values.drop_nulls()
+    if present.is_empty():
+        return cells.to_arrow()
+    # A sample rules most columns out, which spares the passes over all rows.
+    sample = present.head(_SAMPLE)
+    if _are_booleans(sample) and _are_booleans(present):
+        return (values.str.to_lowercase() == "true").to_arrow()
+    if _marks(_tidy(sample)) and (marks := _marks(numerals := _tidy(values))):
+        mark = marks[0] if len(marks) == 1 else decimal or _undisputed(numerals, path)
+        plain = numerals.str.replace_all(f"[{_other(mark)} ']", "").str.replace(",", ".", literal=True)
+        return from_numerals(plain.str.replace(r"^(-?)\.", "${1}0.").to_arrow())
+    _warn_of_spoilt_numbers(present, path)
+    return (values if present.str.contains(r"^[0-9]").all() else cells).to_arrow()
+
+
+def are_numbers(cells: pl.Series) -> pl.Series:
+    numerals = _tidy(cells)
+    return numerals.str.contains(_number(".")) | numerals.str.contains(_number(","))
+
+
+def decimal_mark(columns: list[list[str]]) -> str | None:
+    """The one mark that the columns of numbers agree on."""
+    cells = (pl.Series([cell for cell in column if cell], dtype=pl.String) for column in columns)
+    candidates = (_marks(_tidy(x.filter(~x.str.contains(_MISSING)))) for x in cells)
+    shown = {marks for marks in candidates if len(marks) == 1}
+    return shown.pop() if len(shown) == 1 else None
+
+
+def _are_booleans(cells: pl.Series) -> bool:
+    return cells.str.contains("(?i)^(true|false)$").all()
+
+
+def _other(mark: str) -> str:
+    return "," if mark == "." else "."
+
+
+def _number(mark: str) -> str:
+    group = f"[{_other(mark)} ']"
+    whole = rf"([0-9]+|[1-9][0-9]{{0,2}}({group}[0-9]{{3}})+|[1-9][0-9]?(,[0-9]{{2}})+,[0-9]{{3}})"
+    if mark == ",":  # Only points follow Indian groups. Without a fraction, 10.100.100.100 is an address.
+        whole = rf"([0-9]+|[1-9][0-9]{{0,2}}(({group}[0-9]{{3}}){{1,2}}|({group}[0-9]{{3}})+,[0-9]+$))"
+    return rf"^[-+]?(({whole}([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][-+]?[0-9]+)?|(?i:inf|infinity))$"
+
+
+def _tidy(cells: pl.Series) -> pl.Series:
+    """Digits, signs and spaces as a programmer would type them, without a currency that all share."""
+    if cells.str.contains(r"^[-+]?[0-9.,]+$").all():
+        return cells
+    cells = cells.str.normalize("NFKC").str.replace_many({"\u2212": "-", "\u2019": "'"})
+    cells = cells.str.replace(r"^\((.*[.,].*|\p{Sc}.*|[0-9]+)\)$", "-$1").str.replace(r"^([^-]+)-$", "-$1")
+    if cells.str.extract(r"(\p{Sc})").drop_nulls().n_unique() == 1:
+        cells = cells.str.replace(r"^(-?)\p{Sc} ?| ?\p{Sc}$", "$1")
+    return cells
+
+
+def _marks(numerals: pl.Series) -> str:
+    """The decimal marks under which every value is a number."""
+    if numerals.str.contains(_CODE).any():
+        return ""
+    return "".join(mark for mark in ".," if numerals.str.contains(_number(mark)).all())
+
+
+def _undisputed(numerals: pl.Series, path: Path) -> str:
+    """A mark for numbers that read under both, provided that they read the same."""
+    doubtful = numerals.filter(numerals.str.contains("[.,]"))
+    if doubtful.is_empty():
+        return "."
+    raise ConnectorError(
+        f"In column {numerals.name!r} of {path}, {doubtful[0]!r} may have a thousands separator or a decimal "
+        "mark, and no other number in the file says which. Save it with commas between fields, decimal "
+        "points and no thousands separators, or read it yourself and pass a dict of frames."
+    )
+
+
+def _warn_of_spoilt_numbers(cells: pl.Series, path: Path) -> None:
+    """Codes are whole, so text with fractions in most cells was meant as numbers."""
+    sample = cells.head(_SAMPLE)
+    if sample.str.contains(r"^[^\w]*[0-9][0-9, ]*[.,][0-9]+ ?[^0-9.,]{0,8}$").sum() * 2 > len(sample):
+        odd = cells.filter(~are_numbers(cells))
+        reason = f"{odd[0]!r} is not a number" if len(odd) else "its numbers are not all spelt one way"
+        warnings.warn(f"Column {cells.name!r} of {path} is read as text, since {reason}.", stacklevel=2)

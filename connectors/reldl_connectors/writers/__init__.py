@@ -1,0 +1,1 @@
+"""Scores into a table or a file. Each writer replaces the rows of the same cutoffs, all or nothing."""

@@ -1,0 +1,30 @@
+"""Scores back into a database or a file."""
+
+from typing import TYPE_CHECKING
+
+from reldl.errors import Error
+from reldl_connectors import ConnectorError, write_scores
+from reldl_connectors.locating import Location
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def write(
+    frame: "pl.DataFrame", destination: Location, table: str | None = None, *, namespace: str | None = None
+) -> None:
+    """Store scores, all or nothing, in place of earlier ones with the same cutoffs.
+
+    Args:
+        frame: What `model.predict` returned, with any further columns.
+        destination: A URL or an Engine of PostgreSQL, MySQL, MariaDB, SQLite or DuckDB, or the path of a
+            SQLite, DuckDB, Parquet or CSV file.
+        table: The table's name, taken literally. Parquet and CSV need none.
+        namespace: The schema that holds the table, if it is not the default one.
+
+    A table or a file that reldl did not create is never changed, and one that it did is never an input.
+    """
+    try:
+        write_scores(frame, destination, table, namespace=namespace)
+    except ConnectorError as error:
+        raise Error(str(error)) from None
