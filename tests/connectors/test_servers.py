@@ -1,0 +1,250 @@
+"""PostgreSQL and MariaDB as companies run them: roles, namespaces, partitions, odd types and failures."""
+
+import traceback
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from uuid import uuid4
+
+import polars as pl
+import pytest
+import sqlalchemy as sa
+
+from reldl_connectors import ConnectorError, ForeignKey, Selection, open_source, write_scores
+from tests.connectors.support import copy, create, load, values
+from tests.servers import PASSWORD
+
+UUID = "6ccd780c-baba-1026-9564-5b8c656024db"
+NOON = datetime(2024, 3, 1, 12, 0, 0, 5)
+# Each type, with what is stored and what must come back.
+POSTGRESQL_TYPES = {
+    "numeric(30, 0)": {"'100000000000000000001'": Decimal(10**20 + 1), "'NaN'": None},
+    "numeric(10, 2)": {"1.5": Decimal("1.50"), "-0.01": Decimal("-0.01")},
+    "numeric": {"9007199254740993": 2**53 + 1, "1.00": 1},
+    "decimal": {"1.25": 1.25, "'Infinity'": float("inf")},
+    "numeric(60, 0)": {"1e50": str(10**50), "1": "1"},
+    "money": {"'1234.5'": 1234.5},
+    "mood": {"'glad'": "glad"},
+    "moment": {"'infinity'": None, "'2024-03-01'": datetime(2024, 3, 1)},
+    "timestamp(6)": {f"'{NOON}'": NOON, "'-infinity'": None},
+    "timestamptz": {"'2024-03-01 23:30-05'": datetime(2024, 3, 2, 4, 30, tzinfo=UTC), "'infinity'": None},
+    "date": {"'9999-12-31'": date.max, "'0044-03-15 BC'": None},
+    "time": {"'12:30'": time(12, 30), "'24:00'": None},
+    "interval": {"'1 month 2 hours'": timedelta(days=30, hours=2), "'178000000 years'": None},
+    "int[]": {"'{1,NULL}'": [1, None], "'{{1,2},{3,4}}'": [1, 2, 3, 4]},
+    "mood[]": {"'{glad}'": ["glad"], "'{}'": []},
+    "numeric(5, 2)[]": {"'{1.5}'": [1.5]},
+    "jsonb": {"""'{"a": 1}'""": '{"a": 1}'},
+    "uuid": {f"'{UUID}'": UUID},
+    "bytea": {r"'\x00ff'": b"\x00\xff"},
+    "char(5)": {"'ab'": "ab"},
+    "point": {"'(1,2)'": "(1,2)"},
+    "boolean": {"true": True},
+}
+MARIADB_TYPES = {
+    "BIGINT UNSIGNED": {"18446744073709551615": 2**64 - 1, "1": 1},
+    "INT(5) ZEROFILL": {"7": 7},
+    "DECIMAL(30, 0)": {"100000000000000000001": Decimal(10**20 + 1)},
+    "DECIMAL(65, 2)": {"1.25": 1.25},
+    "FLOAT": {"1234567": 1234567.0},
+    "DATETIME(6)": {f"'{NOON}'": NOON, "'0000-00-00'": None},
+    "TIMESTAMP NULL": {"'2024-03-02 04:30'": datetime(2024, 3, 2, 4, 30, tzinfo=UTC), "0": None},
+    "DATE": {"'9999-12-31'": date.max, "'2024-00-15'": None},
+    "TIME": {"'-100:30:00'": -timedelta(hours=100, minutes=30)},
+    "YEAR": {"2024": 2024, "0": None},
+    "BIT(3)": {"b'101'": 5},
+    "ENUM('glad', 'sad')": {"'sad'": "sad"},
+    "SET('a', 'b')": {"'a,b'": "a,b"},
+    "JSON": {"""'{"a": 1}'""": '{"a": 1}'},
+    "UUID": {f"'{UUID}'": UUID},
+    "INET6": {"'::1'": "::1"},
+    "BLOB": {"x'00ff'": b"\x00\xff"},
+    "VARCHAR(9) CHARACTER SET latin1": {"'Zoë'": "Zoë"},
+}
+
+
+@pytest.fixture(params=["postgresql", "mariadb"])
+def server(request):
+    return request.getfixturevalue(f"{request.param}_server")
+
+
+def is_postgresql(server):
+    return server.admin.get_backend_name() == "postgresql"
+
+
+def create_role(server):
+    role = f"role_{uuid4().hex[:8]}"
+    server.run(
+        None, f"CREATE USER {role} {'PASSWORD' if is_postgresql(server) else 'IDENTIFIED BY'} '{PASSWORD}'"
+    )
+    return role
+
+
+@pytest.mark.parametrize("kind", ["postgresql", "postgresql engine", "mariadb"])
+def test_odd_types(kind, request, tmp_path):
+    database = create(kind, request, tmp_path)
+    types = MARIADB_TYPES if kind == "mariadb" else POSTGRESQL_TYPES
+    if kind != "mariadb":
+        database.run("CREATE TYPE mood AS ENUM ('glad')", "CREATE DOMAIN moment AS timestamp")
+    columns = ", ".join(f'"{name}" {name}' for name in types)
+    rows = [", ".join([*cells, "NULL", "NULL"][i] for cells in types.values()) for i in range(3)]
+    inserts = [f"INSERT INTO t VALUES ({row})" for row in rows]
+    database.run(f"CREATE TABLE t ({columns})", f"CREATE TABLE empty ({columns})", *inserts)
+    frames = load(database.source)
+    assert values(frames["t"]) == {name: [*cells.values(), None, None][:3] for name, cells in types.items()}
+    assert frames["empty"].shape == (0, len(types))
+
+
+def test_a_select_only_role_sees_keys_and_is_told_what_it_cannot_read(server):
+    name, role = server.create_database(), create_role(server)
+    server.run(
+        name,
+        "CREATE TABLE customers (id INT PRIMARY KEY, code INT UNIQUE)",
+        "CREATE TABLE salaries (id INT PRIMARY KEY)",
+        """CREATE TABLE orders (buyer INT, seller INT,
+            FOREIGN KEY (buyer) REFERENCES customers (id), FOREIGN KEY (seller) REFERENCES salaries (id))""",
+        "INSERT INTO customers VALUES (1, 2)",
+        f"GRANT SELECT ON customers TO {role}",
+        f"GRANT SELECT ON orders TO {role}",
+        f"GRANT INSERT ON salaries TO {role}",
+    )
+    source = open_source(server.url(name, role))
+    catalog = source.catalog()
+    assert (list(catalog.tables), list(catalog.skipped)) == (["customers", "orders"], ["salaries"])
+    assert (catalog.tables["customers"].primary_key, catalog.tables["customers"].unique) == (
+        ("id",),
+        (("code",),),
+    )
+    assert catalog.tables["orders"].foreign_keys == (ForeignKey(("buyer",), "customers", ("id",)),)
+    assert copy(source)["customers"].rows() == [(1, 2)]
+    with pytest.raises(ConnectorError, match=r"'salaries'.*SELECT"):
+        open_source(server.url(name, role), tables=["salaries"]).catalog()
+
+
+def test_postgresql_reads_only_the_columns_granted(postgresql_server):
+    server = postgresql_server
+    name, role = server.create_database(), create_role(server)
+    server.run(name, "CREATE TABLE t AS SELECT 1 AS id, 2 AS salary", f"GRANT SELECT (id) ON t TO {role}")
+    assert values(load(server.url(name, role))["t"]) == {"id": [1]}
+
+
+def test_namespaces(server):
+    name = server.create_database()
+    crm, sales = f"crm_{name}", f"sales_{name}"
+    server.run(
+        name,
+        f"CREATE SCHEMA {crm}",
+        f"CREATE SCHEMA {sales}",
+        f"CREATE TABLE {crm}.people (id INT PRIMARY KEY)",
+        f"CREATE TABLE {sales}.people (id INT PRIMARY KEY)",
+        f"CREATE TABLE {sales}.orders (buyer INT, FOREIGN KEY (buyer) REFERENCES {crm}.people (id))",
+        f"INSERT INTO {crm}.people VALUES (7)",
+    )
+    both = open_source(server.url(name), namespaces=[crm, sales])
+    link = ForeignKey(("buyer",), f"{crm}.people", ("id",))
+    assert both.catalog().tables[f"{sales}.orders"].foreign_keys == (link,)
+    heights = {table: frame.height for table, frame in copy(both).items()}
+    assert heights == {f"{crm}.people": 1, f"{sales}.orders": 0, f"{sales}.people": 0}
+    one = open_source(server.url(name), namespaces=[sales]).catalog().tables
+    assert {table.name: table.foreign_keys for table in one.values()} == {"orders": (), "people": ()}
+    with pytest.raises(ConnectorError, match=r"no tables.*namespaces="):
+        open_source(server.url(name)).catalog()
+
+
+def test_partitions_are_one_table_with_the_links_that_they_declare(postgresql_server):
+    name = postgresql_server.create_database()
+    postgresql_server.run(
+        name,
+        "CREATE TABLE people (id int PRIMARY KEY, nick text, age int) PARTITION BY HASH (id)",
+        "CREATE TABLE people_0 PARTITION OF people FOR VALUES WITH (MODULUS 1, REMAINDER 0)",
+        "CREATE TABLE shops (id int PRIMARY KEY, code int, city int)",
+        "CREATE UNIQUE INDEX ON shops (code) INCLUDE (city)",
+        "CREATE UNIQUE INDEX ON shops (city) WHERE code > 0",
+        "CREATE TABLE sales (buyer int REFERENCES people, shop int, year int) PARTITION BY LIST (year)",
+        "CREATE TABLE sales_23 PARTITION OF sales (FOREIGN KEY (shop) REFERENCES shops) FOR VALUES IN (23)",
+        "CREATE TABLE sales_24 PARTITION OF sales (FOREIGN KEY (shop) REFERENCES shops) FOR VALUES IN (24)",
+        "INSERT INTO sales (year) VALUES (23), (24)",
+    )
+    source = open_source(postgresql_server.url(name).replace("postgresql:", "postgres:"))
+    tables = source.catalog().tables
+    assert list(tables) == ["people", "sales", "shops"]
+    assert tables["shops"].unique == (("code",),)
+    assert [(key.columns, key.table) for key in tables["sales"].foreign_keys] == [
+        (("buyer",), "people"),
+        (("shop",), "shops"),
+    ]
+    assert sorted(copy(source)["sales"]["year"]) == [23, 24]
+
+
+@pytest.mark.parametrize("kind", ["postgresql", "postgresql engine", "mariadb"])
+def test_a_view_cannot_write(kind, request, tmp_path):
+    database = create(kind, request, tmp_path)
+    advance = "nextval(counter)" if kind == "mariadb" else "nextval('counter')"
+    database.run("CREATE SEQUENCE counter", f"CREATE VIEW v AS SELECT {advance} AS n")
+    with pytest.raises(ConnectorError, match=r"(?i)read.only"):
+        load(database.source, tables=["v"])
+
+
+def test_the_pool_of_the_users_engine_is_left_as_it_was(server):
+    name = server.create_database()
+    server.run(name, "CREATE TABLE t (id INT)")
+    engine = server.engine(name, poolclass=sa.QueuePool, pool_size=1, isolation_level="AUTOCOMMIT")
+    load(engine)
+    with engine.connect() as connection:
+        zone = connection.exec_driver_sql("SHOW TimeZone" if is_postgresql(server) else "SELECT @@time_zone")
+        assert zone.scalar() in ("America/New_York", "-05:00")
+        connection.exec_driver_sql("INSERT INTO t VALUES (1)")
+    engine.dispose()
+    assert server.run(name, "SELECT id FROM t") == [(1,)]
+
+
+def start_long_copy(server):
+    name = server.create_database()
+    numbers = "generate_series(1, 300000)" if is_postgresql(server) else "seq_1_to_300000"
+    server.run(name, f"CREATE VIEW events AS SELECT repeat('x', 200) AS padding FROM {numbers}")
+    batches = open_source(server.url(name)).read([Selection("events", ("padding",))])
+    assert len(next(batches)[1]) < 300_000
+    return name, batches
+
+
+def sessions(server, name):
+    if is_postgresql(server):
+        return server.run(
+            None, f"SELECT pid FROM pg_stat_activity WHERE datname = '{name}' AND state = 'active'"
+        )
+    return server.run(
+        None, f"SELECT id FROM information_schema.processlist WHERE db = '{name}' AND info != ''"
+    )
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_dropped_connection_is_an_error_and_not_a_short_table(server):
+    name, batches = start_long_copy(server)
+    [(session,)] = sessions(server, name)
+    server.run(
+        None, f"SELECT pg_terminate_backend({session})" if is_postgresql(server) else f"KILL {session}"
+    )
+    with pytest.raises(ConnectorError, match=r"Copying table 'events' .* failed: .*(?i:connection)"):
+        list(batches)
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_abandoned_copy_ends_its_query(server):
+    name, batches = start_long_copy(server)
+    batches.close()
+    assert any(not sessions(server, name) for _ in range(100))
+
+
+@pytest.mark.parametrize("form", ["in the authority", "as an option", "in an engine"])
+def test_a_wrong_password_appears_nowhere(server, form):
+    secret = "hunter" + "2x"
+    url = server.admin.set(password=secret)
+    if form == "as an option":
+        url = url._replace(password=None).update_query_dict({"password": secret})
+    given = sa.create_engine(url) if form == "in an engine" else url.render_as_string(hide_password=False)
+    source, scores = open_source(given), pl.DataFrame({"cutoff": [NOON]})
+    attempts = [source.catalog, lambda: copy(source, []), lambda: write_scores(scores, given, "scores")]
+    for attempt in attempts:
+        with pytest.raises(ConnectorError, match=r"authentication failed|Access denied") as caught:
+            attempt()
+        assert (caught.value.__context__, caught.value.__cause__) == (None, None)
+        assert secret not in "".join([repr(source), source.name, *traceback.format_exception(caught.value)])
