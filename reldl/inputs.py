@@ -14,9 +14,10 @@ from reldl.graph.build import graph_of
 from reldl.graph.kernel import Array
 from reldl.graph.sampler import seed_visits
 from reldl.labels import Task
+from reldl.labels.clocks import own_cutoffs
 from reldl.labels.entities import as_frame, cutoffs_in, key_columns_in, key_of, rows_of
-from reldl.labels.labelling import own_cutoffs, span_of
-from reldl.labels.past import population
+from reldl.labels.labelling import span_of
+from reldl.labels.past import populations
 from reldl.schema import Schema
 from reldl.snapshot.snapshot import Snapshot
 from reldl.times import NEVER, midnight
@@ -60,26 +61,21 @@ class Inputs:
     def request(self, snapshot: Snapshot, entities: object, at: int | None) -> tuple[Array, Array]:
         """The entity rows and cutoffs that a call to `predict` asks for."""
         task, frame = self.task, None if entities is None else self._frame(entities)
-        cutoffs: Array | int
-        if (
-            frame is not None
-            and "cutoff" in frame.columns
-            and not (task.per_row and frame["cutoff"].is_null().all())
-        ):
-            if at is not None:
-                raise Error("`entities` has a cutoff column, and `at` is given too. Leave one of them out.")
-            cutoffs = cutoffs_in(frame, "`entities`")
-        elif at is not None:
-            cutoffs = at
-        else:
-            cutoffs = NEVER if task.per_row else midnight(span_of(task, snapshot).end)
+        dated = frame is not None and "cutoff" in frame.columns
+        if dated and at is not None:
+            raise Error("`entities` has a cutoff column, and `at` is given too. Leave one of them out.")
+        if at is None:
+            at = NEVER if task.per_row or dated else midnight(span_of(task, snapshot).end)
         if frame is None:
             query = task.population or (task.query if self.sql_population else None)
-            rows = population(task, query, snapshot, int(cutoffs))
+            (rows,) = populations(task, query, snapshot, [at])
         else:
             keys = key_columns_in(frame, self.schema, task.entity, "`entities`")
             rows = rows_of(snapshot, task.entity, keys, "`entities` holds")
-        cutoffs = np.broadcast_to(np.int64(cutoffs), rows.shape)
+        cutoffs = np.full(len(rows), at)
+        # The labels of a database without time have empty cutoffs, and may be passed back.
+        if frame is not None and dated and not (task.per_row and frame["cutoff"].is_null().all()):
+            cutoffs = cutoffs_in(frame, "`entities`")
         if task.per_row:
             cutoffs = np.minimum(cutoffs, own_cutoffs(snapshot, task.entity)[rows])
         return rows, cutoffs

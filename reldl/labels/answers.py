@@ -1,5 +1,7 @@
 """One result of task SQL, checked and tied to the entity table."""
 
+from typing import Literal
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -19,8 +21,12 @@ def read_answer(
     entity: str,
     cutoff: int | None,
     origin: str = "The task's SQL returns",
+    beside: pl.DataFrame | None = None,
 ) -> Answer:
-    """A row with a NULL key, or a label that is NULL or not finite, is no example."""
+    """A row with a NULL key, or a label that is NULL or not finite, is no example.
+
+    The columns of `beside`, which has a row for each of `found`, are carried along.
+    """
     key = key_of(snapshot.schema, entity)
     weighted = found.width == len(key) + 2 and found.columns[-1].lower() == "weight"
     if found.width != len(key) + 1 + weighted:
@@ -28,16 +34,13 @@ def read_answer(
             f"{origin} the columns {found.columns}. It must return the key of {entity!r} ({', '.join(key)}), "
             "then one label, and then at most a column named weight."
         )
-    named = [name.lower() for name in found.columns[: len(key)]]
-    if sorted(named) == sorted(name.lower() for name in key):
-        found = found.select(
-            pl.nth([*(named.index(name.lower()) for name in key), *range(len(key), found.width)])
-        )
-    found = found.drop_nulls(found.columns[: len(key) + 1])
-    if found[:, len(key)].dtype.is_float():
-        found = found.filter(found[:, len(key)].is_finite())
-    found = found.sort(pl.nth(range(len(key))))
-    keys = found[:, : len(key)]
+    keys, label = keys_in(found, key), found[:, len(key)]
+    kept = keys.select(pl.all_horizontal(pl.all().is_not_null())).to_series() & label.is_not_null()
+    if label.dtype.is_float():
+        kept &= label.is_finite()
+    order = keys.select(pl.int_range(pl.len()).sort_by(pl.nth(range(len(key))))).to_series()
+    order = order.filter(kept.gather(order))
+    found, keys = found[order], keys[order]
     if (repeated := keys.is_duplicated()).any():
         raise Error(
             f"{origin} the entity {show_key(keys.filter(repeated))} twice"
@@ -45,7 +48,16 @@ def read_answer(
             "Give each entity one label, for example with GROUP BY."
         )
     answer = pl.DataFrame({"row": rows_of(snapshot, entity, keys, origin), "label": found[:, len(key)]})
-    return answer.with_columns(weight=_weights(found[:, -1], origin)) if weighted else answer
+    if weighted:
+        answer = answer.with_columns(weight=_weights(found[:, -1], origin))
+    return answer if beside is None else answer.hstack(beside[order])
+
+
+def keys_in(found: pl.DataFrame, key: list[str]) -> pl.DataFrame:
+    """The first columns of a result: by name if they bear the key's names, or else by position."""
+    returned, wanted = [name.lower() for name in found.columns[: len(key)]], [name.lower() for name in key]
+    places = map(returned.index, wanted) if sorted(returned) == sorted(wanted) else range(len(key))
+    return found[:, list(places)]
 
 
 def _weights(column: pl.Series, origin: str) -> pl.Series:
@@ -57,9 +69,9 @@ def _weights(column: pl.Series, origin: str) -> pl.Series:
     return weights
 
 
-def differing(ours: Answer, theirs: Answer, how: str = "full") -> NDArray[np.int64]:
+def differing(ours: Answer, theirs: Answer, how: Literal["full", "inner"] = "full") -> NDArray[np.int64]:
     """The entity rows whose labels differ; with `how="inner"`, only among those that both have."""
-    both = ours.join(theirs, on="row", how="full" if how == "full" else "inner", coalesce=True)
+    both = ours.join(theirs, on="row", how=how, coalesce=True)
     left, right = pl.col("label"), pl.col("label_right")
     if both["label"].dtype.is_float():
         # Parallel sums vary in their last digits.

@@ -6,6 +6,7 @@ from datetime import date, datetime
 from itertools import combinations
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from reldl.errors import Error, unknown
@@ -21,7 +22,7 @@ _HELD_OUT_ENOUGH = 5000
 
 def latest_first(span: Span, horizon: Duration) -> Iterator[int]:
     """Midnights whose windows lie in the span and do not overlap, from the last backwards."""
-    cutoff = midnight(horizon.before(span.end))
+    cutoff = midnight(horizon.before(span.complete))
     while cutoff > span.start:
         yield cutoff
         cutoff = midnight(horizon.before(cutoff))
@@ -46,8 +47,11 @@ def split_by_time(cutoffs: NDArray[np.int64], horizon: Duration) -> NDArray[np.i
     return splits[places]
 
 
-def split_at_random(strata: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Each example's place in `SPLITS`, with every stratum shared out alike. It is the same each time."""
+def split_at_random(kind: str, labels: pl.Series) -> NDArray[np.int64]:
+    """Each example's place in `SPLITS`, with every class or tenth shared out alike. It is the same each time."""
+    strata = (labels.list.len() if kind == "multilabel" else labels).rank("min").to_numpy().astype(np.int64)
+    if kind == "regression":
+        strata = strata * 10 // (len(strata) + 1)
     order = np.lexsort([np.random.default_rng(0).random(len(strata)), strata])
     # Dealing a sorted pack gives every stratum its share; its first cards go to training.
     dealt = np.arange(len(strata)) - np.searchsorted(strata[order], strata[order])
@@ -73,8 +77,12 @@ def read_cutoffs(given: Mapping[str, Iterable[Moment]], horizon: Duration) -> di
         raise unknown("split", name, SPLITS, "`cutoffs`")
     splits = {}
     for name in filter(given.__contains__, SPLITS):
-        moments = [given[name]] if isinstance(given[name], str | date) else given[name]
-        splits[name] = sorted({to_instant(moment, f"{name} cutoff") for moment in moments})  # type: ignore[arg-type]
+        moments = (
+            [given[name]]
+            if isinstance(given[name], str) or not isinstance(given[name], Iterable)
+            else given[name]
+        )
+        splits[name] = sorted({to_instant(str(moment), f"{name} cutoff") for moment in moments})
     check_order(splits, horizon)
     return splits
 

@@ -1,4 +1,4 @@
-"""Which columns a one-label-per-row task computes its label from."""
+"""What a one-label-per-row task computes its label from, found by disturbing each candidate in turn."""
 
 from typing import TYPE_CHECKING
 
@@ -7,44 +7,90 @@ import polars as pl
 
 from reldl.errors import Error
 from reldl.labels.answers import Answer, differing, read_answer
+from reldl.labels.clocks import ends, starts
+from reldl.labels.query import Query
+from reldl.schema import Link, Table
 from reldl.snapshot.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from reldl.labels.task import Task
 
+_OPTIONAL = 0.05
+
 
 def outcome_columns(task: "Task", snapshot: Snapshot) -> dict[str, list[str]]:
-    """By table, the inputs whose shuffling or blanking changes a label; so not those that only filter.
+    """By table, the columns and links that make up the label; not those that only choose whom to label.
 
-    An undated table that counts by the mere presence of its rows is named by its link to the entity.
+    Where a table counts by the mere presence of its rows, it is named by its clock, or else by its link.
     """
-    query = task.query
-    if not task.per_row or query is None:
+    if not task.per_row or task.query is None:
         return {}
-    frames = {name: snapshot.frames[name] for name in query.tables(snapshot.frames)}
+    trial, found = _Trial(task.query, snapshot, task.entity), {}
+    tables = [snapshot.schema[name] for name in task.query.tables(snapshot.frames)]
+    for table in tables:
+        found[table.name] = [x for x in snapshot.schema.inputs(table.name) if trial.matters(table.name, (x,))]
+    for link in snapshot.schema[task.entity].links if task.entity in found else ():
+        if link not in snapshot.schema[task.entity].time_from and trial.is_the_label(link):
+            found[task.entity].append(link.name)
+    for link in _outwards(task.entity, tables)[::-1]:
+        table = snapshot.schema[link.child]
+        # The lines of an order are there whatever the label, unless nothing else can be what it counts.
+        explained = found[table.name] or any(
+            found[x.name] for x in tables for y in x.links if y.parent == table.name
+        )
+        telling = not explained or _is_optional(snapshot, link)
+        if telling and not _comes_later(snapshot, link) and trial.matters(table.name, link.columns):
+            found[table.name].append(table.time or link.name)
+    return {name: columns for name, columns in found.items() if columns}
 
-    def answer(changed: dict[str, pl.DataFrame]) -> Answer:
-        with query.on(frames | changed) as run:
-            return read_answer(run(0, 0), snapshot, task.entity, None)
 
-    def matters(name: str, columns: tuple[str, ...]) -> bool:
-        frame, cells = frames[name], frames[name][list(columns)]
-        others = cells[np.random.default_rng(0).permutation(frame.height)], cells.clear(frame.height)
-        try:
-            return any(
-                len(differing(original, answer({name: frame.with_columns(x)}), "inner")) for x in others
-            )
-        except Error:
-            return True
+class _Trial:
+    def __init__(self, query: Query, snapshot: Snapshot, entity: str) -> None:
+        self.query, self.snapshot, self.entity = query, snapshot, entity
+        self.labels = self._answer({})
 
-    original, found = answer({}), {}
-    for name in frames:
-        table = snapshot.schema[name]
-        columns = [x for x in snapshot.schema.inputs(name) if query.may_read(x) and matters(name, (x,))]
-        if not columns and not table.time:
-            columns = [
-                x.name for x in table.links if x.parent == task.entity != name and matters(name, x.columns)
-            ]
-        if columns:
-            found[name] = columns
-    return found
+    def matters(self, table: str, columns: tuple[str, ...]) -> bool:
+        """Whether shuffling or blanking the columns changes any label."""
+        if not any(map(self.query.may_read, columns)):
+            return False
+        frame = self.snapshot.frames[table]
+        cells = frame[list(columns)]
+        for others in (cells[np.random.default_rng(0).permutation(frame.height)], cells.clear(frame.height)):
+            try:
+                if len(differing(self.labels, self._answer({table: frame.with_columns(others)}), "inner")):
+                    return True
+            except Error:
+                return True
+        return False
+
+    def is_the_label(self, link: Link) -> bool:
+        """Whether one of the entity's links fixes its label, as a category's key fixes its name."""
+        pairs = self.labels.select("label", parent=self.snapshot.parents(link)[self.labels["row"].to_numpy()])
+        return pairs.n_unique() == pairs["parent"].n_unique() and self.matters(link.child, link.columns)
+
+    def _answer(self, changed: dict[str, pl.DataFrame]) -> Answer:
+        with self.query.on(self.snapshot.frames | changed) as run:
+            return read_answer(run(0, 0), self.snapshot, self.entity, None)
+
+
+def _outwards(entity: str, tables: list[Table]) -> list[Link]:
+    """The links by which the tables descend from the entity, nearest first."""
+    reached, links = [entity], []
+    for parent in reached:
+        for link in sorted(x for table in tables for x in table.links if x.parent == parent):
+            if link.child not in reached[: reached.index(parent) + 1]:
+                links.append(link)
+                reached += [link.child] * (link.child not in reached)
+    return links
+
+
+def _is_optional(snapshot: Snapshot, link: Link) -> bool:
+    parents = snapshot.parents(link)
+    return len(np.unique(parents[parents >= 0])) < (1 - _OPTIONAL) * snapshot.frames[link.parent].height
+
+
+def _comes_later(snapshot: Snapshot, link: Link) -> bool:
+    """Whether the child's clock dates the outcome, rather than repeating its parent's time."""
+    parents = snapshot.parents(link)
+    later = starts(snapshot, link.child)[parents >= 0] > ends(snapshot, link.parent)[parents[parents >= 0]]
+    return bool(snapshot.schema[link.child].time) and 2 * later.sum() >= len(later)

@@ -1,7 +1,7 @@
 """Task SQL, run where it can read the snapshot and nothing else."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Protocol
 
@@ -9,7 +9,8 @@ import duckdb
 import polars as pl
 
 from reldl.errors import Error, unknown
-from reldl.times import to_datetime
+from reldl.labels.loading import Arrivals, load, show_before
+from reldl.times import NEVER, to_datetime
 
 _SEALED: dict[str, Any] = {
     "enable_external_access": False,
@@ -20,13 +21,16 @@ _SEALED: dict[str, Any] = {
 
 
 class Runner(Protocol):
-    def __call__(self, cutoff: int, until: int) -> pl.DataFrame: ...
+    def __call__(self, cutoff: int, until: int, before: int = NEVER) -> pl.DataFrame:
+        """The result for one window, from what had arrived strictly `before` an instant."""
 
 
 class Query:
     """One SELECT statement in DuckDB's dialect, whose only parameters are `$cutoff` and `$until`."""
 
     def __init__(self, sql: str) -> None:
+        if not isinstance(sql, str):
+            raise Error(f"Expected SQL as text, not a {type(sql).__name__}. For a file, use Task.from_file.")
         self.sql = sql
         with duckdb.connect(config=_SEALED) as connection:
             try:
@@ -63,49 +67,44 @@ class Query:
 
     def may_read(self, column: str) -> bool:
         """Whether the query names the column, or takes columns without naming them."""
-        named = {node["column_names"][-1].lower() for node in self._tree if node.get("type") == "COLUMN_REF"}
+        paths = [node["column_names"] for node in self._tree if node.get("type") == "COLUMN_REF"]
+        named = {path[-1].lower() for path in paths}
         named |= {name.lower() for node in self._tree for name in node.get("using_columns", ())}
         tables = [node for node in self._tree if node.get("type") == "BASE_TABLE"]
         whole_rows = any(
             named & {x["alias"].lower(), x["table_name"].lower()} or x["column_name_alias"] for x in tables
         )
-        unnamed = any(node.get("type") in ("STAR", "POSITIONAL_REFERENCE") for node in self._tree)
+        unnamed = any(
+            node.get("type") in ("STAR", "POSITIONAL_REFERENCE") or node.get("ref_type") == "NATURAL"
+            for node in self._tree
+        )
         return column.lower() in named or whole_rows or unnamed
 
     @contextmanager
-    def on(self, frames: Mapping[str, pl.DataFrame]) -> Iterator[Runner]:
-        """Load the frames, and give a function that runs the query on them for one window."""
+    def on(
+        self, frames: Mapping[str, pl.DataFrame], arrivals: Callable[[str], Arrivals] | None = None
+    ) -> Iterator[Runner]:
+        """Load the frames that the query reads, and give a function that runs it.
 
-        def run(cutoff: int, until: int) -> pl.DataFrame:
+        Given each table's `arrivals`, that function can also run it on the tables as they stood earlier.
+        """
+
+        def run(cutoff: int, until: int, before: int = NEVER) -> pl.DataFrame:
             window = {"cutoff": to_datetime(cutoff), "until": to_datetime(until)}
             try:
-                return pl.DataFrame(
-                    connection.sql(self.sql, params={x: window[x] for x in self.parameters}).pl()
-                )
-            except duckdb.Error as error:
+                if arrivals:
+                    show_before(connection, before)
+                result = connection.sql(self.sql, params={x: window[x] for x in self.parameters})
+                return pl.DataFrame(result.pl())
+            except (duckdb.Error, pl.exceptions.PolarsError) as error:
                 raise Error(f"The task's SQL failed. Correct it as DuckDB says:\n{error}") from None
 
         with duckdb.connect(config=_SEALED) as connection:
-            for name, frame in frames.items():
-                _load(connection, name, frame)
+            for name in self.tables(frames):
+                load(connection, name, frames[name], arrivals(name) if arrivals else None)
             # A read-only transaction also stops the writes that a SELECT can hide in a WITH.
-            for statement in ("SET TimeZone = 'UTC'", "SET lock_configuration = true", "BEGIN READ ONLY"):
-                connection.sql(statement)
+            connection.sql("SET TimeZone = 'UTC'; SET lock_configuration = true; BEGIN READ ONLY")
             yield run
-
-
-def _load(connection: duckdb.DuckDBPyConnection, name: str, frame: pl.DataFrame) -> None:
-    connection.register("reldl incoming", frame.to_arrow())
-    connection.sql(f'CREATE TABLE {_quoted(name)} AS FROM "reldl incoming"')
-    connection.unregister("reldl incoming")
-    namespace, _, table = name.partition(".")
-    if namespace and table and namespace.lower() not in ("temp", "system", "memory"):
-        connection.sql(f"CREATE SCHEMA IF NOT EXISTS {_quoted(namespace)}")
-        connection.sql(f"CREATE VIEW {_quoted(namespace)}.{_quoted(table)} AS FROM main.{_quoted(name)}")
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
 
 
 def _objects(tree: object) -> Iterator[dict[str, Any]]:

@@ -1,11 +1,8 @@
 """A prediction task."""
 
-import re
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
-from difflib import get_close_matches
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -18,13 +15,12 @@ from reldl.labels.entities import as_frame
 from reldl.labels.kinds import METRICS
 from reldl.labels.labelling import label
 from reldl.labels.query import Query
+from reldl.labels.task_file import read_task_file
 from reldl.times import NEVER, Duration, show
 
 if TYPE_CHECKING:
     from reldl.database import Database
     from reldl.snapshot.snapshot import Snapshot
-
-_HEADERS = ("entity", "horizon", "gap", "kind", "metric", "population")
 
 
 class Task:
@@ -37,6 +33,7 @@ class Task:
         horizon: How far the label looks ahead: "30d", "3mo" or a timedelta.
         gap: Lead time. Inputs stop this long before the cutoff.
         kind: "binary", "regression", "multiclass" or "multilabel"; inferred from the labels by default.
+        target: The table that a ranking task ranks. Ranking is not supported, so giving one is an error.
         metric: What to optimise. With "mae", regression gives the median instead of the mean.
         cutoffs: `{"train": [...], "val": [...], "test": [...]}`; chosen from the data by default.
         population: SQL that returns the keys to label and score, from the rows visible at `$cutoff`.
@@ -54,10 +51,20 @@ class Task:
         horizon: str | timedelta | None = None,
         gap: str | timedelta | None = None,
         kind: str | None = None,
+        target: str | None = None,
         metric: str | None = None,
         cutoffs: Mapping[str, Iterable[Moment]] | None = None,
         population: str | None = None,
     ) -> None:
+        if target is not None or kind == "ranking":
+            raise Error(
+                "Ranking tasks, which name a `target` table, are not supported. To choose among up to 1,000 "
+                "values, leave `target` out and return a list of them: that is a multilabel task."
+            )
+        if not isinstance(entity, str):
+            raise Error(
+                f"`entity` is {entity!r:.80}. Give the name of one table, such as entity='customers'."
+            )
         self.query = None if sql is None else Query(sql)
         self.population = None if population is None else Query(population)
         self.given: pl.DataFrame | None = None
@@ -75,7 +82,7 @@ class Task:
             )
         if kind is not None and kind not in METRICS:
             raise unknown("kind", kind, METRICS)
-        metrics = METRICS[kind] if kind else sum(METRICS.values(), ())
+        metrics = METRICS[kind] if kind else [name for names in METRICS.values() for name in names]
         if metric is not None and metric not in metrics:
             raise unknown("metric", metric, metrics)
         self.cutoffs = None if cutoffs is None else read_cutoffs(cutoffs, self.horizon)
@@ -102,9 +109,8 @@ class Task:
             raise Error(
                 "The labels must be a frame with rows, the entity's key column(s) and a column named 'label'."
             )
-        if task.given["cutoff"].is_null().all() if "cutoff" in task.given.columns else True:
-            task.per_row = True
-        elif not task.horizon and "split" not in task.given.columns:
+        task.per_row = "cutoff" not in task.given.columns or task.given["cutoff"].is_null().all()
+        if not task.per_row and not task.horizon and "split" not in task.given.columns:
             raise Error(
                 "Labels at cutoffs need a horizon, so that training labels end before validation begins. "
                 'Say how far they look ahead, such as horizon="30d".'
@@ -117,15 +123,8 @@ class Task:
 
         Keyword arguments add to the file's options and win over them.
         """
-        try:
-            sql = Path(path).read_text(encoding="utf-8-sig")
-        except OSError as error:
-            raise Error(
-                f"Cannot read the task file {str(path)!r}: {error.strerror}. Check the path."
-            ) from None
-        except UnicodeDecodeError:
-            raise Error(f"The task file {str(path)!r} is not UTF-8 text. Save it as UTF-8.") from None
-        options = _headers(sql, str(path)) | options
+        sql, headers = read_task_file(path)
+        options = headers | options
         if "entity" not in options:
             raise Error(
                 f"The task file {str(path)!r} names no entity. Start it with a line such as '-- entity: customers'."
@@ -183,20 +182,5 @@ class Task:
         return np.array([x if x == NEVER else self.gap.before(x) for x in distinct], np.int64)[places]
 
     def __repr__(self) -> str:
-        return f"<task on {'each row of ' * self.per_row}{self.entity!r}{f' over {self.horizon}' * bool(self.horizon)}>"
-
-
-def _headers(sql: str, path: str) -> dict[str, str]:
-    headers: dict[str, str] = {}
-    for line in re.sub(r"(?s)/\*.*?\*/", "", sql).splitlines():
-        if line.strip() and not line.lstrip().startswith("--"):
-            break
-        if match := re.fullmatch(r"\s*--+\s*(\w+)\s*:\s*(.*?)\s*(?:--.*)?", line):
-            name, value = match[1].lower(), match[2].strip("'\"")
-            if name in headers:
-                raise Error(f"The task file {path!r} gives {name!r} twice. Remove one of the lines.")
-            if name in _HEADERS:
-                headers[name] = value if name != "population" else line.partition(":")[2]
-            elif get_close_matches(name, _HEADERS, cutoff=0.8):
-                raise unknown("option", name, _HEADERS, f"the task file {path!r}")
-    return headers
+        whom = f"each row of {self.entity!r}" if self.per_row else repr(self.entity)
+        return f"<task on {whom} over {self.horizon}>" if self.horizon else f"<task on {whom}>"
