@@ -24,7 +24,15 @@ def _binary(truth: _Array, predicted: _Array, weights: _Array | None) -> dict[st
         if varied
         else math.nan,
         "log_loss": _log_loss(np.where(truth, predicted, 1 - predicted), weights),
+        "calibration_error": _calibration_error(truth, predicted, weights),
     }
+
+
+def _calibration_error(truth: _Array, predicted: _Array, weights: _Array | None) -> float:
+    """The mean gap between predicted and observed rates, over ten bins of equal width."""
+    shares = np.full(len(truth), 1 / len(truth)) if weights is None else weights / weights.sum()
+    bins = np.minimum(predicted * 10, 9).astype(int)
+    return float(np.abs(np.bincount(bins, shares * (predicted - truth))).sum())
 
 
 def _regression(truth: _Array, predicted: _Array, weights: _Array | None) -> dict[str, float]:
