@@ -1,7 +1,9 @@
 """How much one column says about another."""
 
+from typing import NamedTuple
+
 import numpy as np
-from scipy.stats import rankdata
+import polars as pl
 
 from reldl.graph.kernel import Array
 
@@ -10,7 +12,7 @@ FEWEST_ROWS = 30
 
 
 def group_numbers(numbers: Array) -> Array:
-    """Codes from 1 for ranges of about equal size, where a frequent value has its own; 0 for NaN."""
+    """Ascending codes from 1 for ranges of about equal size, where a frequent value has its own; 0 for NaN."""
     known = np.sort(numbers[~np.isnan(numbers)])
     edges = np.unique(known)
     if len(edges) > (count := _most_groups(len(numbers))):
@@ -21,7 +23,7 @@ def group_numbers(numbers: Array) -> Array:
 
 
 def group_values(values: Array, missing: Array) -> Array:
-    """Codes from 2 for the most frequent values, 1 for all others and 0 for missing ones."""
+    """Codes from 2 for the most frequent values, in that order; 1 for all others and 0 for missing ones."""
     _, inverse, counts = np.unique(values[~missing], return_inverse=True, return_counts=True)
     rank = np.argsort(np.argsort(-counts, kind="stable"))
     codes = np.zeros(len(values), np.int64)
@@ -31,6 +33,12 @@ def group_values(values: Array, missing: Array) -> Array:
 
 def _most_groups(rows: int) -> int:
     return min(max(rows // 20, 4), 128)
+
+
+def group_means(target: Array, groups: Array) -> Array:
+    """For each row, the mean of the target in its group."""
+    means: Array = (np.bincount(groups, target) / np.bincount(groups).clip(1))[groups]
+    return means
 
 
 def explained(target: Array, groups: Array) -> float:
@@ -59,7 +67,40 @@ def indicators(groups: Array, most: int = 16) -> Array:
 
 
 def ranks(values: Array) -> Array:
-    """Each column's ranks, centred and of unit length, so that a dot product is Spearman's correlation."""
-    centred = rankdata(values, axis=0) - (len(values) + 1) / 2
-    scaled: Array = centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-12)
+    """Centred and of unit length, so that a dot product is Spearman's correlation. NaN counts as zero."""
+    return _unit(pl.Series(np.nan_to_num(values.astype(float))).rank().to_numpy())
+
+
+def _unit(values: Array) -> Array:
+    centred = values - values.mean() if len(values) else values
+    scaled: Array = centred / max(float(np.linalg.norm(centred)), 1e-9)
     return scaled
+
+
+class Youth(NamedTuple):
+    """How far the youngest rows fall short in an outcome and in a column that matches it, in standard errors.
+
+    They have had no time for the outcome. A column written afterwards falls short with it. A plan, a
+    price or a trait that drives the outcome is there from the start.
+    """
+
+    outcome: float
+    column: float
+
+    @classmethod
+    def of(cls, outcome: Array, column: Array, youngest_first: Array) -> "Youth":
+        young = youngest_first[: len(youngest_first) // 4]
+        if not len(young):
+            return cls(0.0, 0.0)
+        scale = np.sqrt(len(outcome) / np.arange(1, len(young) + 1))
+        shortfalls = [-_unit(x.astype(float))[young].cumsum() * scale for x in (outcome, column)]
+        clearest = shortfalls[0].argmax()
+        return cls(shortfalls[0][clearest], shortfalls[1][clearest])
+
+    @property
+    def foretells(self) -> bool:
+        return self.outcome > 3 and self.column < 0.4 * self.outcome
+
+    @property
+    def follows(self) -> bool:
+        return self.outcome > 4 and self.column > max(3.5, 0.4 * self.outcome)

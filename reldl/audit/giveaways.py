@@ -1,63 +1,100 @@
 """Evidence from the labels: single inputs that predict them implausibly well."""
 
 from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from reldl.audit.association import FEWEST_ROWS, explained, group_numbers, indicators, ranks
-from reldl.audit.excerpt import Excerpt
-from reldl.audit.hindsight import sounds_mutable
+from reldl.audit.excerpt import Excerpt, some_of
+from reldl.audit.names import sounds_mutable
 from reldl.graph.kernel import Array
+from reldl.labels.clocks import has_time
 from reldl.labels.examples import Labels
 from reldl.snapshot.snapshot import Snapshot
 
+if TYPE_CHECKING:
+    from reldl.labels import Task
+
 _MOST_LABELS = 20_000
-# Shares of the label's variance. Without time there is no future, and only a near copy is suspect.
-_IMPLAUSIBLE = 0.75
-_IMPLAUSIBLE_NUMBER = 0.9
-_IMPLAUSIBLE_IF_SUPPORTED = 0.4
+# Shares of the label's variance.
 _COPY = 0.95
+_IMPLAUSIBLE = 0.75
+_IMPLAUSIBLE_IF_SUPPORTED = 0.4
 
 
 def giveaways(
-    snapshot: Snapshot, entity: str, labels: Labels, updated: Collection[str]
+    snapshot: Snapshot, task: "Task", labels: Labels, updated: Collection[str]
 ) -> dict[tuple[str, str], str]:
-    """By (table, column), the inputs of the entity or of its undated children that give the label away."""
-    train = np.random.default_rng(0).permutation(labels.of("train"))
+    """By (table, column), the inputs that are visible as soon as the entity is, and give its label away."""
+    train = labels.of("train")[::-1]
     # One label an entity, or any column that tells entities apart would look prescient.
-    examples = train[np.sort(np.unique(labels.rows[train], return_index=True)[1])[:_MOST_LABELS]]
+    _, places, counts = np.unique(labels.rows[train], return_index=True, return_counts=True)
+    examples = some_of(train[places], _MOST_LABELS)
     if len(examples) < FEWEST_ROWS:
         return {}
-    target = labels.targets[examples]
-    if labels.kind == "regression":
-        target = ranks(target)
-    elif labels.kind == "multiclass":
-        target = indicators(target + 1)
-    timed, found = any(table.is_timed for table in snapshot.schema), {}
-    for table, column, groups in _inputs(Excerpt(snapshot, entity, labels.rows[examples])):
-        bar = _IMPLAUSIBLE_NUMBER if labels.kind == "regression" else _IMPLAUSIBLE
-        if table in updated and sounds_mutable(column):
+    target, found = _as_parts(labels, examples), {}
+    # Only a near copy is suspect where there is no future, or where a number may rightly estimate the label.
+    foreseeable = not has_time(snapshot) or labels.kind == "regression"
+    # So too if entities have several labels: a trait predicts them all, and an end state only the last.
+    earliest = train[::-1][np.unique(labels.rows[train[::-1]], return_index=True)[1][counts > 1]]
+    traits = _shares(snapshot, task.entity, labels, some_of(earliest, _MOST_LABELS))
+    for table, column, rows, groups in _inputs(Excerpt(snapshot, task.entity, labels.rows[examples])):
+        share = explained(target[rows], groups)
+        bar = _COPY if foreseeable or traits.get((table, column), 0) > share / 2 else _IMPLAUSIBLE
+        if table in updated and sounds_mutable(column) and bar < _COPY:
             bar = _IMPLAUSIBLE_IF_SUPPORTED
-        if (share := explained(target, groups)) >= (bar if timed else _COPY):
+        if share >= bar:
             found[table, column] = (
                 f"alone, it explains {share:.0%} of the training labels, which is implausible"
             )
+        elif (
+            task.per_row and not foreseeable and labels.kind == "binary" and _is_certain(target[rows], groups)
+        ):
+            found[table, column] = "some of its values come only with the rarer label, which is implausible"
     return found
 
 
-def _inputs(excerpt: Excerpt) -> Iterator[tuple[str, str, Array]]:
-    snapshot = excerpt.snapshot
+def _shares(snapshot: Snapshot, entity: str, labels: Labels, examples: Array) -> dict[tuple[str, str], float]:
+    if len(examples) < FEWEST_ROWS:
+        return {}
+    target, inputs = _as_parts(labels, examples), _inputs(Excerpt(snapshot, entity, labels.rows[examples]))
+    return {(table, column): explained(target[rows], groups) for table, column, rows, groups in inputs}
+
+
+def _as_parts(labels: Labels, examples: Array) -> Array:
+    target = labels.targets[examples]
+    if labels.kind == "regression":
+        return ranks(target)
+    return indicators(target + 1) if labels.kind == "multiclass" else target
+
+
+def _is_certain(target: Array, groups: Array) -> bool:
+    """Whether leaving the default settles a good part of the rarer label, as a refund settles a return."""
+    rare, set_apart = target == (target.mean() < 0.5), groups != np.bincount(groups).argmax()
+    return bool(set_apart.sum() >= max(FEWEST_ROWS, rare.sum() / 4) and rare[set_apart].mean() >= 0.99)
+
+
+def _inputs(excerpt: Excerpt) -> Iterator[tuple[str, str, Array, Array]]:
+    """Each table and column, the entities for which it has a say, and their groups."""
+    snapshot, everyone = excerpt.snapshot, np.arange(len(excerpt))
     for column, groups in excerpt.groups.items():
-        yield excerpt.table, column, groups
-    for link in snapshot.schema.links:
-        # Children without a clock are visible as soon as the entity is.
-        child = snapshot.schema[link.child]
-        if link.parent == excerpt.table and not child.time and set(child.time_from) <= {link}:
-            family = excerpt.children(link)
-            counts = group_numbers(np.bincount(family.owners, minlength=len(excerpt)).astype(float))
-            yield link.child, link.name, counts
-            for column, groups in Excerpt(snapshot, link.child, family.rows).groups.items():
-                if column != link.name:
-                    of_one_child = np.zeros(len(excerpt), np.int64)
-                    of_one_child[family.owners] = groups + 1
-                    yield link.child, column, of_one_child
+        yield excerpt.table, column, everyone, groups
+    for link in snapshot.schema[excerpt.table].links:
+        parents = snapshot.parents(link)[excerpt.rows]
+        # One entity a parent, again so that telling parents apart counts for nothing.
+        distinct, linked = np.unique(parents, return_index=True)
+        if len(linked := linked[distinct >= 0]) >= max(len(excerpt) / 20, 10 * FEWEST_ROWS):
+            for column, groups in Excerpt(snapshot, link.parent, parents[linked]).groups.items():
+                yield link.parent, column, linked, groups
+    for family in excerpt.children:
+        child = snapshot.schema[family.table]
+        if not child.time and set(child.time_from) <= {family.link}:
+            counts = np.bincount(family.owners, minlength=len(excerpt))
+            yield child.name, family.link.name, everyone, group_numbers(counts.astype(float))
+            for column, groups in Excerpt(snapshot, child.name, family.rows).groups.items():
+                # Larger numbers and rarer values have higher codes.
+                highest = np.zeros(len(excerpt), np.int64)
+                np.maximum.at(highest, family.owners, groups)
+                if column != family.link.name and np.count_nonzero(counts) >= FEWEST_ROWS:
+                    yield child.name, column, everyone[counts > 0], highest[counts > 0]

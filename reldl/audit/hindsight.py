@@ -1,100 +1,123 @@
 """Evidence from behaviour: columns that describe how a row ended up.
 
-Such evidence is seldom conclusive. Each kind of support lowers the bar: a table that is updated in
-place, and a name that speaks of a state or a tally.
+Much of it is inconclusive alone, so each kind of support lowers the bar.
 """
 
-import re
+from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
-from reldl.audit.association import FEWEST_ROWS, explained, ranks
-from reldl.audit.excerpt import Excerpt
+from reldl.audit.association import FEWEST_ROWS, Youth, explained, group_means, group_numbers, ranks
+from reldl.audit.excerpt import Excerpt, Family
+from reldl.audit.growth import holds_passing_states, share_when_young
+from reldl.audit.names import sounds_like_state, sounds_mutable
 from reldl.graph.kernel import Array
-from reldl.times import ALWAYS
+from reldl.snapshot.cells import as_text
 
-_STATES = {
-    *("status", "state", "stage", "tier", "segment", "current", "last", "latest", "balance", "outcome"),
-    *("active", "inactive", "deleted", "archived", "closed", "cancelled", "canceled", "churned", "banned"),
-    *("paid", "resolved", "completed", "returned", "refunded", "converted", "verified", "lifetime", "ltv"),
-}
-_TALLIES = {
-    *("count", "cnt", "num", "n", "total", "sum", "avg", "average", "score", "rating", "reputation", "karma"),
-    *("view", "vote", "upvote", "downvote", "like", "follower", "click", "visit", "login", "point", "level"),
-    *("spend", "spent", "stock", "rank"),
-}
 _MOST_STATES = 12
-# By the number of supports: none, one or two.
-_TRACKS_ACTIVITY = (np.inf, 0.3, 0.1)
-_KNOWS_THE_END = (0.5, 0.15, 0.05)
-_KNOWS_CHILDREN = (0.95, 0.5, 0.25)
-
-
-def sounds_mutable(column: str) -> bool:
-    return bool(_words(column) & (_STATES | _TALLIES))
-
-
-def _words(column: str) -> set[str]:
-    words = {word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", column)}
-    return words | {word.removesuffix("s") for word in words}
+# By the number of supports.
+_SHARE_WHEN_YOUNG = (0.15, 0.15, 0.7, 0.7)
+_KNOWS_THE_END = (0.25, 0.1, 0.05)
+_KNOWS_CHILDREN = (0.95, 0.95, 0.5)
 
 
 def hindsight(excerpt: Excerpt, updated: bool) -> dict[str, str]:
     """The columns that look overwritten. `updated` says that another column of the table is known to be."""
-    found, activity = {}, _Activity(excerpt)
-    for column, column_type in excerpt.inputs.items():
-        if column_type.kind not in ("number", "category"):
-            continue
+    found, activities = {}, [_Activity(excerpt, x) for x in _children(excerpt)]
+    for column in excerpt.of_kind("number", "category"):
         supports = {"its table is updated in place": updated, "its name suggests so": sounds_mutable(column)}
         support = [text for text, holds in supports.items() if holds]
-        sign = activity.sign(column, len(support))
-        if not sign and updated and _words(column) & _STATES:
-            is_state = column_type.kind == "number" or excerpt.cells(column).n_unique() <= _MOST_STATES
-            sign = "it may have been overwritten" if is_state else None
+        sign = next(_signs(excerpt, activities, column, len(support)), None)
+        if not sign and updated and _is_state(excerpt, column):
+            sign = "it may have been overwritten"
         if sign:
             found[column] = "; ".join([sign, *support])
     return found
 
 
+def _children(excerpt: Excerpt) -> list[Family]:
+    enough = len(excerpt) >= FEWEST_ROWS and excerpt.inputs
+    return [family for family in excerpt.children if family.later.any()] if enough else []
+
+
+def _is_state(excerpt: Excerpt, column: str) -> bool:
+    if not sounds_like_state(column) or column in excerpt.numbers:
+        return sounds_like_state(column)
+    values = as_text(excerpt.cells(column)).drop_nulls().unique()
+    return len(values) <= _MOST_STATES and not values.str.contains("^[A-Z]{2}$").all()
+
+
+def _signs(excerpt: Excerpt, activities: list["_Activity"], column: str, supports: int) -> Iterator[str]:
+    groups, numbers = excerpt.groups[column], excerpt.numbers.get(column)
+    if holds_passing_states(excerpt, groups, supports):
+        yield "some of its values occur only on the newest rows, so older rows have left them behind"
+    if numbers is not None:
+        ranked, young = ranks(numbers), share_when_young(excerpt, numbers)
+        tracked = [x for x in activities if ranked @ x.count_ranks > 0.1 + 3 / len(excerpt) ** 0.5]
+        if young < _SHARE_WHEN_YOUNG[supports + bool(tracked)]:
+            yield "it grows as rows age"
+        for activity in tracked if sounds_mutable(column) else ():
+            youth = Youth.of(activity.count_ranks, ranked, excerpt.youngest_first)
+            if ranked @ activity.count_ranks >= (0.3 if supports > 1 else 0.8) and not youth.foretells:
+                yield f"it grows with later rows of {activity.table!r}"
+    for activity in activities:
+        if activity.is_told_by(groups, supports):
+            yield f"it tells whether later rows of {activity.table!r} exist"
+        if activity.end_is_told_by(groups, supports):
+            yield f"it predicts activity in {activity.table!r} far better at the end of the data than before"
+
+
 class _Activity:
-    """What happened to an excerpt's rows after they came to be."""
+    """The children that an excerpt's rows got along one link after they came to be."""
 
-    def __init__(self, excerpt: Excerpt) -> None:
-        self.excerpt = excerpt
-        enough = len(excerpt) >= FEWEST_ROWS and excerpt.inputs
-        self.families = [family for family in excerpt.families if family.direct] if enough else []
-        self.counts = [np.bincount(x.owners[x.later], minlength=len(excerpt)) for x in self.families]
-        self.count_ranks = [ranks(counts) for counts in self.counts]
-        self.closing_periods = []
-        for family in self.families:
-            start, end = (int(x) for x in np.quantile(family.times[family.later], [0.001, 0.999]))
-            for share in (0.03, 0.08, 0.2):
-                length = int(share * (end - start))
-                periods = [
-                    self._active(family.owners, family.times, x, length) for x in (end, (start + end) // 2)
-                ]
-                self.closing_periods.append((family.table, periods))
+    def __init__(self, excerpt: Excerpt, family: Family) -> None:
+        self.excerpt, self.family, self.table = excerpt, family, family.table
+        self.counts = np.bincount(family.owners[family.later], minlength=len(excerpt))
+        self.count_ranks = ranks(self.counts)
 
-    def _active(self, owners: Array, times: Array, end: int, length: int) -> tuple[Array, Array]:
-        """The rows that existed before a period, and whether each had a child in it."""
-        existing = (self.excerpt.born < end - length) & (self.excerpt.born != ALWAYS)
-        active = np.bincount(owners[(times > end - length) & (times <= end)], minlength=len(existing)) > 0
-        return existing, active[existing]
+    def is_told_by(self, groups: Array, supports: int) -> bool:
+        """Whether the groups tell which rows got any."""
+        any_child = self.counts > 0
+        share = explained(any_child, groups)
+        if share < 0.5:
+            return False
+        youth = Youth.of(any_child, group_means(any_child, groups), self.excerpt.youngest_first)
+        # Rows that get many children or none are of two kinds, which a column may rightly tell apart.
+        one_off = np.median(self.counts[any_child]) <= 1
+        conclusive = youth.follows and self.excerpt.is_dated
+        return conclusive or bool(share >= _KNOWS_CHILDREN[supports] and one_off and not youth.foretells)
 
-    def sign(self, column: str, supports: int) -> str | None:
-        if not self.families:
-            return None
-        groups, numbers = self.excerpt.groups[column], self.excerpt.numbers.get(column)
-        chance = 4 / len(groups) ** 0.5
-        ranked = None if numbers is None or not supports else ranks(np.nan_to_num(numbers))
-        for family, counts, count_ranks in zip(self.families, self.counts, self.count_ranks, strict=True):
-            if ranked is not None and ranked @ count_ranks >= max(_TRACKS_ACTIVITY[supports], chance):
-                return f"it grows with later rows of {family.table!r}"
-            if explained(counts > 0, groups) >= _KNOWS_CHILDREN[supports if sounds_mutable(column) else 0]:
-                return f"it tells whether later rows of {family.table!r} exist"
-        for table, periods in self.closing_periods:
-            if min(len(active) for _, active in periods) >= FEWEST_ROWS:
-                at_end, midway = (explained(active, groups[existing]) for existing, active in periods)
-                if at_end >= max(_KNOWS_THE_END[supports], 2 * midway, 3 / len(periods[0][1]) ** 0.5):
-                    return f"it predicts activity in {table!r} at the end of the data far better than midway"
-        return None
+    def end_is_told_by(self, groups: Array, supports: int) -> bool:
+        """A trait predicts who stays active in any period. An end state does so only in the last."""
+
+        def foresight(rows: Array, stayed: Array) -> float:
+            return explained(stayed, group_numbers(groups[rows].astype(float)))
+
+        for last, *earlier in self._periods:
+            at_end = foresight(*last)
+            bar = _KNOWS_THE_END[supports] + 2 / len(last[0]) ** 0.5
+            if at_end >= bar and all(at_end >= 3 * foresight(*period) for period in earlier):
+                return True
+        return False
+
+    @cached_property
+    def _periods(self) -> list[list[tuple[Array, Array]]]:
+        """For several lengths, the last period and earlier ones: the rows active just before, and if they stayed so."""
+        times, owners = self.family.times, self.family.owners
+        start, end = (int(x) for x in np.quantile(times[self.family.later], [0.001, 0.999]))
+
+        def period(stop: float, length: float) -> tuple[Array, Array]:
+            low, middle, high = np.searchsorted(times, [int(stop - n * length) for n in (2, 1, 0)], "right")
+            rows = np.unique(owners[low:middle])
+            return rows, np.isin(rows, owners[middle:high])
+
+        found = []
+        for share in (0.03, 0.08, 0.2):
+            last, *earlier = (
+                period(end - back * (end - start), share * (end - start)) for back in (0, 0.35, 0.55)
+            )
+            earlier = [x for x in earlier if len(x[0]) >= FEWEST_ROWS]
+            if earlier and len(last[0]) >= FEWEST_ROWS:
+                found.append([last, *earlier])
+        return found

@@ -1,85 +1,85 @@
-"""Evidence from times: columns stamped after their row, what was filled in with them, and late links."""
+"""Evidence from times: columns stamped after their row, and what was filled in with them."""
 
 import numpy as np
 
-from reldl.audit.association import FEWEST_ROWS, explained, group_numbers, indicators, ranks
-from reldl.audit.excerpt import Excerpt, earliest_instants, later_than
+from reldl.audit.association import (
+    FEWEST_ROWS,
+    Youth,
+    explained,
+    group_means,
+    group_numbers,
+    indicators,
+    ranks,
+)
+from reldl.audit.excerpt import Excerpt, later_than
 from reldl.graph.kernel import Array
-from reldl.schema import Link
-from reldl.snapshot.keys import NULL
+from reldl.labels.clocks import earliest_instants
 from reldl.snapshot.snapshot import Snapshot
 from reldl.times import ALWAYS, NEVER
 
 _TYPOS = 0.001
-_MERGED_ROWS = 0.05
 _NEARLY_FIXED = 0.8
 
 
 def later_times(snapshot: Snapshot, table: str) -> dict[str, str]:
     """The time columns whose values come after their own rows."""
-    columns = [name for name, x in snapshot.schema.inputs(table).items() if x.is_temporal]
-    if not columns:
-        return {}
+    found = {}
+    for column, column_type in snapshot.schema.inputs(table).items():
+        if column_type.is_temporal:
+            times, born = earliest_instants(snapshot, table, column), _born(snapshot, table)
+            later, known = later_than(times, born).sum(), ((times != NEVER) & (born != NEVER)).sum()
+            if later > _TYPOS * known:
+                found[column] = f"{later:,} of its {known:,} times are later than their row's own"
+    return found
+
+
+def _born(snapshot: Snapshot, table: str) -> Array:
+    """Where nothing dates the rows, any time since the events began may lie ahead of a cutoff."""
     born = snapshot.exists_from(table)
     if (born == ALWAYS).all():
-        # Nothing dates these rows, so any time since the events began may lie ahead of a cutoff.
-        timed = [other.name for other in snapshot.schema if other.is_timed]
-        born = np.full(len(born), min((snapshot.times(x).min(initial=NEVER) for x in timed), default=NEVER))
-    found = {}
-    for column in columns:
-        times = earliest_instants(snapshot, table, column)
-        later, known = later_than(times, born).sum(), ((times != NEVER) & (born != NEVER)).sum()
-        if later > _TYPOS * known:
-            found[column] = f"{later:,} of its {known:,} times are later than their row's own"
-    return found
+        firsts = (
+            snapshot.times(other.name).min(initial=NEVER) for other in snapshot.schema if other.is_timed
+        )
+        return np.full(len(born), min(firsts))
+    return born
 
 
 def filled_with(excerpt: Excerpt, stamp: str) -> dict[str, str]:
     """The columns and links that tell whether, or how much later, the time column `stamp` was set."""
     times = earliest_instants(excerpt.snapshot, excerpt.table, stamp)[excerpt.rows]
-    blank, late = times == NEVER, later_than(times, excerpt.born)
-    lags = np.where(late, times.astype(float) - excerpt.born, np.nan)
-    lag_groups, found = group_numbers(lags), {}
+    born = _born(excerpt.snapshot, excerpt.table)[excerpt.rows]
+    late, blank = later_than(times, born), times == NEVER
+    lags, found = times[late].astype(float) - born[late], {}
     for column, groups in excerpt.groups.items():
-        same_gaps = blank.any() and not blank.all() and np.array_equal(groups == 0, blank)
-        if same_gaps or explained(late, groups) >= _NEARLY_FIXED:
-            found[column] = f"it is filled in together with the later time {stamp!r}"
-        elif late.sum() >= FEWEST_ROWS:
-            numbers = excerpt.numbers.get(column)
-            target = indicators(groups[late]) if numbers is None else ranks(np.nan_to_num(numbers[late]))
-            if explained(target, lag_groups[late]) >= _NEARLY_FIXED:
-                found[column] = f"it follows from how much later {stamp!r} is"
+        if _tells_whether(groups, late, blank):
+            if not Youth.of(late, group_means(late, groups), excerpt.youngest_first).foretells:
+                found[column] = f"it is filled in together with the later time {stamp!r}"
+        elif late.sum() >= FEWEST_ROWS and _tells_when(excerpt, column, late, lags):
+            found[column] = f"it follows from how much later {stamp!r} is"
     return found
 
 
-def late_links(excerpt: Excerpt, entity: str | None) -> dict[str, str]:
-    """The links that were set after their row, as shown by the later rows that they point at."""
-    snapshot, found = excerpt.snapshot, {}
-    for link in snapshot.schema[excerpt.table].links:
-        parent, parents = snapshot.schema[link.parent], snapshot.parents(link)[excerpt.rows]
-        # Rows that predate their entity are its history, such as a guest's orders.
-        if not parent.is_timed or link.parent == entity != link.child or (parents < 0).all():
-            continue
-        times = (
-            earliest_instants(snapshot, parent.name, parent.time)
-            if parent.time
-            else snapshot.times(parent.name)
-        )
-        times, born = times[parents[parents >= 0]], excerpt.born[parents >= 0]
-        later = later_than(times, born)
-        if later.mean() > _MERGED_ROWS and not _is_booking(
-            excerpt, link, (times.astype(float) - born)[later]
-        ):
-            found[link.name] = (
-                f"{later.mean():.0%} of its links point at rows of {link.parent!r} created later"
-            )
-    return found
+def _tells_whether(groups: Array, late: Array, blank: Array) -> bool:
+    if late.all() or not late.any():
+        return False
+    if np.array_equal(groups == 0, blank) and blank.any():
+        return True
+    # Until the stamp is set the column holds one default, which chance would have left many times.
+    changed = groups != np.bincount(groups[~late]).argmax()
+    by_chance = changed.mean() * (~late).sum()
+    waits = by_chance >= 8 and changed[late].sum() >= 8 and changed[~late].sum() <= 0.005 * by_chance
+    return bool(waits) or explained(late, groups) >= _NEARLY_FIXED
 
 
-def _is_booking(excerpt: Excerpt, link: Link, leads: Array) -> bool:
-    """Whether rows name their parent from the start, ahead of its time, as a booking names its flight."""
-    snapshot = excerpt.snapshot
-    optional = (snapshot.parents(link)[excerpt.rows] == NULL).any()
-    circular = any(back.parent == link.child for back in snapshot.schema[link.parent].links)
-    soon = np.median(leads) < 0.05 * np.ptp(excerpt.born)
-    return not optional and not circular and (bool(soon) or not excerpt.families)
+def _tells_when(excerpt: Excerpt, column: str, late: Array, lags: Array) -> bool:
+    groups, numbers = excerpt.groups[column], excerpt.numbers.get(column)
+    target = indicators(groups[late]) if numbers is None else ranks(numbers[late])
+    if explained(target, group_numbers(lags)) < _NEARLY_FIXED:
+        return False
+    pending = groups[~late]
+    # A carrier is chosen before the parcel arrives, so it varies among those still on their way.
+    if len(pending) >= 5 and np.bincount(pending).max() < 0.9 * len(pending):
+        return False
+    # A priority fixes a due date to the second; how long something took fixes only a range.
+    is_plan = late.all() and len(np.unique(groups)) <= 12 and explained(ranks(lags), groups) > 0.999
+    return not is_plan

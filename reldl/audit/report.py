@@ -1,11 +1,11 @@
 """The audit as users read it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 import polars as pl
 
-from reldl.audit.hindsight import sounds_mutable
+from reldl.audit.names import sounds_mutable
 from reldl.audit.review import Review, review
 from reldl.labels.examples import Labels
 from reldl.labels.labelling import label
@@ -36,7 +36,8 @@ def report(
     """One row for each column. Tables that are not `reached` lie too many links from the entity."""
     rows = []
     for table in snapshot.schema:
-        for column, (used, assumed, reason) in _verdicts(snapshot, table, decided):
+        for column in dict.fromkeys([*snapshot.frames[table.name].columns, *table.ignore]):
+            used, assumed, reason = _verdict(snapshot, table, column, decided)
             if used and table.name not in reached:
                 used, assumed, reason = False, False, "its table is beyond the model's reach from the entity"
             elif task and labels and table.name == task.entity and column in table.primary_key:
@@ -45,56 +46,38 @@ def report(
     return pl.DataFrame(rows, COLUMNS, orient="row")
 
 
-def _verdicts(snapshot: Snapshot, table: Table, decided: Review) -> Iterator[tuple[str, _Verdict]]:
-    left_out, outcomes = decided.left_out[table.name], decided.outcomes.get(table.name, ())
-    inputs, keys = snapshot.schema.inputs(table.name), snapshot.schema.key_columns(table.name)
-    for column in dict.fromkeys([*snapshot.frames[table.name].columns, *table.ignore]):
-        link = next((link for link in table.links if column in link.columns), None)
-        name = link.name if link else column
-        if name in left_out:
-            yield (
-                column,
-                (False, False, f"Left out: {left_out[name]}. To use it, declare `keep` or `known_at`."),
-            )
-        elif name in outcomes:
-            yield (
-                column,
-                (
-                    True,
-                    False,
-                    "part of the label: hidden on the scored row, and on others until their horizon ends",
-                ),
-            )
-        elif column == table.time:
-            yield (
-                column,
-                (
-                    True,
-                    True,
-                    f"the clock, assumed to say when each row became known{_undated(snapshot, table)}",
-                ),
-            )
-        elif column in table.ignore:
-            yield column, (False, False, "listed in `ignore`")
-        elif column in table.known_at or column in table.known_at.values():
-            yield column, (True, False, f"hidden until {table.known_at.get(column, column)!r}")
-        elif link:
-            yield column, (True, column not in table.keep, _describe(snapshot, link))
-        elif column in keys:
-            yield column, (True, False, "a key: it names rows, and its values are never inputs")
-        elif column not in inputs:
-            yield (
-                column,
-                (False, False, snapshot.schema.evidence.get((table.name, column), "its type is 'unused'")),
-            )
-        elif column in table.keep:
-            yield column, (True, False, "listed in `keep`")
-        else:
-            doubts = {
-                ", though its table is updated in place": left_out,
-                ", despite its name": sounds_mutable(column),
-            }
-            yield column, (True, True, "assumed never to change" + next((x for x in doubts if doubts[x]), ""))
+def _verdict(snapshot: Snapshot, table: Table, column: str, decided: Review) -> _Verdict:
+    """Whether the column is used, whether that rests on an assumption, and why."""
+    link = next((link for link in table.links if column in link.columns), None)
+    name, left_out = link.name if link else column, decided.left_out[table.name]
+    if name in left_out:
+        return False, False, f"Left out: {left_out[name]}. To use it, declare `keep` or `known_at`."
+    if name in decided.outcomes.get(table.name, ()):
+        return (
+            True,
+            False,
+            "part of the label: hidden on the scored row, and on others until their horizon ends",
+        )
+    if column == table.time and column not in table.known_at:
+        return True, True, f"the clock, assumed to say when each row became known{_undated(snapshot, table)}"
+    if column in table.ignore:
+        return False, False, "listed in `ignore`"
+    if column in table.known_at or column in table.known_at.values():
+        return True, False, f"hidden until {table.known_at.get(column, column)!r}"
+    if link:
+        return True, column not in table.keep, _describe(snapshot, link)
+    if column in snapshot.schema.key_columns(table.name):
+        return True, False, "a key: it names rows, and its values are never inputs"
+    if column not in table.types or table.types[column].kind == "unused":
+        return False, False, snapshot.schema.evidence.get((table.name, column), "its type is 'unused'")
+    if column in table.keep:
+        return True, False, "listed in `keep`"
+    doubt = (
+        ", though its table is updated in place"
+        if left_out
+        else ", despite its name" * sounds_mutable(column)
+    )
+    return True, True, f"assumed never to change{doubt}"
 
 
 def _describe(snapshot: Snapshot, link: Link) -> str:
@@ -110,13 +93,7 @@ def _undated(snapshot: Snapshot, table: Table) -> str:
 
 
 def _unborn(snapshot: Snapshot, task: "Task", labels: Labels) -> str:
-    count = (
-        0
-        if task.per_row
-        else (snapshot.times(task.entity)[labels.rows] >= task.inputs_end(labels.cutoffs)).sum()
-    )
-    return (
-        f"; {count:,} labels are for entities not yet visible, scored with their columns missing"
-        if count
-        else ""
-    )
+    count = (snapshot.times(task.entity)[labels.rows] >= task.inputs_end(labels.cutoffs)).sum()
+    if task.per_row or not count:
+        return ""
+    return f"; {count:,} labels are for entities not yet visible, scored with their columns missing"

@@ -12,15 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reldl.graph.kernel import Array
+from reldl.labels.clocks import delayed, known_times, stamp_times
 from reldl.schema import ColumnType, Link, Schema, Table
 from reldl.snapshot.cells import time_column
-from reldl.snapshot.columns import instants
 from reldl.snapshot.snapshot import Snapshot
 from reldl.times import NEVER, SECOND, Duration
 
 Outcomes = Mapping[str, Sequence[str]]
-"""By table, the columns and links that a row shows only once the horizon has passed."""
+"""By table, the columns and links that a row shows only once the horizon has passed.
+
+A table's clock, or a link that dates it, stands for the whole row.
+"""
 
 _ROW = "reldl row"
 _TIME = "reldl time"
@@ -51,10 +53,13 @@ def revealed_schema(schema: Schema, outcomes: Outcomes, horizon: Duration) -> Sc
             tables[title] = Table(
                 title, links=(Link(title, (_ROW,), name, (_ROW,)), *links), time=_TIME, types=types | _CLOCK
             )
+        held_back = {table.time, *(link.name for link in table.time_from)}.intersection(
+            outcomes.get(name, ())
+        )
         if table.time in table.known_at:
             moved.add(table.time)
             table = replace(table, time=_TIME, delay=Duration(), types=table.types | _CLOCK)
-        if any(link.name in outcomes.get(name, ()) for link in table.time_from):
+        if held_back:
             table = replace(table, delay=Duration(seconds=(table.delay.longest + horizon.longest) // SECOND))
         tables[name] = replace(table, links=stays, known_at={}, ignore=(*table.ignore, *sorted(moved)))
     return Schema(tables)
@@ -67,13 +72,16 @@ def reveal(snapshot: Snapshot, outcomes: Outcomes, horizon: Duration) -> Snapsho
         return snapshot
     frames = dict(snapshot.frames)
     for table in affected:
-        frame, times = frames[table.name].with_row_index(_ROW), snapshot.times(table.name)
+        frame, times = frames[table.name].with_row_index(_ROW), known_times(snapshot, table.name)
         if table.time in table.known_at:
-            times = np.maximum(times, _known(snapshot, table, table.known_at[table.time]))
             frame = frame.with_columns(time_column(_TIME, times))
         frames[table.name] = frame
         for title, (stamp, _) in _events(table, outcomes).items():
-            when = np.maximum(times, _known(snapshot, table, stamp)) if stamp else _plus(times, horizon)
+            when = (
+                np.maximum(times, stamp_times(snapshot, table.name, stamp))
+                if stamp
+                else delayed(times, horizon)
+            )
             frames[title] = frame.with_columns(time_column(_TIME, when)).filter(when != NEVER)
     return Snapshot(revealed_schema(snapshot.schema, outcomes, horizon), frames, snapshot.timezone)
 
@@ -87,13 +95,3 @@ def _events(table: Table, outcomes: Outcomes) -> dict[str, _Event]:
         if column not in (table.time, *dating, *table.ignore):
             groups[stamp].append(column)
     return {f"{table.name} at {x or 'the horizon'}": _Event(x, columns) for x, columns in groups.items()}
-
-
-def _known(snapshot: Snapshot, table: Table, stamp: str) -> Array:
-    return _plus(
-        instants(snapshot.frames[table.name][stamp], table.types[stamp], snapshot.timezone), table.delay
-    )
-
-
-def _plus(times: Array, wait: Duration) -> Array:
-    return np.where(times == NEVER, NEVER, times + wait.longest)

@@ -5,9 +5,13 @@ from typing import TYPE_CHECKING
 
 from reldl.audit.excerpt import Excerpt
 from reldl.audit.giveaways import giveaways
-from reldl.audit.hindsight import hindsight, sounds_mutable
-from reldl.audit.later_times import filled_with, late_links, later_times
+from reldl.audit.hindsight import hindsight
+from reldl.audit.late_links import late_links
+from reldl.audit.later_times import filled_with, later_times
+from reldl.audit.names import sounds_like_state, sounds_mutable
+from reldl.audit.siblings import looks_ahead
 from reldl.audit.totals import stored_summaries
+from reldl.labels.clocks import has_time
 from reldl.labels.examples import Labels
 from reldl.labels.outcomes import outcome_columns
 from reldl.schema import Schema, Table
@@ -37,48 +41,79 @@ class Review:
 
 def review(snapshot: Snapshot, task: "Task | None" = None, labels: Labels | None = None) -> Review:
     """Find what carries later knowledge. Of the labels, only those for training are read."""
-    entity = task.entity if task else None
-    found = {table.name: _overwritten(snapshot, table, entity) for table in snapshot.schema}
-    updated = [table for table in found if found[table]]
-    namesakes = {column: name for name in updated for column in found[name] if sounds_mutable(column)}
-    for column, table in namesakes.items():
-        for other in snapshot.schema:
-            if other.is_timed and column in snapshot.schema.inputs(other.name):
-                found[other.name].setdefault(
-                    column, f"its name suggests that it changes, as it does in {table!r}"
-                )
-    result = Review(found)
+    found: Findings = {table.name: {} for table in snapshot.schema}
+    if has_time(snapshot):
+        _find_overwritten(found, snapshot, task.entity if task else None)
+    held_back = {}
     if task and labels:
         outcomes = outcome_columns(task, snapshot)
-        for (table, column), reason in giveaways(snapshot, task.entity, labels, updated).items():
-            if column not in outcomes.get(table, ()):
-                found[table].setdefault(column, reason)
-        for table, columns in outcomes.items():
-            hidden = [column for column in columns if column not in snapshot.schema[table].keep]
-            if task.horizon and snapshot.schema[table].is_timed:
-                result.outcomes[table] = [column for column in hidden if column not in found[table]]
+        for (name, column), reason in giveaways(snapshot, task, labels, _updated(found, snapshot)).items():
+            if column not in outcomes.get(name, ()):
+                found[name].setdefault(column, reason)
+        for name, columns in outcomes.items():
+            table = snapshot.schema[name]
+            hidden = [x for x in columns if x not in table.keep and x not in found[name]]
+            if task.horizon and table.is_timed:
+                held_back[name] = hidden
             else:
-                found[table] |= dict.fromkeys(hidden, "the label is computed from it")
-    for declared in snapshot.schema:
-        vouched = {*declared.keep, *declared.known_at, *declared.known_at.values()}
-        found[declared.name] = {
-            x: why for x, why in found[declared.name].items() if not {x, *x.split("+")} & vouched
+                found[name] |= {x: "the label is computed from it" for x in hidden if x != table.time}
+    for table in snapshot.schema:
+        vouched = {*table.keep, *table.known_at, *table.known_at.values()}
+        found[table.name] = {
+            x: why for x, why in found[table.name].items() if not {x, *x.split("+")} & vouched
         }
-    return result
+    return Review(found, held_back)
 
 
-def _overwritten(snapshot: Snapshot, table: Table, entity: str | None) -> dict[str, str]:
-    if not any(other.is_timed for other in snapshot.schema):
-        return {}
-    excerpt = Excerpt(snapshot, table.name)
-    stamps = {x: why for x, why in later_times(snapshot, table.name).items() if x not in table.keep}
-    found = dict(stamps)
-    if not len(excerpt):
-        return found
-    for stamp in stamps:
-        found = filled_with(excerpt, stamp) | found
-    found = stored_summaries(excerpt) | late_links(excerpt, entity) | found
-    return hindsight(excerpt, updated=bool(found.keys() - set(table.keep))) | found
+def _find_overwritten(found: Findings, snapshot: Snapshot, entity: str | None) -> None:
+    """The first reason for a column stands, so the firmest evidence goes first."""
+
+    def note(table: str, reasons: dict[str, str]) -> None:
+        found[table] = reasons | found[table]
+
+    own = [excerpt for table in snapshot.schema if len(excerpt := Excerpt.of(snapshot, table.name))]
+    for excerpt in own:
+        stamps = later_times(snapshot, excerpt.table)
+        note(excerpt.table, stamps)
+        for stamp in sorted(stamps.keys() - set(snapshot.schema[excerpt.table].keep)):
+            note(excerpt.table, filled_with(excerpt, stamp))
+        note(excerpt.table, late_links(excerpt, entity))
+    excerpts = own + [copy for excerpt in own for copy in excerpt.copies()]
+    for excerpt in excerpts:
+        note(excerpt.table, stored_summaries(excerpt))
+    for excerpt in own:
+        for family in excerpt.children:
+            note(family.table, looks_ahead(excerpt, family))
+    for excerpt in excerpts:
+        # A first finding shows that the table is updated, which lowers the bar for its other columns.
+        if excerpt.table not in _updated(found, snapshot):
+            note(excerpt.table, hindsight(excerpt, updated=False))
+        if excerpt.table in _updated(found, snapshot):
+            note(excerpt.table, hindsight(excerpt, updated=True))
+    for table, reasons in _namesakes(found, snapshot).items():
+        note(table, reasons)
+
+
+def _namesakes(found: Findings, snapshot: Snapshot) -> Findings:
+    """If posts' `score` is a running tally, so is that of comments; unless the first summarises the second."""
+    tallies = {
+        column: table
+        for table, reasons in found.items()
+        for column, reason in reasons.items()
+        if sounds_mutable(column) and not sounds_like_state(column) and repr(column) not in reason
+    }
+    return {
+        table.name: {
+            column: f"its name suggests that it changes, as it does in {tallies[column]!r}"
+            for column in snapshot.schema.inputs(table.name)
+            if column in tallies
+        }
+        for table in snapshot.schema
+    }
+
+
+def _updated(found: Findings, snapshot: Snapshot) -> set[str]:
+    return {table.name for table in snapshot.schema if found[table.name].keys() - set(table.keep)}
 
 
 def _without(table: Table, names: set[str], schema: Schema) -> Table:
