@@ -1,0 +1,103 @@
+"""A synthetic shop database of any size, for demos, tests and benchmarks."""
+
+from datetime import date, datetime
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from reldl.errors import Error
+from reldl.synthetic.draws import START
+from reldl.synthetic.events import chargebacks, deliveries, visits
+from reldl.synthetic.live import as_stored, plan_changes
+from reldl.synthetic.sales import sales
+from reldl.synthetic.sqlite_file import write_sqlite
+from reldl.times import DAY, to_datetime, to_instant
+
+__all__ = ["CHURN", "LIVE_SCHEMA", "SCHEMA", "live_shop", "shop", "write_shop"]
+
+SCHEMA: dict[str, dict[str, Any]] = {
+    "customers": {"primary_key": "customer_id", "time": "signed_up_at", "foreign_keys": {}},
+    "products": {"primary_key": "product_id", "time": None, "foreign_keys": {}},
+    "orders": {"primary_key": "order_id", "time": "placed_at", "foreign_keys": {"customer_id": "customers"}},
+    "order_items": {
+        "primary_key": "item_id",
+        "time": None,
+        "time_from": "order_id",
+        "foreign_keys": {"order_id": "orders", "product_id": "products"},
+    },
+    "visits": {"primary_key": "visit_id", "time": "visited_at", "foreign_keys": {"customer_id": "customers"}},
+    "deliveries": {
+        "primary_key": "delivery_id",
+        "time": "delivered_at",
+        "foreign_keys": {"order_id": "orders"},
+    },
+    "chargebacks": {
+        "primary_key": "chargeback_id",
+        "time": "filed_at",
+        "foreign_keys": {"order_id": "orders"},
+    },
+}
+"""The shop's keys and clocks, in the form of `connect`'s `schema`."""
+
+LIVE_SCHEMA: dict[str, dict[str, Any]] = SCHEMA | {
+    "customers": SCHEMA["customers"] | {"known_at": {"deleted_at": "deleted_at"}},
+    "orders": SCHEMA["orders"] | {"known_at": {"rating": "delivered_at"}},
+    "chargebacks": SCHEMA["chargebacks"] | {"known_at": {"filed_at": "loaded_at"}},
+    "plans": {
+        "primary_key": "plan_id",
+        "time": "valid_from",
+        "foreign_keys": {"customer_id": "customers"},
+        "known_at": {"valid_to": "valid_to"},
+    },
+}
+"""The same for `live_shop`, with what becomes known late declared."""
+
+CHURN = """
+SELECT customer_id, max(placed_at) < $cutoff AS churned
+FROM orders
+WHERE placed_at >= $cutoff - INTERVAL 30 DAY AND placed_at < $until
+GROUP BY customer_id
+HAVING min(placed_at) < $cutoff
+"""
+"""Will a customer who ordered in the last 30 days place no order within the horizon?"""
+
+
+def shop(customers: int = 2000, *, days: int = 730, seed: int = 0) -> dict[str, pl.DataFrame]:
+    """Generate the tables, about 45 rows for each customer, over `days` days from 1 January 2023.
+
+    >>> list(shop(10))
+    ['customers', 'products', 'orders', 'order_items', 'visits', 'deliveries', 'chargebacks']
+    """
+    if customers < 1 or days < 1:
+        raise Error(f"A shop needs a customer and a day, not {customers} and {days}. Give positive numbers.")
+    random = np.random.default_rng(seed)
+    tables = sales(random, customers, days)
+    end = to_datetime(START + days * DAY)
+    return tables | {make.__name__: make(random, tables, end) for make in (visits, deliveries, chargebacks)}
+
+
+def live_shop(
+    customers: int = 2000, *, days: int = 730, seed: int = 0, at: datetime | date | str | None = None
+) -> dict[str, pl.DataFrame]:
+    """The same shop as an application keeps it: overwritten in place, soft-deleted and loaded late.
+
+    `at` gives the database exactly as it stood at that moment, which is the true past of the final one.
+    """
+    tables = shop(customers, days=days, seed=seed)
+    end = START + days * DAY
+    tables |= plan_changes(np.random.default_rng([seed, 1]), tables)
+    return as_stored(tables, to_datetime(end if at is None else min(to_instant(at, "moment `at`"), end)))
+
+
+def write_shop(path: str | PathLike[str], customers: int = 2000, *, days: int = 730, seed: int = 0) -> str:
+    """Write `shop(...)` to a new SQLite file with its keys declared, and return the file's URL."""
+    file = Path(path).absolute()
+    if file.exists() or not file.parent.is_dir():
+        raise Error(
+            f"Cannot create {str(file)!r}. Give a path that is not yet taken, in a folder that exists."
+        )
+    write_sqlite(file, shop(customers, days=days, seed=seed), SCHEMA)
+    return f"sqlite:///{file}"

@@ -1,0 +1,24 @@
+"""Random columns, and the shop's calendar."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from reldl.times import DAY, SECOND, to_instant
+
+START = to_instant("2023-01-01")
+
+
+def choose(random: np.random.Generator, options: list[str], count: int) -> pl.Series:
+    return pl.Series(options).gather(random.integers(len(options), size=count))
+
+
+def times(days: NDArray[Any]) -> pl.Series:
+    """Days since the shop opened as times, to the second."""
+    return pl.Series(START + (days * DAY // SECOND).astype(np.int64) * SECOND).cast(pl.Datetime("us"))
+
+
+def after(moments: pl.Series, days: NDArray[Any]) -> pl.Series:
+    return (moments.to_physical() + (days * DAY // SECOND).astype(np.int64) * SECOND).cast(moments.dtype)

@@ -1,0 +1,88 @@
+"""The shop as an application stores it at one moment, worked out from everything that ever happens."""
+
+from datetime import datetime, timedelta
+
+import numpy as np
+import polars as pl
+
+from reldl.synthetic.draws import after, choose
+from reldl.synthetic.events import Tables
+
+
+def plan_changes(random: np.random.Generator, tables: Tables) -> Tables:
+    """Add when accounts are deleted, what deliveries are rated, when chargebacks load and how plans change."""
+    customers, orders, chargebacks = tables["customers"], tables["orders"], tables["chargebacks"]
+    count, signed_up = customers.height, customers["signed_up_at"]
+    last = orders.group_by("customer_id").agg(pl.max("placed_at"))
+    last_order = customers.join(last, "customer_id", "left", maintain_order="left")["placed_at"]
+    deleted = after(last_order.fill_null(signed_up), random.uniform(45, 120, count))
+    damaged = (
+        orders["order_id"].is_in(tables["order_items"].filter("damaged")["order_id"].implode()).to_numpy()
+    )
+    switched = after(signed_up, random.uniform(20, 500, count))
+    plans = [
+        customers.select(
+            "customer_id", plan=choose(random, ["basic", "plus"], count), valid_from=start, valid_to=stop
+        )
+        for start, stop in ((signed_up, switched), (switched, switched.clear(count)))
+    ]
+    return {
+        "customers": customers.with_columns(deleted_at=pl.when(random.random(count) < 0.3).then(deleted)),
+        "orders": orders.with_columns(rating=random.integers(3, 6, orders.height) - 2 * damaged),
+        "chargebacks": chargebacks.with_columns(
+            loaded_at=after(chargebacks["filed_at"], random.uniform(1, 10, chargebacks.height))
+        ),
+        "plans": pl.concat(plans)
+        .sort("valid_from", maintain_order=True)
+        .select(pl.int_range(1, pl.len() + 1).alias("plan_id"), pl.all()),
+    }
+
+
+def as_stored(tables: Tables, now: datetime) -> Tables:
+    def so_far(table: str, clock: str) -> pl.DataFrame:
+        return tables[table].filter(pl.col(clock) < now)
+
+    def if_past(column: str) -> pl.Expr:
+        return pl.when(pl.col(column) < now).then(column)
+
+    deliveries, orders = so_far("deliveries", "delivered_at"), so_far("orders", "placed_at")
+    items = tables["order_items"].join(
+        orders["order_id", "customer_id", "placed_at"], "order_id", maintain_order="left"
+    )
+    delivered = pl.col("delivered_at").is_not_null()
+    orders = orders.join(
+        deliveries["order_id", "delivered_at"], "order_id", "left", maintain_order="left"
+    ).with_columns(
+        rating=pl.when(delivered).then("rating"),
+        status=pl.when(delivered).then(pl.lit("delivered")).otherwise(pl.lit("placed")),
+    )
+    plans = so_far("plans", "valid_from").with_columns(if_past("valid_to"))
+    return {
+        "customers": _with_totals(
+            so_far("customers", "signed_up_at").with_columns(if_past("deleted_at")), items, now
+        ),
+        "products": tables["products"],
+        "orders": orders,
+        "order_items": items.drop("customer_id", "placed_at"),
+        "visits": so_far("visits", "visited_at"),
+        "deliveries": deliveries,
+        "chargebacks": so_far("chargebacks", "loaded_at"),
+        "plans": plans.with_columns(is_current=pl.col("valid_to").is_null()),
+    }
+
+
+def _with_totals(customers: pl.DataFrame, items: pl.DataFrame, now: datetime) -> pl.DataFrame:
+    totals = items.group_by("customer_id").agg(
+        order_count=pl.col("order_id").n_unique().cast(pl.Int64),
+        lifetime_value=pl.sum("amount").round(2),
+        last_order_at=pl.max("placed_at"),
+    )
+    lapsed = pl.coalesce("last_order_at", "signed_up_at") < now - timedelta(days=45)
+    return (
+        customers.join(totals, "customer_id", "left", maintain_order="left")
+        .with_columns(pl.col("order_count", "lifetime_value").fill_null(0))
+        .with_columns(
+            tier=pl.when(pl.col("lifetime_value") > 600).then(pl.lit("gold")).otherwise(pl.lit("standard")),
+            status=pl.when(lapsed).then(pl.lit("lapsed")).otherwise(pl.lit("active")),
+        )
+    )
