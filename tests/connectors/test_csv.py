@@ -68,6 +68,11 @@ def test_codes_and_dates_stay_text(cells, read):
     assert read("x,y\n" + "".join(f"{cell},1\n" for cell in cells))["x"] == cells
 
 
+def test_sparse_records_are_not_taken_for_units_or_footers(read):
+    assert read("id,n\nA1,n/a\nA2,1\nA3,2\nA4,\n")["n"] == [None, 1, 2, None]
+    assert read("firm,n\nShell,1\nEni,2\nTotal,3\n")["n"] == [1, 2, 3]
+
+
 def test_types_follow_from_all_rows(read):
     table = read("late,code,flag\n" + ",7,true\n" * 2000 + "1.5,007,FALSE\n")
     assert [column[-2:] for column in table.values()] == [[None, 1.5], ["7", "007"], [True, False]]
@@ -96,9 +101,12 @@ def test_the_rest_of_the_file_settles_a_doubtful_number(text, expected, read):
         ("a,b,a\n1,2,3\n", "'a' appears 2 times"),
         ("a,,c\nx,y,z\n", "column 2 has values and no name"),
         ("a,b\n1,2\n1,2\n1,2,3\n", "Row 4 .* more fields"),
-        ('a,b\n1,2\n1,"open\n3,4\n', "After 1 records.* quote that is not closed"),
+        ('a,b\n1,2\n1,"open\n3,4\n', "Near record 2,.* quote that is not closed"),
         ("a,b,c\nkg,m,s\n1,2,3\n4,5,6\n", "'kg' above numbers"),
-        (CLEAN + "Total,,1227.25\n", "last row .* is a total"),
+        ("id,price\n,$\n1,2.5\n2,3.5\n", "'[$]' above numbers"),
+        (CLEAN + "Total,,1227.25\n", "last row .*'Total'.* not a record"),
+        (CLEAN + "(3 rows)\n", "last row .*3 rows.* not a record"),
+        ("id,n\nA1,1\nA2,2\nExported by Ann\n", "last row .*'Exported by Ann'"),
     ],
 )
 def test_a_message_names_the_cause(text, message, read):

@@ -120,6 +120,19 @@ def test_a_select_only_role_sees_keys_and_is_told_what_it_cannot_read(server):
         open_source(server.url(name, role), tables=["salaries"]).catalog()
 
 
+def test_the_documented_privileges_suffice_for_writing(server):
+    name, role = server.create_database(), create_role(server)
+    needs = (
+        "CREATE ON SCHEMA public"
+        if is_postgresql(server)
+        else "CREATE, INDEX, SELECT, INSERT, DELETE ON scores"
+    )
+    server.run(name, f"GRANT {needs} TO {role}")
+    for _ in range(2):
+        write_scores(pl.DataFrame({"cutoff": [NOON]}), server.url(name, role), "scores")
+    assert server.run(name, "SELECT cutoff FROM scores") == [(NOON,)]
+
+
 def test_postgresql_reads_only_the_columns_granted(postgresql_server):
     server = postgresql_server
     name, role = server.create_database(), create_role(server)

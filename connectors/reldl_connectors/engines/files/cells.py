@@ -19,7 +19,12 @@ _SAMPLE = 1000
 
 def typed(cells: pl.Series, path: Path, decimal: str | None) -> pa.Array:
     """`decimal` is the mark that the rest of the file uses, if it shows one."""
-    values = cells.set(cells.str.contains(_MISSING).fill_null(False), None)
+    encoded = cells.to_arrow().dictionary_encode()  # Most columns repeat a few values.
+    return _typed(pl.Series(cells.name, encoded.dictionary), path, decimal).take(encoded.indices)
+
+
+def _typed(cells: pl.Series, path: Path, decimal: str | None) -> pa.Array:
+    values = cells.set(are_missing(cells), None)
     present = values.drop_nulls()
     if present.is_empty():
         return cells.to_arrow()
@@ -35,6 +40,10 @@ def typed(cells: pl.Series, path: Path, decimal: str | None) -> pa.Array:
     return (values if present.str.contains(r"^[0-9]").all() else cells).to_arrow()
 
 
+def are_missing(cells: pl.Series) -> pl.Series:
+    return cells.str.contains(_MISSING).fill_null(True)
+
+
 def are_numbers(cells: pl.Series) -> pl.Series:
     numerals = _tidy(cells)
     return numerals.str.contains(_number(".")) | numerals.str.contains(_number(","))
@@ -43,7 +52,7 @@ def are_numbers(cells: pl.Series) -> pl.Series:
 def decimal_mark(columns: list[list[str]]) -> str | None:
     """The one mark that the columns of numbers agree on."""
     cells = (pl.Series([cell for cell in column if cell], dtype=pl.String) for column in columns)
-    candidates = (_marks(_tidy(x.filter(~x.str.contains(_MISSING)))) for x in cells)
+    candidates = (_marks(_tidy(x.filter(~are_missing(x)))) for x in cells)
     shown = {marks for marks in candidates if len(marks) == 1}
     return shown.pop() if len(shown) == 1 else None
 

@@ -16,17 +16,16 @@ import pyarrow as pa
 
 from reldl_connectors.catalog import Table
 from reldl_connectors.connector import MARKER
-from reldl_connectors.engines.files.cells import are_numbers, typed
+from reldl_connectors.engines.files.cells import typed
 from reldl_connectors.engines.files.layout import Layout, find_layout
+from reldl_connectors.engines.files.margins import refuse_footer, refuse_units_row
 from reldl_connectors.errors import ConnectorError
 from reldl_connectors.source import Selection
 
 _SAMPLE_LINES = 200
 _NULLS = ["", "NULL", r"\N"]
-_HOLDS_ANYTHING = pl.any_horizontal(pl.all().is_not_null())
 _LAST_ROW = "the last row that reldl adds"
 _QUOTING = "Put text that holds the separator in double quotes, and double the quotes inside it."
-_TOTAL = r"(?i)(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal)\b.{0,12}"
 
 
 def marker_path(path: Path) -> Path:
@@ -53,7 +52,9 @@ def describe(name: str, path: Path) -> Table:
 def fetch(path: Path, selection: Selection) -> Iterator[pa.RecordBatch]:
     layout = _layout(path)
     text = _split(path, layout)
-    _refuse_other_rows(text, path)
+    if text.height > 2:
+        refuse_units_row(text, path)
+        refuse_footer(text, path)
     columns = []
     for name in selection.columns:
         # Where commas part the fields, 1.234 is a fraction unless other numbers show otherwise.
@@ -101,12 +102,11 @@ def _split(path: Path, layout: Layout) -> pl.DataFrame:
             raise ConnectorError(_broken_row(str(error), path)) from None
     # DuckDB drops all that follows an open quote without a word, and this row with it.
     if text.is_empty() or text[-1, 0] != _LAST_ROW:
-        records = text.filter(_HOLDS_ANYTHING).height
-        raise ConnectorError(f"After {records} records, {path} has a quote that is not closed. {_QUOTING}")
+        raise ConnectorError(f"Near record {text.height}, {path} has a quote that is not closed. {_QUOTING}")
     cells = text[:-1].select(pl.all().str.strip_chars().str.normalize("NFC").replace(_NULLS, None))
     columns = [cells[field].alias(name) for field, name in zip(fields, layout.names, strict=True) if name]
     named = pl.DataFrame(columns)
-    return named.filter(_HOLDS_ANYTHING)
+    return named.filter(pl.any_horizontal(pl.all().is_not_null()))
 
 
 def _broken_row(report: str, path: Path) -> str:
@@ -116,22 +116,3 @@ def _broken_row(report: str, path: Path) -> str:
     if not row or not (counts or "quote" in report):
         return f"Cannot read {path}: {report.splitlines()[0]}"
     return f"Row {row[1]} of {path} has {problem}. {_QUOTING}"
-
-
-def _refuse_other_rows(text: pl.DataFrame, path: Path) -> None:
-    """Units under the header and totals at the foot would pass for data, and turn numbers into text."""
-    if text.height < 3:
-        return
-    top = [x.drop_nulls() for x in text.head(_SAMPLE_LINES) if x[0] is not None]
-    above_numbers = [x[0] for x in top if len(x) > 2 and are_numbers(x[1:]).all()]
-    if len(above_numbers) > 1 and not any(
-        re.search(r"^[-+.(]?\W?\d|^(?i:n/?a|nan)$", x) for x in above_numbers
-    ):
-        raise ConnectorError(
-            f"The row under the header of {path} has {above_numbers[0]!r} above numbers, like a row of units "
-            "or a second header. Delete it."
-        )
-    label = next(x for x in text if x[-1] is not None)
-    has_new_gap = any(x[-1] is None and x.null_count() == 1 for x in text)
-    if re.fullmatch(_TOTAL, label[-1]) and (has_new_gap or are_numbers(label[:-1]).all()):
-        raise ConnectorError(f"The last row of {path} is a total ({label[-1]!r}), not a record. Delete it.")
