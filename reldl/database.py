@@ -28,6 +28,7 @@ from reldl_connectors import Catalog, Selection, Source, open_source
 if TYPE_CHECKING:
     from sqlalchemy import URL, Engine
 
+    from reldl.display import View
     from reldl.encoding.export import DatabaseGraph
     from reldl.labels import Task
 
@@ -102,6 +103,15 @@ class Database:
         from reldl.audit import audit_frame
 
         return audit_frame(self, task)
+
+    def show(self, task: "Task | None" = None, key: object = None, at: "Moment | None" = None) -> "View":
+        """A view for a notebook or `print`: of the schema, of a task's labels, or of the rows behind one."""
+        from reldl.display import view_of
+
+        return view_of(self, task, key, at)
+
+    def _repr_html_(self) -> str:
+        return self.show()._repr_html_()
 
     def snapshot(
         self,

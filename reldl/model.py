@@ -18,6 +18,7 @@ from reldl.database import Database
 from reldl.errors import Error, InSampleWarning
 from reldl.evaluation.evaluation import Evaluation, Holdout
 from reldl.evaluation.quantiles import quantiles_given
+from reldl.explaining import Explanation, explain, importance_frame
 from reldl.graph.kernel import Array
 from reldl.inputs import Inputs
 from reldl.labels import Task
@@ -49,6 +50,7 @@ class Record:
     """The end of the last window that training or early stopping read."""
     notes: list[str]
     curves: dict[str, Curve]
+    importance: list[tuple[Any, ...]]
     audit: list[tuple[Any, ...]]
 
 
@@ -134,6 +136,25 @@ class Model:
         holdout = self._holdouts[split]
         predictions = holdout.predictions | {"constant": self._constant(len(holdout.labels))}
         return Evaluation(self.kind, split, replace(holdout, predictions=predictions), self._record.notes)
+
+    def explain(self, db: Database, key: object, at: Moment | None = None) -> Explanation:
+        """The tables, columns and past rows that moved one entity's score."""
+        return explain(self._summaries, self._scorer, self._record.classes, *self._request(db, [key], at))
+
+    def importance(self, by: str = "column") -> pl.DataFrame:
+        """How much each "column" or "table" moved the validation scores, the most first."""
+        return importance_frame(self._record.importance, by)
+
+    def report(self, path: str | PathLike[str]) -> None:
+        """Write one self-contained HTML page with the task, data, audit, metrics and importances."""
+        from reldl.display import write_report
+
+        write_report(self, path)
+
+    def _repr_html_(self) -> str:
+        from reldl.display import model_html
+
+        return model_html(self)
 
     def audit(self) -> pl.DataFrame:
         """Each `table` and `column`: whether the fit `used` it, whether it `assumed` that safe, and the `reason`."""

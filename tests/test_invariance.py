@@ -12,7 +12,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::reldl.InSampleWarning")
 CUTOFF = day(25)
 TASK = reldl.Task(
     """
-    SELECT t0.id, count(t1.id) + hash(t0.id) % 3 FROM t0
+    SELECT t0.id, count(t1.id) + coalesce(any_value(t0.size), 0) FROM t0
     LEFT JOIN t1 ON t1.link0 = t0.id AND t1.at >= $cutoff AND t1.at < $until GROUP BY t0.id
     """,
     entity="t0",
@@ -27,12 +27,14 @@ NETWORKS = [
     ]
 ]
 
+MODELS = [*NETWORKS, "auto"]
+
 
 class Case:
     def __init__(self, seed):
         self.frames, self.schema = random_database(seed)
         self.random = np.random.default_rng(seed)
-        self.model = reldl.fit(reldl.connect(self.frames, schema=self.schema), TASK, model=NETWORKS[seed % 3])
+        self.model = reldl.fit(reldl.connect(self.frames, schema=self.schema), TASK, model=MODELS[seed % 4])
         self.keys = self.frames["t0"]["id"]
         self.scores = self.score(self.frames)
         times = row_times(self.frames, self.schema)
@@ -63,7 +65,7 @@ class Case:
         return frames
 
 
-@pytest.fixture(scope="module", params=range(12))
+@pytest.fixture(scope="module", params=range(16))
 def case(request):
     return Case(request.param)
 

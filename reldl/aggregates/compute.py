@@ -1,25 +1,24 @@
 """Computing features for seeds."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 import numpy as np
 
 from reldl.aggregates.events import Events, anchor_nodes, events_along
-from reldl.aggregates.features import Feature, Measure
+from reldl.aggregates.features import Feature, Measure, measured
 from reldl.aggregates.paths import Path
 from reldl.aggregates.windows import STATISTICS, WINDOWS, ages, summarise, window_bounds
 from reldl.graph.build import graph_of
 from reldl.graph.kernel import Array
 from reldl.graph.walk import CUTOFF
-from reldl.snapshot.cells import as_items, as_numbers, as_text
+from reldl.snapshot.cells import as_text
 from reldl.snapshot.columns import instants
 from reldl.snapshot.snapshot import Snapshot
 from reldl.times import DAY, NEVER
 
 _YEAR = 365.2425
-_LARGEST = 1e30
 _WINDOW = {name: i for i, name in enumerate(WINDOWS)}
 _Key = TypeVar("_Key")
 
@@ -34,10 +33,10 @@ class Aggregator:
         self._events: dict[Path, Events] = {}
         self._values: dict[tuple[str, Measure], Array] = {}
 
-    def __call__(self, features: Sequence[Feature], seeds: Array) -> Array:
-        """`[features, seeds]` in float32, with NaN where there is nothing to summarise."""
-        out, cutoffs = np.empty((len(features), len(seeds)), np.float32), seeds[:, CUTOFF].copy()
-        for anchor, of_anchor in _grouped(range(len(features)), lambda i: features[i].path.anchor):
+    def fill(self, out: Array, features: Mapping[int, Feature], seeds: Array) -> None:
+        """Write each feature to its row of `out`, with NaN where there is nothing to summarise."""
+        cutoffs = seeds[:, CUTOFF].copy()
+        for anchor, of_anchor in _grouped(features, lambda i: features[i].path.anchor):
             owners = anchor_nodes(self._graph, anchor, seeds)
             order = np.argsort(owners, kind="stable")
             back = np.argsort(order)
@@ -63,7 +62,6 @@ class Aggregator:
                             self._measured(path.table, measure), events.nodes, bounds, np.array(wanted)
                         )
                     out[places] = found.take(back, axis=1)
-        return np.clip(out, -_LARGEST, _LARGEST, out=out)
 
     def _of_row(self, feature: Feature, nodes: Array, cutoffs: Array) -> Array:
         values = self._measured(feature.path.table, feature.measure)[nodes]
@@ -107,12 +105,7 @@ class Aggregator:
         cells, column_type = self._frames[table][column], self._graph.schema[table].types[column]
         if column_type.is_temporal:
             return instants(cells, column_type, self._timezone)
-        if column_type.kind == "list":
-            items, rows = as_items(cells)
-            return (np.bincount(rows, as_text(items).eq_missing(value), len(cells)) > 0).astype(np.float32)
-        if column_type.kind != "number":
-            cells = as_text(cells).str.len_chars() if value is None else as_text(cells).eq_missing(value)
-        return as_numbers(cells).clip(-_LARGEST, _LARGEST).astype(np.float32)
+        return measured(as_text(cells).str.len_chars() if column_type.kind == "text" else cells, value)
 
 
 def _grouped(places: Iterable[int], key: Callable[[int], _Key]) -> Iterable[tuple[_Key, list[int]]]:

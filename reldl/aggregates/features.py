@@ -8,9 +8,13 @@ import numpy as np
 import polars as pl
 
 from reldl.aggregates.paths import Anchor, Path, paths_from
+from reldl.graph.kernel import Array
 from reldl.schema import Link
-from reldl.snapshot.cells import as_items, as_text
+from reldl.snapshot.cells import as_items, as_numbers, as_text
 from reldl.snapshot.snapshot import Snapshot
+
+LARGEST = 1e28
+"""Numbers are held to this, so that their sums fit float32."""
 
 
 class Measure(NamedTuple):
@@ -23,6 +27,15 @@ class Measure(NamedTuple):
         return f"{self.column} = {self.value}" if self.value is not None else self.column or "rows"
 
 
+def measured(cells: pl.Series, value: str | None) -> Array:
+    """The cells as numbers or, given a value, whether each is or lists it."""
+    if value is not None and cells.dtype.is_nested():
+        items, rows = as_items(cells)
+        return (np.bincount(rows, as_text(items).eq_missing(value), len(cells)) > 0).astype(np.float32)
+    numbers = as_numbers(cells if value is None else as_text(cells).eq_missing(value))
+    return numbers.clip(-LARGEST, LARGEST).astype(np.float32)
+
+
 class Feature(NamedTuple):
     path: Path
     measure: Measure
@@ -30,7 +43,7 @@ class Feature(NamedTuple):
     window: str = "ever"
 
     def __str__(self) -> str:
-        window = f" {self.window}" if self.path.down else ""
+        window = f" {self.window}" if self.path.down or self.window != "ever" else ""
         return f"{self.path}: {self.statistic}({self.measure}){window}"
 
     def to_list(self) -> list[Any]:

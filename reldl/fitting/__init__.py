@@ -1,5 +1,5 @@
 """From a database and a task to a model."""
 
-from reldl.fitting.fit import fit
+from reldl.fitting.pipeline import fit
 
 __all__ = ["fit"]

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 from scipy.stats import rankdata
 
 from reldl.aggregates.features import Feature, candidates
+from reldl.aggregates.past_labels import past_label_features
 from reldl.graph.kernel import Array
 from reldl.labels.examples import Labels
 from reldl.scoring.summaries import Summaries
@@ -38,7 +39,10 @@ def choose(
     inputs = empty.inputs
     features: list[Feature] = []
     table = np.empty((0, len(sample)), np.float32)
-    for chunk in _chunks(candidates(inputs.revealed(snapshot), inputs.task.entity, until)):
+    past_labels = past_label_features(inputs.task, snapshot, labels)
+    for chunk in _chunks(
+        chain(past_labels, candidates(inputs.revealed(snapshot), inputs.task.entity, until))
+    ):
         features += chunk
         table = np.concatenate([table, replace(empty, features=chunk)(snapshot, rows, cutoffs).T])
         kept = _shortlist(table, targets)

@@ -24,6 +24,7 @@ from reldl.training.trees import Trees, train_trees
 
 _HALF_LIFE = 0.3
 """As a share of the training period."""
+_PLENTY = 20_000
 _TREES_TIME = 0.35
 
 
@@ -108,7 +109,7 @@ def _run(places: Array) -> slice:
 
 
 def _recent_first(weights: Array, cutoffs: Array) -> Array:
-    """Weigh older cutoffs less, since the next ones will be most like the latest."""
+    """Weigh older cutoffs less, as far as labels can be spared: the next will be most like the latest."""
     ages = (cutoffs.max() - cutoffs) / max(np.ptp(cutoffs), 1)
-    tilted: Array = weights * 0.5 ** (ages / _HALF_LIFE)
-    return tilted / tilted.mean()
+    tilted: Array = weights * 0.5 ** (ages / _HALF_LIFE * min(len(weights) / _PLENTY, 1))
+    return tilted / float(tilted.mean())

@@ -33,7 +33,7 @@ class GNN:
     bases: int = 8
     """Basis matrices that the relations of "rgcn" share."""
     dropout: float = 0.2
-    learning_rate: float = 0.003
+    learning_rate: float = 0.002
     batch_size: int | None = None
     """By default it grows with the number of labels, from 64 to 512."""
     max_steps: int = 10_000

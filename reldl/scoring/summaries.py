@@ -4,9 +4,13 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from reldl.aggregates.compute import Aggregator
 from reldl.aggregates.features import Feature
+from reldl.aggregates.past_labels import PAST, PastLabels
 from reldl.graph.kernel import Array
+from reldl.graph.walk import CUTOFF
 from reldl.inputs import Inputs
 from reldl.snapshot.snapshot import Snapshot
 
@@ -18,7 +22,7 @@ class Summaries:
     """The length of a horizon."""
     features: list[Feature]
     """The most useful first."""
-    _aggregators: WeakKeyDictionary[Snapshot, Aggregator] = field(
+    _computers: WeakKeyDictionary[Snapshot, tuple[Aggregator, PastLabels]] = field(
         default_factory=WeakKeyDictionary, repr=False
     )
 
@@ -32,9 +36,19 @@ class Summaries:
 
     def __call__(self, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Array:
         """`[rows, features]` in float32, with NaN where there is nothing to summarise."""
-        if snapshot not in self._aggregators:
-            self._aggregators[snapshot] = Aggregator(self.inputs.revealed(snapshot), self.unit)
-        return self._aggregators[snapshot](self.features, self.inputs.seeds(snapshot, rows, cutoffs)).T
+        if snapshot not in self._computers:
+            self._computers[snapshot] = (
+                Aggregator(self.inputs.revealed(snapshot), self.unit),
+                PastLabels(self.inputs.task),
+            )
+        aggregator, past_labels = self._computers[snapshot]
+        seeds = self.inputs.seeds(snapshot, rows, cutoffs)
+        past = {i: feature for i, feature in enumerate(self.features) if feature.statistic == PAST}
+        table = np.empty((len(self.features), len(rows)), np.float32)
+        aggregator.fill(table, {i: x for i, x in enumerate(self.features) if i not in past}, seeds)
+        if past:
+            table[list(past)] = past_labels(snapshot, list(past.values()), rows, seeds[:, CUTOFF])
+        return table.T
 
     def to_dict(self) -> dict[str, Any]:
         return {"unit": self.unit, "features": [feature.to_list() for feature in self.features]}

@@ -31,7 +31,8 @@ _REPEATABLE = {
 class Trees:
     """LightGBM on the exact aggregates. Pass it to `fit` as `model`."""
 
-    leaves: int = 16
+    leaves: int | None = None
+    """By default they grow with the number of labels, from 6 to 31."""
     learning_rate: float = 0.06
     min_examples: int = 40
     """The fewest in a leaf; fewer where there are few labels."""
@@ -39,6 +40,8 @@ class Trees:
 
     def __post_init__(self) -> None:
         for option, least in (("leaves", 2), ("min_examples", 1), ("max_rounds", 1)):
+            if getattr(self, option) is None and option == "leaves":
+                continue
             if not isinstance(getattr(self, option), int) or getattr(self, option) < least:
                 raise Error(
                     f"`{option}` holds {getattr(self, option)!r}. Give a whole number of {least} or more."
@@ -59,7 +62,7 @@ class Forest:
             x.predict(_padded(summaries), raw_score=True, num_threads=torch.get_num_threads())
             for x in self.boosters
         ]
-        return torch.from_numpy(np.column_stack(raw)).float()  # type: ignore[arg-type]
+        return torch.from_numpy(np.column_stack(raw)).float()
 
 
 def train_trees(
@@ -70,7 +73,7 @@ def train_trees(
     settings = _REPEATABLE | {
         "seed": control.seed % 2**31,
         "num_threads": torch.get_num_threads(),
-        "num_leaves": config.leaves,
+        "num_leaves": config.leaves or int(np.clip(len(examples) ** 0.5 / 12, 6, 31)),
         "learning_rate": config.learning_rate,
         "min_data_in_leaf": min(config.min_examples, max(len(examples) // 50, 2)),
         "feature_fraction": min(max(0.2, 16 / table.shape[1]), 1),
@@ -85,7 +88,7 @@ def train_trees(
             table, labels, weight=examples.weights, init_score=np.repeat(start, len(labels)), params=settings
         )
         boosters.append(lightgbm.Booster(settings | problem, data))
-    curve, outputs, done = Curve(), 0, [0] * len(boosters)
+    curve, outputs, done = Curve(), torch.zeros(1), [0] * len(boosters)
     best = None
     with control.training("Training trees", "rounds") as bar:
         for step in range(1, config.max_rounds + 1):
@@ -96,7 +99,7 @@ def train_trees(
             if validation and (last or step % _CHECK_EVERY == 0):
                 outputs = outputs + _added(boosters, done, _padded(validation.summaries), objective.outputs)
                 done = [booster.current_iteration() for booster in boosters]
-                loss = float(validation.losses(objective, torch.as_tensor(outputs)).mean())
+                loss = float(validation.losses(objective, outputs).mean())
                 curve.add(step, step * len(examples), time.perf_counter() - started, loss)
                 best = done if curve.best_step == step else best
                 bar.set_postfix_str(f"validation loss {min(curve.val_loss):.4f}")

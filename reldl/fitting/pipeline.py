@@ -13,6 +13,7 @@ from reldl.audit.review import review
 from reldl.database import Database
 from reldl.errors import Error, unknown
 from reldl.evaluation.evaluation import Holdout
+from reldl.explaining import importance_of
 from reldl.fitting.checks import check_learnable, settle_population
 from reldl.fitting.search import require_optuna
 from reldl.fitting.search import search as run_search
@@ -94,6 +95,7 @@ def fit(
     elif refit or control.interrupted:
         notes.append(f"Training was cut short{', and the model was not refitted' if refit else ''}.")
 
+    checked = labels.of("val")
     last = int(labels.cutoffs[learnt].max())
     reached = study.summaries.tables.union(scorer.parts.neural.encodings if scorer.parts.neural else ())
     record = Record(
@@ -103,6 +105,9 @@ def fit(
         learnt_until=None if last == NEVER else task.horizon.after(last),
         notes=notes,
         curves=best.curves,
+        importance=importance_of(
+            study.summaries, scorer, snapshot, labels.rows[checked], labels.cutoffs[checked]
+        ),
         audit=report(source, decided, task, labels, reached).rows(),
     )
     return Model(study.summaries, scorer, record, holdouts)
@@ -117,7 +122,8 @@ class _Attempt:
 
 
 def _best_attempt(study: Study, recipe: Recipe, trials: int, control: Control) -> _Attempt:
-    validation, best = study.split("val"), []
+    validation = study.split("val")
+    best: list[_Attempt] = []
 
     def attempt(recipe: Recipe) -> float:
         parts, curves = study.train(recipe, study.labels.of("train"), validation, control)

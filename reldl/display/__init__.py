@@ -1,0 +1,1 @@
+"""Notebook views, plots and the report."""
