@@ -16,7 +16,8 @@ from reldl.audit.report import COLUMNS
 from reldl.audit.reveal import revealed_schema
 from reldl.database import Database
 from reldl.errors import Error, InSampleWarning
-from reldl.evaluation.evaluation import Evaluation, Holdout
+from reldl.evaluation.evaluation import Evaluation
+from reldl.evaluation.holdout import Holdout
 from reldl.evaluation.quantiles import quantiles_given
 from reldl.explaining import Explanation, explain, importance_frame
 from reldl.graph.kernel import Array
@@ -77,6 +78,11 @@ class Model:
         return self._inputs.schema
 
     @property
+    def notes(self) -> list[str]:
+        """What to know about the fit."""
+        return list(self._record.notes)
+
+    @property
     def history(self) -> pl.DataFrame:
         """The learning curves: one row for each check of each `part` on the validation labels."""
         curves = self._record.curves.items()
@@ -135,7 +141,9 @@ class Model:
             raise Error(f"The fit held out no {split!r} labels. Choose one of {list(self._holdouts)}.")
         holdout = self._holdouts[split]
         predictions = holdout.predictions | {"constant": self._constant(len(holdout.labels))}
-        return Evaluation(self.kind, split, replace(holdout, predictions=predictions), self._record.notes)
+        return Evaluation(
+            self.kind, split, replace(holdout, predictions=predictions), self.notes, self.task.metric
+        )
 
     def explain(self, db: Database, key: object, at: Moment | None = None) -> Explanation:
         """The tables, columns and past rows that moved one entity's score."""
@@ -173,7 +181,12 @@ class Model:
         }
         arrays = {f"network/{name}": tensor for name, tensor in weights.items()}
         for split, holdout in self._holdouts.items():
-            columns = {"cutoffs": holdout.cutoffs, "labels": holdout.labels, "weights": holdout.weights}
+            columns = {
+                "entities": holdout.entities,
+                "cutoffs": holdout.cutoffs,
+                "labels": holdout.labels,
+                "weights": holdout.weights,
+            }
             arrays |= {
                 f"{split}/{name}": torch.tensor(x) for name, x in (columns | holdout.predictions).items()
             }
@@ -244,8 +257,8 @@ def load(path: str | PathLike[str], *, device: str | torch.device = "auto") -> M
     weights = {name.removeprefix("network/"): x for name, x in arrays.items() if name.startswith("network/")}
     holdouts = {}
     for split, names in header["holdouts"].items():
-        cutoffs, labels, sizes, *predicted = (
-            arrays[f"{split}/{x}"].numpy() for x in ("cutoffs", "labels", "weights", *names)
+        entities, cutoffs, labels, sizes, *predicted = (
+            arrays[f"{split}/{x}"].numpy() for x in ("entities", "cutoffs", "labels", "weights", *names)
         )
-        holdouts[split] = Holdout(cutoffs, labels, sizes, dict(zip(names, predicted, strict=True)))
+        holdouts[split] = Holdout(entities, cutoffs, labels, sizes, dict(zip(names, predicted, strict=True)))
     return Model(summaries, Scorer.restore(header["scorer"], weights, objective, frame), record, holdouts)

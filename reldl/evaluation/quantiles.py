@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from reldl.evaluation.evaluation import Holdout
+from reldl.evaluation.holdout import Holdout
 from reldl.graph.kernel import Array
 
 _GROUP = 150

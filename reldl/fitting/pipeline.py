@@ -12,7 +12,7 @@ from reldl.audit.report import report
 from reldl.audit.review import review
 from reldl.database import Database
 from reldl.errors import Error, unknown
-from reldl.evaluation.evaluation import Holdout
+from reldl.evaluation.holdout import Holdout
 from reldl.explaining import importance_of
 from reldl.fitting.checks import check_learnable, settle_population
 from reldl.fitting.search import require_optuna
@@ -147,9 +147,9 @@ def _hold_out(study: Study, scorer: Scorer, split: str) -> Holdout:
     if outputs[0] is not None and outputs[1] is not None:
         columns |= {"network": outputs[0], "trees": outputs[1]}
     predictions = {name: scorer.objective.predictions(x).numpy() for name, x in columns.items()}
-    return Holdout(
-        study.labels.cutoffs[study.labels.of(split)], examples.labels, examples.weights, predictions
-    )
+    places = study.labels.of(split)
+    rows, cutoffs = study.labels.rows[places], study.labels.cutoffs[places]
+    return Holdout.of(rows, cutoffs, examples.labels, examples.weights, predictions)
 
 
 def _refit(study: Study, best: _Attempt, control: Control) -> Scorer | None:

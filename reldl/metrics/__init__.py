@@ -1,5 +1,5 @@
 """How good predictions are."""
 
-from reldl.metrics.scores import measure
+from reldl.metrics.scores import LOWER_IS_BETTER, measure, measurer
 
-__all__ = ["measure"]
+__all__ = ["LOWER_IS_BETTER", "measure", "measurer"]
