@@ -1,1 +1,52 @@
-"""Notebook views, plots and the report."""
+"""Views for notebooks and terminals, and the report. They need no scripts and no network."""
+
+from typing import TYPE_CHECKING
+
+from reldl.display.databases import database_view, declared_view
+from reldl.display.evaluations import evaluation_view
+from reldl.display.label_rows import label_rows_view
+from reldl.display.models import model_view
+from reldl.display.report import write_report
+from reldl.display.tasks import task_view
+from reldl.display.view import View
+from reldl.errors import Error
+from reldl.labels import Task
+from reldl.times import NEVER, to_instant
+
+if TYPE_CHECKING:
+    from reldl.database import Database
+    from reldl.evaluation import Evaluation
+    from reldl.labels.cutoffs import Moment
+    from reldl.model import Model
+
+__all__ = ["View", "database_html", "evaluation_html", "model_html", "view_of", "write_report"]
+
+
+def view_of(db: "Database", task: Task | None, key: object, at: "Moment | None") -> View:
+    """The schema; or a task's labels; or, given a key, the rows behind its latest label up to `at`."""
+    if task is None and key is None and at is None:
+        return database_view(db.snapshot(), db._declared, db._catalog.skipped)
+    if not isinstance(task, Task):
+        raise Error(
+            f"Expected a task, not a {type(task).__name__}. Call db.show(task) or db.show(task, key)."
+        )
+    if key is not None:
+        return label_rows_view(
+            task, task.snapshot(db), key, NEVER if at is None else to_instant(at, "cutoff `at`")
+        )
+    if at is not None:
+        raise Error("`at` picks one label of one entity, so it needs a key. Call db.show(task, key, at).")
+    return task_view(task, task.snapshot(db))
+
+
+def database_html(db: "Database") -> str:
+    """Merely displaying a database must not copy it, so until it has been read this shows what is declared."""
+    return (db.show() if db._schema else declared_view(db._catalog, db._declared))._repr_html_()
+
+
+def model_html(model: "Model") -> str:
+    return model_view(model)._repr_html_()
+
+
+def evaluation_html(evaluation: "Evaluation") -> str:
+    return evaluation_view(evaluation)._repr_html_()

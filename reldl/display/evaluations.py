@@ -1,0 +1,78 @@
+"""The view of an evaluation."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from reldl.display.chart import Chart
+from reldl.display.grid import Grid
+from reldl.display.view import Beside, Block, Folded, Note, View
+from reldl.display.wording import MISSING, counted, written
+from reldl.errors import Error
+
+if TYPE_CHECKING:
+    from reldl.evaluation import Evaluation
+
+_TITLES = {
+    "roc": "ROC curve",
+    "precision_recall": "Precision and recall",
+    "calibration": "Calibration",
+    "predicted_vs_actual": "Mean label, by prediction",
+}
+_MOST_SEGMENTS = 50
+_PLOT_WIDTH = 290
+
+
+def evaluation_view(evaluation: "Evaluation") -> View:
+    others, metric = evaluation.others, evaluation.metric
+    rows = [
+        [name, value, _interval(*evaluation.intervals[name]), *(other[name] for other in others.values())]
+        for name, value in evaluation.items()
+    ]
+    header = ["metric", "model", "95% interval", *map(_words, others)]
+    blocks: list[Block] = [Note(note, stressed=True) for note in evaluation.notes]
+    blocks.append(Grid("", header, rows, _figure, [list(evaluation).index(metric)]))
+    cutoffs = evaluation.by_cutoff()
+    plots = list(_plots(evaluation))
+    if cutoffs.height > 1:
+        points = cutoffs.select(pl.col("cutoff").dt.epoch("us"), metric).rows()
+        plots.append(Chart(f"{metric} over time", "cutoff", {metric: points}, timed=True))
+    blocks.append(Beside(plots))
+    if cutoffs.height > 1:
+        blocks.append(Folded("Every metric by cutoff", Grid("", cutoffs.columns, cutoffs.rows(), _figure)))
+    with suppress(Error):
+        segments = evaluation.by_segment()
+        title = f"By {segments.columns[0]}"
+        if segments.height > _MOST_SEGMENTS:
+            title += f": the largest {_MOST_SEGMENTS} of {segments.height:,}"
+            segments = segments.top_k(_MOST_SEGMENTS, by="count").sort("count", descending=True)
+        blocks.append(Grid(title, segments.columns, segments.rows(), _figure))
+    return View(f"Metrics on {counted(evaluation.count, f'{evaluation.split} label')}", blocks)
+
+
+def _plots(evaluation: "Evaluation") -> Iterator[Chart]:
+    for name, points in evaluation.curves().items():
+        x, y = points.columns[:2]
+        yield Chart(
+            _TITLES[name],
+            _words(x),
+            {_words(y): points[x, y].rows()},
+            percent=evaluation.kind != "regression",
+            diagonal=name != "precision_recall",
+            width=_PLOT_WIDTH,
+        )
+
+
+def _interval(low: float, high: float) -> str:
+    return MISSING if _figure(low) == MISSING else f"{_figure(low)} to {_figure(high)}"
+
+
+def _figure(value: object) -> str:
+    """With as many decimals as its neighbours, so that they can be compared at a glance."""
+    return f"{value:.4f}" if isinstance(value, float) and abs(value) < 1e3 else written(value)
+
+
+def _words(name: str) -> str:
+    return name.replace("_", " ")

@@ -1,0 +1,93 @@
+"""The report: one page that says what a model is, and what it is worth."""
+
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import polars as pl
+from markupsafe import Markup
+
+from reldl.display.databases import box_of, by_reason, left_out
+from reldl.display.diagram import Diagram
+from reldl.display.evaluations import evaluation_view
+from reldl.display.grid import Grid
+from reldl.display.models import learning_curves
+from reldl.display.tasks import definition
+from reldl.display.view import STYLE, Beside, Block, Folded, Note, View
+from reldl.display.wording import counted
+from reldl.errors import Error
+
+if TYPE_CHECKING:
+    from reldl.model import Model
+
+_PAGE = Markup("""<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>{title}</title>
+<style>
+:root {{ color-scheme: light dark; }}
+body {{ max-width: 1280px; margin: 0 auto; padding: 16px 24px 48px; }}
+h1 {{ font-size: 26px; overflow-wrap: anywhere; }}
+section {{ border-top: 1px solid #8886; margin-top: 20px; padding-top: 6px; }}
+{style}
+</style>
+</head>
+<body><main class="reldl"><h1>{title}</h1>{sections}</main></body>
+</html>
+""")
+_MOST_IMPORTANT = 15
+
+
+def write_report(model: "Model", path: str | PathLike[str]) -> None:
+    audit = model.audit()
+    sections = [
+        View("Task", definition(model.task, model.kind)),
+        evaluation_view(model.evaluate()),
+        View("Importance", _importance(model)),
+        View("Data", [Diagram([box_of(table, audit) for table in model.schema])]),
+        View("Audit", _audit(audit)),
+        View("Assumptions", _assumptions(audit)),
+        View("Training", [learning_curves(model)]),
+    ]
+    page = _PAGE.format(
+        title=f"Model of {model.task.entity}", style=STYLE, sections=Markup().join(x.html() for x in sections)
+    )
+    try:
+        Path(path).write_text(page, "utf-8")
+    except OSError as error:
+        raise Error(
+            f"Cannot write the report to {str(path)!r}: {error.strerror}. Name a file in a folder you can write to."
+        ) from None
+
+
+def _importance(model: "Model") -> list[Block]:
+    grids = []
+    for by in ("table", "column"):
+        whole = model.importance(by)
+        top = whole.head(_MOST_IMPORTANT)
+        title = f"By {by}" + f": the first {top.height} of {whole.height:,}" * (top.height < whole.height)
+        grids.append(Grid(title, top.columns, top.rows(), bars=top["importance"].to_list()))
+    return [Note("How much each input moved the scores of the validation labels."), Beside(grids)]
+
+
+def _audit(audit: pl.DataFrame) -> list[Block]:
+    return [
+        Note(f"The model reads {audit['used'].sum():,} of {counted(audit.height, 'column')}."),
+        *left_out(audit),
+        *(
+            Folded("Columns used without an assumption", x)
+            for x in by_reason("", audit.filter("used", assumed=False))
+        ),
+    ]
+
+
+def _assumptions(audit: pl.DataFrame) -> list[Block]:
+    assumed = by_reason("", audit.filter("assumed"))
+    doubt = (
+        "The rows cannot prove these. If one of these columns is overwritten later, the metrics are too good: "
+        "declare it under `ignore` or `known_at`, and fit again."
+    )
+    return [Note(doubt if assumed else "No column is used on an assumption."), *assumed]

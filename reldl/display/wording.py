@@ -1,0 +1,46 @@
+"""Values as people read them."""
+
+import math
+from datetime import datetime
+
+MISSING = "\N{EN DASH}"
+
+
+def written(value: object) -> str:
+    """A measure or a name.
+
+    >>> [written(x) for x in (1234567, 1234.567, 0.123456, 2.0, datetime(2024, 3, 1), [1, "a"])]
+    ['1,234,567', '1,235', '0.1235', '2', '2024-03-01', '[1, a]']
+    """
+    match value:
+        case None:
+            return MISSING
+        case bool():
+            return str(value).lower()
+        case int():
+            return f"{value:,}"
+        case float() if math.isnan(value):
+            return MISSING
+        case float():
+            return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
+        case datetime():
+            return value.isoformat(" ", "seconds").removesuffix(" 00:00:00")
+        case list():
+            return f"[{', '.join(map(written, value))}]"
+    return str(value)
+
+
+def stored(value: object) -> str:
+    """A cell of the user's, which may be a key or a year, so is neither rounded nor grouped."""
+    text = (
+        f"{value:.10g}" if isinstance(value, float) else str(value) if type(value) is int else written(value)
+    )
+    return shortened(" ".join(text.split()), 40)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}\N{HORIZONTAL ELLIPSIS}"
