@@ -20,7 +20,7 @@ class GNN:
     conv: str = "sage"
     """The layer: "sage", "rgcn" or "hgt"."""
     encoder: str = "linear"
-    """The row encoder."""
+    """The row encoder: "linear", or pytorch-frame's much larger "resnet"."""
     channels: int = 64
     neighbors: Sequence[int] = (16, 8)
     """How many children a row hears along each link, for each hop. Its length is the depth."""
@@ -36,11 +36,18 @@ class GNN:
     learning_rate: float = 0.002
     batch_size: int | None = None
     """By default it grows with the number of labels, from 64 to 512."""
+    precision: str = "auto"
+    """With "auto", training multiplies in bfloat16 where that is faster; scores are always "float32"."""
     max_steps: int = 10_000
     """Training ends here if early stopping has not ended it."""
 
     def __post_init__(self) -> None:
-        choices = {"conv": CONVS, "encoder": ("linear",), "sampling": ("recent", "uniform")}
+        choices = {
+            "conv": CONVS,
+            "encoder": ("linear", "resnet"),
+            "sampling": ("recent", "uniform"),
+            "precision": ("auto", "float32"),
+        }
         for option, known in choices.items():
             if getattr(self, option) not in known:
                 raise unknown(option, getattr(self, option), known)

@@ -5,6 +5,7 @@ block's targets, and reduce neighbours before they transform them.
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -39,10 +40,16 @@ class Layer(nn.Module):
     ) -> Tensor:
         """`out + sum over relations r of mean(neighbours along r) @ weight(r)`."""
         for number, relation, offsets, sources in self.heard(table, block):
-            means = embedding_bag(
-                sources, states[relation.source], offsets, mode="mean", include_last_offset=True
+            x, means = (
+                states[relation.source],
+                partial(embedding_bag, sources, offsets=offsets, include_last_offset=True),
             )
-            out = out.addmm_(means, weight(number))
+            # Transform the sources or the targets' means, whichever are fewer.
+            out = (
+                out.add_(means(x @ weight(number)))
+                if 2 * len(x) < len(out)
+                else out.addmm_(means(x), weight(number))
+            )
         return out
 
 

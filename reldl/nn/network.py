@@ -9,7 +9,9 @@ from torch_frame import TensorFrame
 from reldl.graph.context import context_width
 from reldl.graph.sampler import Block, plan_hops, tables_of
 from reldl.nn.config import GNN
+from reldl.nn.dropout import Dropout
 from reldl.nn.layers import LAYERS
+from reldl.nn.resnet import ResNetEncoder
 from reldl.nn.rows import RowEncoder, TableStats
 from reldl.schema import Schema
 
@@ -45,7 +47,12 @@ class Network(nn.Module):
         super().__init__()
         hops, width = plan_hops(schema, entity, len(config.neighbors)), config.channels
         self.entity, self.tables = entity, tables_of(hops[-1])
-        self.rows = nn.ModuleList(RowEncoder(stats[table], width) for table in self.tables)
+        self.rows = nn.ModuleList(
+            ResNetEncoder(stats[x], width, config.dropout)
+            if config.encoder == "resnet"
+            else RowEncoder(stats[x], width)
+            for x in self.tables
+        )
         self.contexts = nn.ParameterList(
             nn.Linear(context_width(schema, table), width).weight for table in self.tables
         )
@@ -53,9 +60,9 @@ class Network(nn.Module):
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in hops)
         self.summaries = None
         if summaries:
-            self.summaries = nn.Sequential(nn.Dropout(config.dropout), nn.Linear(summaries, width), nn.ReLU())
+            self.summaries = nn.Sequential(Dropout(config.dropout), nn.Linear(summaries, width), nn.ReLU())
         self.head = nn.Sequential(
-            nn.Dropout(config.dropout),
+            Dropout(config.dropout),
             nn.Linear(width * (1 + bool(summaries)), width),
             nn.ReLU(),
             nn.Linear(width, outputs),
@@ -66,10 +73,10 @@ class Network(nn.Module):
         for table, encoder, weight in zip(self.tables, self.rows, self.contexts, strict=True):
             part = batch.tables[table]
             rows = encoder(part.frame)
-            rows = rows.contiguous() if part.places is None else rows.index_select(0, part.places)
-            states[table] = rows.addmm(part.context, weight.T).relu_()
+            rows = rows if part.places is None else rows.index_select(0, part.places)
+            states[table] = rows.addmm_(part.context, weight.T).relu_()
         for layer, norm, block in zip(self.layers, self.norms, reversed(batch.blocks), strict=True):
-            states = {table: norm(x).relu() for table, x in layer(states, block).items()}
+            states = {table: norm(x).relu_() for table, x in layer(states, block).items()}
         seeds = states[self.entity].index_select(0, batch.seeds)
         if self.summaries:
             seeds = torch.cat([seeds, self.summaries(batch.summaries)], 1)

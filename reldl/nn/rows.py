@@ -15,8 +15,6 @@ from torch_frame.nn import (
 
 TableStats = dict[stype, dict[str, Any]]
 
-_COLUMN_CHANNELS = 8
-
 
 class _TimestampEncoder(TimestampEncoder):  # type: ignore[misc]
     """Encodes a missing time as zero, where pytorch-frame would impute a real one."""
@@ -38,19 +36,19 @@ _ENCODERS = {
 
 
 class RowEncoder(nn.Module):
-    """pytorch-frame's column encoders, eight channels each, then one linear layer: `[rows, channels]`."""
+    """pytorch-frame's column encoders, a few channels each, then one linear layer: `[rows, channels]`."""
 
-    def __init__(self, stats: TableStats, channels: int) -> None:
+    def __init__(self, stats: TableStats, channels: int, column_channels: int = 8) -> None:
         super().__init__()
         self.columns = nn.ModuleDict(
             {
-                kind.value: _ENCODERS[kind](_COLUMN_CHANNELS, list(columns.values()), kind, na_strategy=None)
+                kind.value: _ENCODERS[kind](column_channels, list(columns.values()), kind, na_strategy=None)
                 for kind, columns in stats.items()
             }
         )
         count = sum(map(len, stats.values()))
         self.weight = nn.Parameter(
-            torch.randn(count, _COLUMN_CHANNELS, channels) / max(count * _COLUMN_CHANNELS, 1) ** 0.5
+            torch.randn(count, column_channels, channels) / max(count * column_channels, 1) ** 0.5
         )
         self.bias = nn.Parameter(torch.zeros(channels))
         for kind, encoder in self.columns.items():
@@ -69,7 +67,7 @@ class RowEncoder(nn.Module):
             weight = self.weight[start : start + cells.size(1)]
             start += len(weight)
             if isinstance(encoder, LinearEncoder):
-                # Two linear maps in a row are one, which spares eight channels for every number.
+                # Two linear maps in a row are one, which spares the channels of every number.
                 # The numbers arrive standardised, so the encoder's own scaling changes nothing.
                 inputs.append(cells)
                 weights.append((encoder.weight[:, :, None] * weight).sum(1))
@@ -78,5 +76,7 @@ class RowEncoder(nn.Module):
                 inputs.append(encoder.encode_forward(cells).flatten(1))  # type: ignore[operator]
                 weights.append(weight.flatten(0, 1))
         if not inputs:
-            return bias.expand(len(frame), -1)
+            return bias.repeat(len(frame), 1)
+        if len(inputs) == 1:
+            return torch.addmm(bias, inputs[0], weights[0])
         return torch.addmm(bias, torch.cat(inputs, 1), torch.cat(weights))

@@ -1,11 +1,15 @@
-"""Where to compute, and how to do it the same way each time."""
+"""Where to compute, and how precisely, and how to do it the same way each time."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
 from reldl.errors import Error
+from reldl.nn.config import GNN
+
+_WIDE = 128
 
 
 def choose_device(name: str | torch.device) -> torch.device:
@@ -38,3 +42,19 @@ def repeatable(seed: int, device: torch.device) -> Iterator[None]:
         finally:
             if on_gpu:
                 torch.set_deterministic_debug_mode(before)
+
+
+@contextmanager
+def bfloat16_products(config: GNN, device: torch.device) -> Iterator[None]:
+    """Multiply matrices in bfloat16 on processors built for it, if they are wide enough to gain."""
+    able = device.type == "cpu" and (
+        torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    )
+    settings: Any = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    before = settings.fp32_precision
+    if able and config.precision == "auto" and config.channels >= _WIDE:
+        settings.fp32_precision = "bf16"
+    try:
+        yield
+    finally:
+        settings.fp32_precision = before

@@ -56,10 +56,16 @@ class Loader:
     def _table(self, table: str, visits: Array) -> TableBatch:
         nodes, places = distinct(visits[:, NODE : NODE + 1].copy())
         # Encoding a row once for all of its cutoffs pays only if many are shared.
-        shared = 2 * len(nodes) < len(visits)
-        frame = self._frames[table][self._tensor(nodes[:, 0] if shared else visits[:, NODE].copy())]
+        shared = len(nodes) < 0.75 * len(visits)
+        frame = _select(self._frames[table], self._tensor(nodes[:, 0] if shared else visits[:, NODE].copy()))
         context = self._tensor(self._contexts[table](visits))
         return TableBatch(frame, self._tensor(places) if shared else None, context)
 
     def _tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array).to(self.device, non_blocking=True)
+
+
+def _select(frame: TensorFrame, rows: Tensor) -> TensorFrame:
+    """`frame[rows]`, by the quicker `index_select`."""
+    cells = {kind: x.index_select(index=rows, dim=0) for kind, x in frame.feat_dict.items()}
+    return TensorFrame(cells, frame.col_names_dict, num_rows=len(rows))

@@ -16,6 +16,7 @@ from reldl.graph.walk import CUTOFF
 from reldl.nn.config import GNN
 from reldl.nn.network import Network
 from reldl.training.control import Control, Curve
+from reldl.training.devices import bfloat16_products
 from reldl.training.examples import Examples
 from reldl.training.loader import Loader
 from reldl.training.objectives import Objective
@@ -64,7 +65,10 @@ def train_network(
     parts = islice(_shuffled(examples.weights, size, control.seed), config.max_steps)
     started, checking = time.perf_counter(), 0.0
     network.train()
-    with control.training(f"Training {config.conv}", "examples") as bar:
+    with (
+        control.training(f"Training {config.conv}", "examples") as bar,
+        bfloat16_products(config, loader.device),
+    ):
         for step, (part, batch) in enumerate(loader.batches(examples.seeds, examples.summaries, parts), 1):
             optimizer.param_groups[0]["lr"] = config.learning_rate * min(step / _WARM_UP, 1)
             optimizer.zero_grad()

@@ -54,6 +54,19 @@ def test_a_seed_gives_one_model_and_leaves_torch_alone(model):
     assert torch.equal(state, torch.get_rng_state())
 
 
+def test_bfloat16_training_holds_its_results_and_scores_in_float32():
+    before, wide = torch.backends.mkldnn.matmul.fp32_precision, replace(QUICK, channels=128, neighbors=[4, 2])
+    mixed, plain = (
+        reldl.fit(database(300), CHURN, model=replace(wide, precision=x)) for x in ("auto", "float32")
+    )
+    assert torch.backends.mkldnn.matmul.fp32_precision == before
+    assert mixed.evaluate()["log_loss"] == pytest.approx(plain.evaluate()["log_loss"], abs=0.01)
+    together = mixed.predict(database(300))
+    assert mixed.predict(database(300), together[:1])["prediction"][0] == pytest.approx(
+        together["prediction"][0], abs=1e-5
+    )
+
+
 def test_test_labels_do_not_reach_the_model():
     labels = CHURN.labels(database(300))
     flipped = labels.with_columns(pl.col("label") ^ (pl.col("split") == "test"))

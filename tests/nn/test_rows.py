@@ -5,9 +5,12 @@ import polars as pl
 import pytest
 import torch
 from torch_frame import stype
+from torch_frame.nn import ResNet
 
 import reldl
 from reldl.encoding.tables import TableEncoding
+from reldl.nn.dropout import Dropout
+from reldl.nn.resnet import ResNetEncoder
 from reldl.nn.rows import RowEncoder
 from reldl.times import NEVER
 
@@ -21,13 +24,13 @@ COLUMNS = {
 }
 
 
-def encoded(kinds, rows):
+def encoded(kinds, rows, make=lambda stats: RowEncoder(stats, 5)):
     frame = pl.DataFrame({"id": range(4), **{kind: COLUMNS[kind] for kind in kinds}})
     schema = {"t": {"primary_key": "id", "time": None, "types": {kind: kind for kind in kinds}}}
     snapshot = reldl.connect({"t": frame}, schema=schema).snapshot()
     encoding = TableEncoding.fit(snapshot, "t", NEVER)
     torch.manual_seed(0)
-    encoder = RowEncoder(encoding.stats, 5)
+    encoder = make(encoding.stats)
     for parameter in encoder.parameters():
         torch.nn.init.normal_(parameter)
     return encoder, encoding.encode(snapshot.frames["t"], np.array(rows, np.int64))
@@ -60,3 +63,38 @@ def test_each_kind_tells_rows_apart_and_bears_missing_cells(kind):
 def test_empty_batches_and_tables_of_keys_only(kinds, count):
     encoder, frame = encoded(kinds, range(4))
     assert encoder(frame[torch.arange(count)]).shape == (count, 5)
+
+
+def test_resnet_equals_pytorch_frames():
+    ours, frame = encoded(["number", "category"], range(5), lambda stats: ResNetEncoder(stats, 5, 0.0))
+    columns = ours.columns
+    stats = {
+        name: x
+        for kind, names in frame.col_names_dict.items()
+        for name, x in zip(names, columns.columns[kind.value].stats_list, strict=True)
+    }
+    theirs = ResNet(5, 5, 4, stats, frame.col_names_dict, dropout_prob=0)
+    weights, biases = columns.weight.flatten(0, 1).T.chunk(2), columns.bias.chunk(2)
+    state = {f"backbone.{name}": x for name, x in ours.blocks.state_dict().items()}
+    state |= {f"decoder.{name}": x for name, x in ours.decoder.state_dict().items()}
+    state |= {f"encoder.encoder_dict.{name}": x for name, x in columns.columns.state_dict().items()}
+    for name, weight, bias in zip(("lin1", "shortcut"), weights, biases, strict=True):
+        state |= {f"backbone.0.{name}.weight": weight, f"backbone.0.{name}.bias": bias}
+    theirs.load_state_dict(state)
+    results = [
+        (out, torch.autograd.grad(out.square().sum(), x.weight))
+        for out, x in (
+            (ours(frame), columns.columns["numerical"]),
+            (theirs(frame), theirs.encoder.encoder_dict["numerical"]),
+        )
+    ]
+    torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3)
+
+
+def test_dropout_keeps_the_mean_and_rests_in_evaluation():
+    torch.manual_seed(0)
+    dropout, ones = Dropout(0.25), torch.ones(3001, 7)
+    out = dropout(ones)
+    assert (out == 0).float().mean(0).tolist() == pytest.approx([0.25] * 7, abs=0.03)
+    assert out.mean().item() == pytest.approx(1, abs=0.02)
+    assert dropout.eval()(ones) is ones
