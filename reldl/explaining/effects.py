@@ -1,0 +1,69 @@
+"""What each input adds to a model's output, with its parts weighed as the blend weighs them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from reldl.explaining.network import NetworkEffects, Slopes, network_effects
+from reldl.explaining.sources import Source, Sources
+from reldl.graph.kernel import Array
+from reldl.scoring.scorer import Scorer
+from reldl.snapshot.snapshot import Snapshot
+from reldl.training.objectives import Multiclass
+from reldl.training.trees import Forest
+
+
+@dataclass(frozen=True)
+class Effects:
+    """In the units of the outputs, before any sigmoid or exp."""
+
+    summaries: Array
+    """`[seeds, features]`."""
+    visits: dict[str, dict[Source, Array]]
+    """`[visits]` for each table that the network reads. A source without a detail is a column's cells."""
+
+
+def effects_on(
+    scorer: Scorer,
+    sources: Sources,
+    revealed: Snapshot,
+    seeds: Array,
+    summaries: Array,
+    classes: Array,
+    slopes_of: Slopes,
+) -> Effects:
+    """The effects on one output for each seed: that of its entry in `classes`."""
+    neural, forest, blend = scorer.parts.neural, scorer.parts.forest, scorer.blend
+    directions = np.eye(scorer.objective.outputs, dtype=np.float32)[classes]
+    if isinstance(scorer.objective, Multiclass):
+        # What all classes gain alike changes no probability.
+        directions -= (1 - directions) / (scorer.objective.outputs - 1)
+    effects = Effects(np.zeros(summaries.shape), {})
+    if forest and summaries.shape[1]:
+        effects.summaries[:] = blend.slope * (1 - blend.share) * _shap_values(forest, summaries, directions)
+    if neural:
+        batch = neural.loader(revealed).batch(seeds, neural.scaled(summaries))
+        found = network_effects(neural, revealed, batch, blend.slope * blend.share * directions, slopes_of)
+        effects.summaries[:, : found.summaries.shape[1]] += found.summaries
+        for table in found.cells:
+            named = effects.visits[table] = {}
+            for source, values in _named(found, sources, table):
+                named[source] = named.get(source, 0) + values
+    return effects
+
+
+def _shap_values(forest: Forest, summaries: Array, directions: Array) -> Array:
+    parts = [
+        x.predict(summaries, pred_contrib=True, num_threads=torch.get_num_threads()) for x in forest.boosters
+    ]
+    # Each output's values end with its expected value.
+    values = np.column_stack(parts).reshape(*directions.shape, -1)[:, :, :-1]
+    weighed: Array = np.einsum("sof,so->sf", values, directions)
+    return weighed
+
+
+def _named(found: NetworkEffects, sources: Sources, table: str) -> Iterator[tuple[Source, Array]]:
+    yield from ((Source(sources.home(table), column, ""), x) for column, x in found.cells[table].items())
+    yield from zip(sources.of_context(table), found.contexts[table].T, strict=True)

@@ -1,0 +1,143 @@
+"""A network's output, shared out among the cells, contexts and summaries of a batch."""
+
+import copy
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+import torch
+import torch_frame
+from torch import Tensor, nn
+from torch_frame import TensorFrame, stype
+
+from reldl.encoding.columns import Category
+from reldl.encoding.tables import TableEncoding
+from reldl.graph.kernel import Array
+from reldl.nn.network import Batch
+from reldl.scoring.neural import Neural
+from reldl.snapshot.snapshot import Snapshot
+
+Tensors = tuple[Tensor, ...]
+Slopes = Callable[[Callable[..., Tensor], Tensors, Tensors], Tensors]
+"""Given a function, its inputs and their baselines: its mean gradient between the two."""
+
+_STEPS = 24
+
+
+class NetworkEffects(NamedTuple):
+    summaries: Array
+    """`[seeds, summaries]`."""
+    cells: dict[str, dict[str, Array]]
+    """`[visits]` for each table and column."""
+    contexts: dict[str, Array]
+    """`[visits, context width]` for each table."""
+
+
+def integrated_gradients(function: Callable[..., Tensor], inputs: Tensors, baselines: Tensors) -> Tensors:
+    from captum.attr import IntegratedGradients  # It takes long to import, and fitting does without.
+
+    # Captum wants one example for each first index, so the whole batch is its only example.
+    method = IntegratedGradients(lambda *xs: function(*(x[0] for x in xs))[None], multiply_by_inputs=False)
+    ends = (tuple(x[None] for x in end) for end in (inputs, baselines))
+    return tuple(x[0] for x in method.attribute(*ends, n_steps=_STEPS, internal_batch_size=1))
+
+
+def midway_gradients(function: Callable[..., Tensor], inputs: Tensors, baselines: Tensors) -> Tensors:
+    """Integrated gradients in one step, which is enough for an average over many seeds."""
+    midway = [((x + baseline) / 2).requires_grad_() for x, baseline in zip(inputs, baselines, strict=True)]
+    return torch.autograd.grad(function(*midway), midway)
+
+
+@torch.enable_grad()
+def network_effects(
+    neural: Neural, snapshot: Snapshot, batch: Batch, directions: Array, slopes_of: Slopes
+) -> NetworkEffects:
+    """How much each input adds to `outputs . directions`, compared with a typical value of it.
+
+    Categories have no gradient, so the path runs between encoded rows, in a copy of the network
+    that takes those as its inputs.
+    """
+    probe = copy.deepcopy(neural.network).eval().requires_grad_(False)
+    encoders = dict(zip(probe.tables, probe.rows, strict=True))
+    probe.rows = nn.ModuleList(nn.Identity() for _ in encoders)
+    frames, typical = {}, {}
+    for table in encoders:
+        part = batch.tables[table]
+        frames[table] = part.frame if part.places is None else part.frame[part.places]
+        typical[table] = _typical_row(neural.encodings[table], snapshot.frames[table]).to(neural.frame.device)
+    rows = [encoder(frames[table]) for table, encoder in encoders.items()]
+    contexts = [batch.tables[table].context for table in encoders]
+    weights = batch.summaries.new_tensor(directions)
+
+    def score(summaries: Tensor, *states: Tensor) -> Tensor:
+        # The network adds to its encoded rows in place.
+        tables = {
+            table: replace(
+                batch.tables[table], frame=states[i].clone(), places=None, context=states[len(rows) + i]
+            )
+            for i, table in enumerate(encoders)
+        }
+        outputs = probe(replace(batch, tables=tables, summaries=summaries))
+        # Autograd refuses inputs that go unused, as do tables in which nothing was found.
+        total: Tensor = (outputs * weights).sum() + 0 * sum(x.sum() for x in (summaries, *states))
+        return total
+
+    typical_rows = [
+        encoders[table](typical[table]).expand_as(x) for table, x in zip(encoders, rows, strict=True)
+    ]
+    baselines = (torch.zeros_like(batch.summaries), *typical_rows, *map(torch.zeros_like, contexts))
+    of_summaries, *slopes = slopes_of(score, (batch.summaries, *rows, *contexts), baselines)
+    effects = NetworkEffects(_array(of_summaries * batch.summaries), {}, {})
+    for i, (table, encoder) in enumerate(encoders.items()):
+        found = dict(_cell_effects(encoder, frames[table], typical[table], slopes[i]))
+        effects.contexts[table] = _array(slopes[len(rows) + i] * contexts[i])
+        effects.cells[table] = {
+            column: np.sum([found[name] for name in names], 0)
+            for column, encoding in neural.encodings[table].columns.items()
+            if (names := encoding.stats(column)) and found
+        }
+    return effects
+
+
+def _typical_row(encoding: TableEncoding, frame: pl.DataFrame) -> TensorFrame:
+    """Numbers at their median and categories at their majority value, if they have one. The rest is missing."""
+    row = encoding.encode(frame.clear(1), np.zeros(1, np.int64))
+    if stype.numerical in row.feat_dict:
+        row.feat_dict[stype.numerical].zero_()
+    for i, name in enumerate(row.col_names_dict.get(stype.categorical, ())):
+        column = encoding.columns[name]
+        if isinstance(column, Category) and 2 * sum(column.counts[:1]) > sum(column.counts):
+            row.feat_dict[stype.categorical][0, i] = 0
+    return row
+
+
+def _cell_effects(
+    encoder: nn.Module, frame: TensorFrame, typical: TensorFrame, slopes: Tensor
+) -> Iterator[tuple[str, Array]]:
+    """Each encoded column's part in the rows' effects. The parts add up if the encoder is linear."""
+    if not len(slopes):
+        return
+
+    def effects_with(kind: stype, cells: Any) -> Tensor:
+        changed = TensorFrame(frame.feat_dict | {kind: cells}, frame.col_names_dict)
+        effects: Tensor = (encoder(changed) * slopes).sum(1)
+        return effects
+
+    whole = (encoder(frame) * slopes).sum(1)
+    for kind, names in frame.col_names_dict.items():
+        cells = frame.feat_dict[kind]
+        if kind == stype.numerical:
+            cells = cells.clone().requires_grad_()
+            (gradient,) = torch.autograd.grad(effects_with(kind, cells).sum(), cells)
+            yield from zip(names, _array(gradient * cells).T, strict=True)
+            continue
+        others = typical.feat_dict[kind][torch.zeros_like(whole, dtype=torch.long)]
+        for i, name in enumerate(names):
+            parts = [x for x in (cells[:, :i], others[:, i : i + 1], cells[:, i + 1 :]) if x.size(1)]
+            yield name, _array(whole - effects_with(kind, torch_frame.cat(parts, 1)))
+
+
+def _array(tensor: Tensor) -> Array:
+    return tensor.detach().float().cpu().numpy()

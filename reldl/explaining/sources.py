@@ -1,0 +1,61 @@
+"""Where each of a model's inputs comes from, in the user's own names."""
+
+from typing import NamedTuple
+
+from reldl.aggregates.features import Feature
+from reldl.aggregates.past_labels import PAST
+from reldl.graph.context import context_width
+from reldl.graph.graph import relations_into
+from reldl.schema import Link, Schema
+
+PAST_LABELS = "(past labels)"
+_PER_LINK = 3
+
+
+class Source(NamedTuple):
+    table: str
+    column: str
+    detail: str
+
+
+class Sources:
+    """Names inputs. The graph's schema, `revealed`, has extra tables for columns that become known late."""
+
+    def __init__(self, declared: Schema, revealed: Schema) -> None:
+        self._declared, self._revealed = declared, revealed
+
+    def home_link(self, table: str) -> Link | None:
+        """From a table of late columns to the rows that the user keeps them in."""
+        return None if table in self._declared.tables else self._revealed[table].links[0]
+
+    def home(self, table: str) -> str:
+        link = self.home_link(table)
+        return link.parent if link else table
+
+    def of_feature(self, feature: Feature) -> Source:
+        table, column = feature.path.table, feature.measure.column
+        if feature.statistic == PAST:
+            return Source(table, PAST_LABELS, f"{feature.measure}, {feature.window}")
+        link = feature.path.down[-1] if feature.path.down else None
+        return Source(self.home(table), column or self._rows_column(table, link), str(feature))
+
+    def of_context(self, table: str) -> list[Source]:
+        """One for each column of the table's `Context`: a flag, each link's activity, and then the age."""
+        home, clock = self.home(table), self._rows_column(table)
+        sources = [Source(home, clock, "the row is not visible yet")]
+        for link in (x.link for x in relations_into(self._revealed, table) if x.from_children):
+            detail = f"number and recency of {link.child} for each row of {table}"
+            sources += [
+                Source(self.home(link.child), self._rows_column(link.child, link), detail)
+            ] * _PER_LINK
+        ages = context_width(self._revealed, table) - len(sources)
+        return sources + [Source(home, clock, f"age of rows of {table}")] * ages
+
+    def _rows_column(self, table: str, link: Link | None = None) -> str:
+        """The column that stands for how many rows there are and how old: the clock, or else a link."""
+        declared = self._declared[self.home(table)]
+        for stamp in declared.known_at.values():
+            if table == f"{declared.name} at {stamp}":
+                return stamp
+        links = [x.name for x in (link, *declared.time_from, *declared.links) if x and x in declared.links]
+        return declared.time or next(iter([*links, *declared.primary_key]), "(rows)")
