@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from reldl.fitting import fit
     from reldl.labels import Task
     from reldl.model import Model, load
+    from reldl.monitoring import StalledFeedWarning
     from reldl.nn.config import GNN
     from reldl.training.trees import Trees
     from reldl.writing import write
@@ -26,6 +27,7 @@ _HOMES = {
     "fit": "fitting",
     "Model": "model",
     "load": "model",
+    "StalledFeedWarning": "monitoring",
     "Trees": "training.trees",
     "write": "writing",
 }
@@ -37,6 +39,7 @@ __all__ = [
     "Evaluation",
     "InSampleWarning",
     "Model",
+    "StalledFeedWarning",
     "Task",
     "Trees",
     "connect",

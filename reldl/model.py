@@ -1,68 +1,46 @@
 """A fitted model."""
 
 import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
 from datetime import date, datetime
 from os import PathLike
-from typing import Any
 
 import numpy as np
 import polars as pl
 import torch
 
-from reldl import model_file
 from reldl.audit.report import COLUMNS
-from reldl.audit.reveal import revealed_schema
 from reldl.database import Database
 from reldl.errors import Error, InSampleWarning
-from reldl.evaluation.evaluation import Evaluation
-from reldl.evaluation.holdout import Holdout
+from reldl.evaluation import Evaluation
+from reldl.evaluation.outcomes import predictions_in
 from reldl.evaluation.quantiles import quantiles_given
 from reldl.explaining import Explanation, explain, importance_frame
+from reldl.fitted import Fitted
 from reldl.graph.kernel import Array
-from reldl.inputs import Inputs
 from reldl.labels import Task
+from reldl.labels.clocks import has_time
 from reldl.labels.entities import keys_at
+from reldl.labels.labelling import span_of
+from reldl.monitoring.drift import drift
+from reldl.monitoring.feeds import stall_message
+from reldl.monitoring.rhythm import StalledFeedWarning
+from reldl.reviewing import review_scores, review_split
 from reldl.schema import Schema
-from reldl.scoring.neural import Frame
-from reldl.scoring.scorer import Scorer
-from reldl.scoring.summaries import Summaries
 from reldl.snapshot.cells import time_column
 from reldl.snapshot.snapshot import Snapshot
-from reldl.times import show, to_instant
-from reldl.training.control import Curve
+from reldl.times import NEVER, midnight, to_datetime, to_instant
 from reldl.training.devices import choose_device
-from reldl.training.objectives import OBJECTIVES
 
 Moment = datetime | date | str
-
-_CHUNK = 2**17
-
-
-@dataclass(frozen=True)
-class Record:
-    """What a fit found out."""
-
-    kind: str
-    classes: list[Any]
-    seed: int
-    learnt_until: int | None
-    """The end of the last window that training or early stopping read."""
-    notes: list[str]
-    curves: dict[str, Curve]
-    importance: list[tuple[Any, ...]]
-    audit: list[tuple[Any, ...]]
 
 
 class Model:
     """What `fit` and `load` return. It needs no connection to the database that it was fitted on."""
 
-    def __init__(
-        self, summaries: Summaries, scorer: Scorer, record: Record, holdouts: dict[str, Holdout]
-    ) -> None:
-        self._inputs, self._summaries, self._scorer = summaries.inputs, summaries, scorer
-        self._record, self._holdouts = record, holdouts
+    def __init__(self, fitted: Fitted) -> None:
+        self._fitted, self._inputs, self._record = fitted, fitted.summaries.inputs, fitted.record
+        self._summaries, self._scorer = fitted.summaries, fitted.scorer
 
     @property
     def task(self) -> Task:
@@ -80,7 +58,8 @@ class Model:
     @property
     def notes(self) -> list[str]:
         """What to know about the fit."""
-        return list(self._record.notes)
+        refitted = "These metrics are those of the model before it was refitted on all labels."
+        return self._record.notes + [refitted] * self._record.refitted
 
     @property
     def history(self) -> pl.DataFrame:
@@ -102,6 +81,9 @@ class Model:
     ) -> pl.DataFrame:
         """Score entities: their key column(s), `cutoff` and `prediction`.
 
+        Warns with `InSampleWarning` inside the training period, and with `StalledFeedWarning` if a
+        table has been silent too long before the latest cutoff.
+
         Args:
             db: Any database with the model's schema, newer or older.
             entities: Keys, or a frame of key column(s) and perhaps `cutoff`; rows come back in that
@@ -114,11 +96,11 @@ class Model:
                 f"`quantiles` needs a regression model and levels between 0 and 1, not {self.kind} and {quantiles}."
             )
         snapshot, rows, cutoffs = self._request(db, entities, at)
-        self._flag_in_sample(cutoffs)
-        predicted = np.concatenate([self._constant(0), *self._predictions(snapshot, rows, cutoffs)])
+        self._warn(snapshot, cutoffs, at)
+        predicted = self._fitted.predict(snapshot, rows, cutoffs)
         columns = self._prediction_columns(predicted)
         if len(quantiles):
-            found = quantiles_given(predicted, quantiles, self._holdouts["val"])
+            found = quantiles_given(predicted, quantiles, self._fitted.holdouts["val"])
             columns |= {
                 f"quantile_{level}": pl.Series(x) for level, x in zip(quantiles, found.T, strict=True)
             }
@@ -134,16 +116,59 @@ class Model:
         }
         return self._frame(snapshot, rows, cutoffs, columns, sort=entities is None)
 
-    def evaluate(self, split: str | None = None) -> Evaluation:
-        """Metrics on the held-out labels of the fit: "test" where there are any, or "val"."""
-        split = split or list(self._holdouts)[-1]
-        if split not in self._holdouts:
-            raise Error(f"The fit held out no {split!r} labels. Choose one of {list(self._holdouts)}.")
-        holdout = self._holdouts[split]
-        predictions = holdout.predictions | {"constant": self._constant(len(holdout.labels))}
-        return Evaluation(
-            self.kind, split, replace(holdout, predictions=predictions), self.notes, self.task.metric
-        )
+    def evaluate(
+        self,
+        split: str | None = None,
+        *,
+        db: Database | None = None,
+        by: str | None = None,
+        scores: object = None,
+    ) -> Evaluation:
+        """Metrics beside those of simple baselines: by default, on the labels that the fit held out.
+
+        Args:
+            split: "val" or "test"; by default "test", where there are any.
+            db: A database from which to label and score the split again. `by` and `scores` need one.
+            by: A column of the entity table, for `Evaluation.by_segment`.
+            scores: A frame that `predict` returned earlier, to compare with what then happened.
+        """
+        holdouts = self._fitted.holdouts
+        if db is None and (by is not None or scores is not None):
+            raise Error(
+                "`by` and `scores` need rows, which a model does not hold. Pass the database as `db`."
+            )
+        if db is not None and scores is not None:
+            if split is not None:
+                raise Error("`scores` and `split` both say what to evaluate. Leave one of them out.")
+            return review_scores(self._fitted, db, scores, by)
+        split = split or list(holdouts)[-1]
+        if not isinstance(split, str) or split not in holdouts:
+            fix = (
+                "Pass a database as `db=`."
+                if isinstance(split, Database)
+                else f"Choose one of {list(holdouts)}."
+            )
+            raise Error(f"The fit held out no {split!r:.40} labels. {fix}")
+        if db is not None:
+            return review_split(self._fitted, db, split, by)
+        return Evaluation(self.kind, split, holdouts[split], self.notes, self.task.metric)
+
+    def feeds(self, db: Database, *, at: Moment | None = None) -> pl.DataFrame:
+        """Each feed's `table`, `last_row`, the `silence` since, what is `allowed`, and whether it has `stalled`."""
+        snapshot = self._inputs.snapshot(db)
+        return self._fitted.feeds.at(self.task, snapshot, self._inputs_end(snapshot, at))
+
+    def drift(
+        self, db: Database, scores: pl.DataFrame | None = None, *, at: Moment | None = None
+    ) -> pl.DataFrame:
+        """How each input's latest rows, and the scores, differ from the fit's; the most `drifted` first.
+
+        Pass the `scores` that `predict` gave at that cutoff, to save computing them again.
+        """
+        snapshot, fitted = self._inputs.snapshot(db), self._fitted
+        scores = predictions_in(self.predict(db, at=at) if scores is None else scores, self._record.classes)
+        before, end = fitted.holdouts["val"].predictions["model"], self._inputs_end(snapshot, at)
+        return drift(fitted.profile, before, snapshot, scores, end, self._summaries.unit)
 
     def explain(self, db: Database, key: object, at: Moment | None = None) -> Explanation:
         """The tables, columns and past rows that moved one entity's score."""
@@ -170,27 +195,7 @@ class Model:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to one file, which `reldl.load` reads."""
-        objective, (settings, weights) = self._scorer.objective, self._scorer.stored()
-        header = {
-            "inputs": self._inputs.to_dict(),
-            "summaries": self._summaries.to_dict(),
-            "objective": [type(objective).__name__, vars(objective)],
-            "scorer": settings,
-            "record": asdict(self._record),
-            "holdouts": {split: list(holdout.predictions) for split, holdout in self._holdouts.items()},
-        }
-        arrays = {f"network/{name}": tensor for name, tensor in weights.items()}
-        for split, holdout in self._holdouts.items():
-            columns = {
-                "entities": holdout.entities,
-                "cutoffs": holdout.cutoffs,
-                "labels": holdout.labels,
-                "weights": holdout.weights,
-            }
-            arrays |= {
-                f"{split}/{name}": torch.tensor(x) for name, x in (columns | holdout.predictions).items()
-            }
-        model_file.write(path, header, arrays)
+        self._fitted.save(path)
 
     def __repr__(self) -> str:
         return f"<{self.kind} model ({self._scorer.parts}) of {repr(self.task)[1:]}"
@@ -201,16 +206,11 @@ class Model:
             snapshot, entities, None if at is None else to_instant(at, "cutoff `at`")
         )
 
-    def _predictions(self, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Iterator[Array]:
-        for start in range(0, len(rows), _CHUNK):
-            chunk = snapshot, rows[start : start + _CHUNK], cutoffs[start : start + _CHUNK]
-            yield self._scorer.predict(
-                self._inputs.revealed(snapshot), self._inputs.seeds(*chunk), self._summaries(*chunk)
-            )
-
-    def _constant(self, count: int) -> Array:
-        objective = self._scorer.objective
-        return objective.predictions(torch.zeros(count, objective.outputs)).numpy()
+    def _inputs_end(self, snapshot: Snapshot, at: Moment | None) -> int:
+        if not has_time(snapshot):
+            return NEVER
+        cutoff = midnight(span_of(self.task, snapshot).end) if at is None else to_instant(at, "cutoff `at`")
+        return int(self.task.inputs_end(np.array([cutoff]))[0])
 
     def _frame(
         self, snapshot: Snapshot, rows: Array, cutoffs: Array, columns: dict[str, pl.Series], sort: bool
@@ -232,33 +232,17 @@ class Model:
         chances = {f"probability_{name}": pl.Series(x) for name, x in zip(classes, predicted.T, strict=True)}
         return {"prediction": prediction, **chances}
 
-    def _flag_in_sample(self, cutoffs: Array) -> None:
-        until = self._record.learnt_until
-        if until is not None and (count := int((cutoffs < until).sum())):
-            message = (
-                f"{count:,} of {len(cutoffs):,} scores are in-sample: the model learnt from outcomes up to "
-                f"{show(until)}, so earlier cutoffs may flatter it."
-            )
+    def _warn(self, snapshot: Snapshot, cutoffs: Array, at: Moment | None) -> None:
+        if message := self._record.in_sample(cutoffs):
             warnings.warn(message, InSampleWarning, stacklevel=3)
+        # A stalled feed can empty the population, and then only `at` tells the cutoff.
+        dated = cutoffs[cutoffs != NEVER]
+        if len(dated) or at is not None:
+            end = self._inputs_end(snapshot, to_datetime(dated.max()) if len(dated) else at)
+            if message := stall_message(self._fitted.feeds.at(self.task, snapshot, end)):
+                warnings.warn(message, StalledFeedWarning, stacklevel=3)
 
 
 def load(path: str | PathLike[str], *, device: str | torch.device = "auto") -> Model:
     """Read a model that `Model.save` wrote, on whichever device it was fitted."""
-    header, arrays = model_file.read(path)
-    inputs = Inputs.from_dict(header["inputs"])
-    summaries = Summaries.from_dict(header["summaries"], inputs)
-    curves = {part: Curve(**curve) for part, curve in header["record"]["curves"].items()}
-    record = Record(**header["record"] | {"curves": curves})
-    objective = OBJECTIVES[header["objective"][0]](**header["objective"][1])
-    schema = revealed_schema(inputs.schema, inputs.outcomes, inputs.task.horizon)
-    frame = Frame(
-        schema, inputs.task.entity, objective.outputs, summaries.unit, record.seed, choose_device(device)
-    )
-    weights = {name.removeprefix("network/"): x for name, x in arrays.items() if name.startswith("network/")}
-    holdouts = {}
-    for split, names in header["holdouts"].items():
-        entities, cutoffs, labels, sizes, *predicted = (
-            arrays[f"{split}/{x}"].numpy() for x in ("entities", "cutoffs", "labels", "weights", *names)
-        )
-        holdouts[split] = Holdout(entities, cutoffs, labels, sizes, dict(zip(names, predicted, strict=True)))
-    return Model(summaries, Scorer.restore(header["scorer"], weights, objective, frame), record, holdouts)
+    return Model(Fitted.load(path, choose_device(device)))

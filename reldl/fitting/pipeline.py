@@ -12,18 +12,22 @@ from reldl.audit.report import report
 from reldl.audit.review import review
 from reldl.database import Database
 from reldl.errors import Error, unknown
-from reldl.evaluation.holdout import Holdout
 from reldl.explaining import importance_of
+from reldl.fitted import Fitted, Record
+from reldl.fitting.baselines import fit_baselines
 from reldl.fitting.checks import check_learnable, settle_population
 from reldl.fitting.search import require_optuna
 from reldl.fitting.search import search as run_search
 from reldl.fitting.study import Recipe, Study
+from reldl.graph.kernel import Array
 from reldl.inputs import Inputs
 from reldl.labels import Task
 from reldl.labels.labelling import label
-from reldl.model import Model, Record
+from reldl.model import Model
+from reldl.monitoring.drift import profile
+from reldl.monitoring.feeds import Feeds
 from reldl.nn.config import CONVS, GNN
-from reldl.scoring.scorer import Scorer
+from reldl.scoring.scorer import Parts, Scorer
 from reldl.times import NEVER, SECOND, Duration
 from reldl.training.blend import fit_blend
 from reldl.training.control import Control, Curve
@@ -85,13 +89,12 @@ def fit(
 
     with control.share(0.55 if refit else 1):
         best = _best_attempt(study, recipe, search, control)
-        holdouts = {
-            split: _hold_out(study, best.scorer, split) for split in ("val", "test") if len(labels.of(split))
-        }
+        predictions = {"val": _predictions(best.scorer, best.outputs)}
+        if len(labels.of("test")):
+            predictions["test"] = _predictions(best.scorer, _outputs(study, best.scorer.parts, "test"))
     scorer, learnt = best.scorer, labels.of("val")
     if refit and (refitted := _refit(study, best, control)):
         scorer, learnt = refitted, np.arange(len(labels.rows))
-        notes.append("These metrics are those of the model before it was refitted on all labels.")
     elif refit or control.interrupted:
         notes.append(f"Training was cut short{', and the model was not refitted' if refit else ''}.")
 
@@ -109,8 +112,25 @@ def fit(
             study.summaries, scorer, snapshot, labels.rows[checked], labels.cutoffs[checked]
         ),
         audit=report(source, decided, task, labels, reached).rows(),
+        refitted=scorer is not best.scorer,
     )
-    return Model(study.summaries, scorer, record, holdouts)
+    until = int(task.inputs_end(labels.cutoffs[labels.of("train")[-1:]])[0])
+    read = reached.union(task.query.tables(snapshot.frames) if task.query else ())
+    fitted = Fitted(
+        study.summaries,
+        scorer,
+        record,
+        fit_baselines(study, snapshot, until, control.seed),
+        Feeds.fit(task, snapshot, read, until),
+        profile(snapshot, reached, until, study.summaries.unit),
+        holdouts={},
+    )
+    for split, predicted in predictions.items():
+        fitted.holdouts[split] = fitted.beside_baselines(snapshot, labels, labels.of(split), predicted)
+    return Model(fitted)
+
+
+_Outputs = tuple[torch.Tensor | None, torch.Tensor | None]
 
 
 @dataclass(frozen=True)
@@ -118,6 +138,8 @@ class _Attempt:
     recipe: Recipe
     scorer: Scorer
     curves: dict[str, Curve]
+    outputs: _Outputs
+    """Of the network and the trees, on the validation labels."""
     loss: float
 
 
@@ -127,11 +149,11 @@ def _best_attempt(study: Study, recipe: Recipe, trials: int, control: Control) -
 
     def attempt(recipe: Recipe) -> float:
         parts, curves = study.train(recipe, study.labels.of("train"), validation, control)
-        outputs = parts.outputs(study.revealed, validation.seeds, validation.summaries)
+        outputs = _outputs(study, parts, "val")
         blend = fit_blend(study.objective, validation, *outputs)
         loss = float(validation.losses(study.objective, blend(*outputs)).mean())
         if not best or loss < best[0].loss:
-            best[:] = [_Attempt(recipe, Scorer(study.objective, parts, blend), curves, loss)]
+            best[:] = [_Attempt(recipe, Scorer(study.objective, parts, blend), curves, outputs, loss)]
         return loss
 
     attempt(recipe)
@@ -140,16 +162,16 @@ def _best_attempt(study: Study, recipe: Recipe, trials: int, control: Control) -
     return best[0]
 
 
-def _hold_out(study: Study, scorer: Scorer, split: str) -> Holdout:
+def _outputs(study: Study, parts: Parts, split: str) -> _Outputs:
     examples = study.split(split)
-    outputs = scorer.parts.outputs(study.revealed, examples.seeds, examples.summaries)
+    return parts.outputs(study.revealed, examples.seeds, examples.summaries)
+
+
+def _predictions(scorer: Scorer, outputs: _Outputs) -> dict[str, Array]:
     columns = {"model": scorer.blend(*outputs)}
     if outputs[0] is not None and outputs[1] is not None:
         columns |= {"network": outputs[0], "trees": outputs[1]}
-    predictions = {name: scorer.objective.predictions(x).numpy() for name, x in columns.items()}
-    places = study.labels.of(split)
-    rows, cutoffs = study.labels.rows[places], study.labels.cutoffs[places]
-    return Holdout.of(rows, cutoffs, examples.labels, examples.weights, predictions)
+    return {name: scorer.objective.predictions(x).numpy() for name, x in columns.items()}
 
 
 def _refit(study: Study, best: _Attempt, control: Control) -> Scorer | None:

@@ -1,0 +1,5 @@
+"""`python -m reldl`."""
+
+from reldl.cli import main
+
+raise SystemExit(main())

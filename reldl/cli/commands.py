@@ -1,0 +1,132 @@
+"""Each command, which returns its result as text and as plain values."""
+
+import warnings
+from argparse import Namespace
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+# Through the package's lazy names, so that commands without a model load no torch.
+import reldl
+from reldl.cli.failures import Stalled
+from reldl.errors import Error, unknown
+from reldl.monitoring.feeds import stall_message
+from reldl.snapshot.cells import as_items
+from reldl.times import show, to_datetime, to_instant
+
+Result = tuple[str, dict[str, Any]]
+
+
+def inspect(options: Namespace) -> Result:
+    task = options.task and reldl.Task.from_file(options.task)
+    db = _connect(options)
+    audit, rows = db.audit(task), {name: frame.height for name, frame in db.snapshot().frames.items()}
+    if options.output:
+        db.schema.save(options.output)
+    lines = [repr(db.schema), "", "Rows: " + ", ".join(f"{name} {count:,}" for name, count in rows.items())]
+    left_out = audit.filter(~pl.col("used"))["table", "column", "reason"]
+    lines += [f"Not used: {table}.{column}: {reason}" for table, column, reason in left_out.rows()]
+    return "\n".join(lines), {"schema": db.schema.to_dict(), "rows": rows, "audit": audit.to_dicts()}
+
+
+def labels(options: Namespace) -> Result:
+    task = reldl.Task.from_file(options.task)
+    found = task.labels(_connect(options))
+    if options.output:
+        _write(found, options)
+    splits = [_split_summary(part) for part in found.partition_by("split", maintain_order=True)]
+    lines = [f"{found.height:,} labels"]
+    for x in splits:
+        period = f" at {x['first_cutoff']} to {x['last_cutoff']}" if x["first_cutoff"] else ""
+        values = f"mean {x['mean']:.4g}" if "mean" in x else f"{x['classes']:,} classes"
+        lines.append(f"{x['split']:<6}{x['count']:>11,}{period}, {values}")
+    return "\n".join(lines), {"count": found.height, "splits": splits}
+
+
+def fit(options: Namespace) -> Result:
+    task, target = reldl.Task.from_file(options.task), Path(options.output).expanduser()
+    # Found out now, rather than after an hour of training.
+    if target.is_dir() or not target.parent.is_dir():
+        raise Error(f"Cannot save the model to {options.output!r}. Name a file in a folder that exists.")
+    settings = {name: getattr(options, name) for name in ("model", "seed", "time_budget", "device", "refit")}
+    model = reldl.fit(_connect(options), task, **settings)
+    model.save(target)
+    evaluation = model.evaluate()
+    text = f"{evaluation!r}\nSaved the model to {options.output}"
+    return text, {"model": options.output, "evaluation": evaluation.to_dict()}
+
+
+def evaluate(options: Namespace) -> Result:
+    from reldl.cli.stored_scores import read_scores
+
+    if options.source is None and (options.by or options.scores):
+        raise Error("--by and --scores need the database. Give its URL after the model file.")
+    model, db = _load(options), options.source and _connect(options)
+    scores = options.scores and read_scores(options.scores, options.table, options.table_namespace)
+    evaluation = model.evaluate(options.split, db=db, by=options.by, scores=scores)
+    return repr(evaluation), evaluation.to_dict()
+
+
+def predict(options: Namespace) -> Result:
+    cutoff = to_instant(options.at or datetime.now(UTC).date(), "cutoff --at")
+    at, model, db = to_datetime(cutoff), _load(options), _connect(options)
+    feeds = model.feeds(db, at=at)
+    for name in set(options.allow_stalled) - model.schema.tables.keys():
+        raise unknown("table", name, model.schema.tables, "--allow-stalled")
+    if message := stall_message(feeds.filter(~pl.col("table").is_in(options.allow_stalled))):
+        raise Stalled(
+            f"{message} If the silence is expected, pass --allow-stalled TABLE. Nothing was written."
+        )
+    # Rows without a time have no cutoff, so the day of scoring stands in for it.
+    timed = any(table.is_timed for table in model.schema)
+    scores = model.predict(db, at=at if timed else None).with_columns(pl.col("cutoff").fill_null(at))
+    if scores.is_empty():
+        raise Error(f"There is no entity to score at {show(cutoff)}. Check --at and the task's population.")
+    drift = model.drift(db, scores, at=at)
+    for x in drift.filter(pl.col("drifted") | (pl.col("unseen") > 0)).iter_rows(named=True):
+        warnings.warn(_drift_message(x), stacklevel=1)
+    _write(scores, options)
+    result = {"cutoff": at, "count": scores.height, "feeds": feeds.to_dicts(), "drift": drift.to_dicts()}
+    return f"Wrote {scores.height:,} scores at {show(cutoff)}", result
+
+
+def report(options: Namespace) -> Result:
+    _load(options).report(options.output)
+    return f"Wrote the report to {options.output}", {"report": options.output}
+
+
+COMMANDS: dict[str, Callable[[Namespace], Result]] = {
+    command.__name__: command for command in (inspect, labels, fit, evaluate, predict, report)
+}
+
+
+def _connect(options: Namespace) -> "reldl.Database":
+    settings = {name: getattr(options, name) for name in ("schema", "timezone", "namespaces", "tables")}
+    return reldl.connect(options.source, **settings)
+
+
+def _load(options: Namespace) -> "reldl.Model":
+    return reldl.load(options.model_file, device=options.device)
+
+
+def _write(frame: pl.DataFrame, options: Namespace) -> None:
+    reldl.write(frame, options.output, options.table, namespace=options.table_namespace)
+
+
+def _split_summary(part: pl.DataFrame) -> dict[str, Any]:
+    values, cutoffs = part["label"], part["cutoff"]
+    summary = {"split": part["split"][0], "count": part.height}
+    summary |= {"first_cutoff": cutoffs.min(), "last_cutoff": cutoffs.max()}
+    if values.dtype == pl.Boolean or values.dtype.is_numeric():
+        return summary | {"mean": values.mean()}
+    return summary | {"classes": (as_items(values)[0] if values.dtype.is_nested() else values).n_unique()}
+
+
+def _drift_message(row: dict[str, Any]) -> str:
+    name = f"{row['table']}.{row['column']}" if row["table"] else f"The scores' column {row['column']!r}"
+    findings = [f"has drifted (PSI {row['psi']:.2f})"] * row["drifted"]
+    findings += [f"holds {row['unseen']:,} values that training never saw"] * bool(row["unseen"])
+    return f"{name} {' and '.join(findings)}, in {row['rows']:,} recent rows."

@@ -1,0 +1,39 @@
+"""Running one command, and turning however it ends into output and an exit code."""
+
+import sys
+import traceback
+import warnings
+from collections.abc import Sequence
+
+from reldl.cli.arguments import parser
+from reldl.cli.failures import failure
+from reldl.cli.printing import to_json, without_secrets
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Results go to standard output; warnings and errors, one line each, to standard error."""
+    options = parser().parse_args(arguments)
+    with warnings.catch_warnings(record=True) as caught:
+        try:
+            from reldl.cli.commands import COMMANDS
+
+            (text, result), code = COMMANDS[options.command](options), 0
+        except (Exception, KeyboardInterrupt) as error:
+            text, code = failure(error)
+            result = {"error": text}
+            if options.debug:
+                _tell(traceback.format_exc())
+    notices = list(dict.fromkeys(str(warning.message) for warning in caught))
+    for notice in notices:
+        _tell(f"reldl: warning: {notice}")
+    if code:
+        _tell(f"reldl: error: {text}")
+    if options.json:
+        print(to_json(result | {"warnings": notices, "exit_code": code}))
+    elif not code:
+        print(without_secrets(text))
+    return code
+
+
+def _tell(text: str) -> None:
+    print(without_secrets(text), file=sys.stderr)

@@ -1,0 +1,72 @@
+"""What really happened to the entities that were scored."""
+
+from copy import copy
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from reldl.errors import Error
+from reldl.graph.kernel import Array
+from reldl.labels import Task
+from reldl.labels.entities import cutoffs_in, key_columns_in, key_of, show_key
+from reldl.labels.examples import Labels
+from reldl.labels.kinds import read_labels
+from reldl.labels.labelling import _examples as labelled
+from reldl.snapshot.keys import find_rows
+from reldl.snapshot.snapshot import Snapshot
+from reldl.times import NEVER
+
+_WHAT = "`scores`"
+
+
+def outcomes(task: Task, kind: str, snapshot: Snapshot, cutoffs: Array) -> Labels:
+    """The labels at these cutoffs whose windows have closed; all of them, unless the SQL takes a cutoff."""
+    task = copy(task)
+    task.cutoffs = {"test": np.unique(cutoffs).tolist()}
+    found = labelled(task, snapshot)
+    values = read_labels(found["label"], kind, None)[1] if found.height else found["label"]
+    weights = found["weight"].to_numpy() if "weight" in found.columns else None
+    splits = pl.repeat("test", found.height, eager=True)
+    return Labels(kind, found["row"].to_numpy(), found["cutoff"].to_numpy(), values, splits, weights)
+
+
+def match_scores(
+    task: Task, kind: str, classes: list[Any], snapshot: Snapshot, scores: pl.DataFrame
+) -> tuple[Labels, Array, Array]:
+    """The outcomes, the places among them of those that were scored, and their predictions."""
+    keys = key_columns_in(scores, snapshot.schema, task.entity, _WHAT)
+    predicted = predictions_in(scores, classes).to_numpy()[:, slice(None) if classes else 0]
+    if kind != "regression" and not ((predicted >= 0) & (predicted <= 1)).all():
+        raise Error(f"{_WHAT} holds values outside 0 to 1. Give the probabilities that this model predicted.")
+    if task.query is None and "label" in scores.columns:
+        task = copy(task)
+        task.given = scores
+    cutoffs = np.full(scores.height, NEVER) if task.per_row else cutoffs_in(scores, _WHAT)
+    if (twice := keys.hstack([pl.Series("reldl cutoff", cutoffs)]).is_duplicated()).any():
+        raise Error(
+            f"{_WHAT} holds the key {show_key(keys.filter(twice))} twice at one cutoff. Keep one score."
+        )
+    # An entity that has since been deleted has no row, and so finds no outcome.
+    rows = find_rows(keys, snapshot.frames[task.entity][key_of(snapshot.schema, task.entity)])
+    known = outcomes(task, kind, snapshot, cutoffs)
+    on = ["row"] if task.per_row else ["row", "cutoff"]
+    scored = pl.DataFrame({"row": rows, "cutoff": cutoffs})
+    places = find_rows(scored[on], pl.DataFrame({"row": known.rows, "cutoff": known.cutoffs})[on])
+    if not (places >= 0).any():
+        raise Error(
+            f"None of the {scores.height:,} scores has an outcome yet. Compare them once the data reaches "
+            f"the horizon ({task.horizon}) past their cutoff."
+        )
+    return known, places[places >= 0], predicted[places >= 0]
+
+
+def predictions_in(scores: pl.DataFrame, classes: list[Any]) -> pl.DataFrame:
+    """The columns of a frame of scores that hold the model's numbers."""
+    names = [f"probability_{name}" for name in classes] or ["prediction"]
+    if missing := {*names, "cutoff"}.difference(scores.columns):
+        raise Error(f"{_WHAT} has no column {min(missing)!r}. Give the frame as `predict` returned it.")
+    predicted = scores[names].cast(pl.Float64, strict=False)
+    if not np.isfinite(predicted.to_numpy()).all():
+        raise Error(f"{_WHAT} has a prediction that is not a number. Leave out those rows.")
+    return predicted

@@ -1,0 +1,144 @@
+"""Everything that a fit leaves behind, and its form in the model file."""
+
+from dataclasses import asdict, dataclass, replace
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from reldl import model_file
+from reldl.audit.reveal import revealed_schema
+from reldl.evaluation.baselines import Baselines, Summarise, previous_labels
+from reldl.evaluation.holdout import Holdout
+from reldl.graph.kernel import Array
+from reldl.inputs import Inputs
+from reldl.labels.examples import Labels
+from reldl.labels.kinds import to_targets
+from reldl.monitoring.drift import Histogram, Profile
+from reldl.monitoring.feeds import Feeds
+from reldl.scoring.neural import Frame
+from reldl.scoring.scorer import Scorer
+from reldl.scoring.summaries import Summaries
+from reldl.snapshot.snapshot import Snapshot
+from reldl.times import show
+from reldl.training.control import Curve
+from reldl.training.objectives import OBJECTIVES
+
+_CHUNK = 2**17
+
+
+@dataclass(frozen=True)
+class Record:
+    """What a fit found out."""
+
+    kind: str
+    classes: list[Any]
+    seed: int
+    learnt_until: int | None
+    """The end of the last window that training or early stopping read."""
+    notes: list[str]
+    curves: dict[str, Curve]
+    importance: list[tuple[Any, ...]]
+    audit: list[tuple[Any, ...]]
+    refitted: bool
+
+    def in_sample(self, cutoffs: Array) -> str | None:
+        """A warning, if the model has learnt from outcomes after any of the cutoffs."""
+        if self.learnt_until is None or not (count := int((cutoffs < self.learnt_until).sum())):
+            return None
+        return (
+            f"{count:,} of {len(cutoffs):,} scores are in-sample: the model learnt from outcomes up to "
+            f"{show(self.learnt_until)}, so earlier cutoffs may flatter it."
+        )
+
+
+@dataclass(frozen=True)
+class Fitted:
+    summaries: Summaries
+    scorer: Scorer
+    record: Record
+    baselines: Baselines
+    feeds: Feeds
+    profile: Profile
+    holdouts: dict[str, Holdout]
+
+    def predict(self, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Array:
+        inputs, objective = self.summaries.inputs, self.scorer.objective
+        parts = [objective.predictions(torch.zeros(0, objective.outputs)).numpy()]
+        for start in range(0, len(rows), _CHUNK):
+            chunk = snapshot, rows[start : start + _CHUNK], cutoffs[start : start + _CHUNK]
+            parts.append(
+                self.scorer.predict(inputs.revealed(snapshot), inputs.seeds(*chunk), self.summaries(*chunk))
+            )
+        return np.concatenate(parts)
+
+    def beside_baselines(
+        self, snapshot: Snapshot, labels: Labels, places: Array, predictions: dict[str, Array]
+    ) -> Holdout:
+        """The labels at `places`, with what was predicted for them and what the baselines predict."""
+        rows, cutoffs, classes = labels.rows[places], labels.cutoffs[places], self.record.classes
+        summarise = summariser(self.summaries, snapshot, rows, cutoffs)
+        previous = previous_labels(self.summaries.inputs.task, classes, summarise, labels, places)
+        return Holdout.of(
+            rows,
+            cutoffs,
+            to_targets(labels.kind, labels.values.gather(places), classes),
+            np.ones(len(places)) if labels.weights is None else labels.weights[places],
+            predictions | self.baselines.predict(self.scorer.objective, summarise, previous),
+        )
+
+    def save(self, path: str | PathLike[str]) -> None:
+        objective, (settings, weights) = self.scorer.objective, self.scorer.stored()
+        holdouts = {split: holdout.to_arrays() for split, holdout in self.holdouts.items()}
+        header = {
+            "inputs": self.summaries.inputs.to_dict(),
+            "summaries": self.summaries.to_dict(),
+            "objective": [type(objective).__name__, vars(objective)],
+            "scorer": settings,
+            "record": asdict(self.record),
+            "baselines": self.baselines.to_dict(),
+            "feeds": asdict(self.feeds),
+            "profile": {
+                table: {x: vars(y) for x, y in found.items()} for table, found in self.profile.items()
+            },
+            "holdouts": {split: list(columns) for split, columns in holdouts.items()},
+        }
+        arrays = {f"network/{name}": tensor for name, tensor in weights.items()}
+        for split, columns in holdouts.items():
+            arrays |= {f"{split}/{name}": torch.tensor(x) for name, x in columns.items()}
+        model_file.write(path, header, arrays)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str], device: torch.device) -> Self:
+        header, arrays = model_file.read(path)
+        inputs = Inputs.from_dict(header["inputs"])
+        summaries = Summaries.from_dict(header["summaries"], inputs)
+        curves = {part: Curve(**curve) for part, curve in header["record"]["curves"].items()}
+        record = Record(**header["record"] | {"curves": curves})
+        objective = OBJECTIVES[header["objective"][0]](**header["objective"][1])
+        schema = revealed_schema(inputs.schema, inputs.outcomes, inputs.task.horizon)
+        frame = Frame(schema, inputs.task.entity, objective.outputs, summaries.unit, record.seed, device)
+        weights = {
+            name.removeprefix("network/"): x for name, x in arrays.items() if name.startswith("network/")
+        }
+        return cls(
+            summaries,
+            Scorer.restore(header["scorer"], weights, objective, frame),
+            record,
+            Baselines.from_dict(header["baselines"], inputs.task.entity),
+            Feeds(**header["feeds"]),
+            {
+                table: {x: Histogram(**y) for x, y in found.items()}
+                for table, found in header["profile"].items()
+            },
+            {
+                split: Holdout.from_arrays({x: arrays[f"{split}/{x}"].numpy() for x in names})
+                for split, names in header["holdouts"].items()
+            },
+        )
+
+
+def summariser(summaries: Summaries, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Summarise:
+    """Any features of these entities, sharing what the model's own have already computed."""
+    return lambda features: replace(summaries, features=features)(snapshot, rows, cutoffs)

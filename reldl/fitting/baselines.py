@@ -1,0 +1,67 @@
+"""Fitting the baselines, on a sample small enough to cost a fit next to nothing."""
+
+import math
+from dataclasses import replace
+from itertools import islice, takewhile
+
+import numpy as np
+
+from reldl.aggregates.features import candidates
+from reldl.aggregates.paths import Anchor, Path
+from reldl.evaluation.baselines import Baselines, as_columns, previous_labels, states
+from reldl.fitted import summariser
+from reldl.fitting.study import Study
+from reldl.graph.kernel import Array
+from reldl.snapshot.snapshot import Snapshot
+from reldl.training.control import Control
+from reldl.training.examples import Examples
+from reldl.training.trees import Trees, train_trees
+
+_SAMPLE = 8192
+_MOST_FEATURES = 256
+_TREES = Trees(learning_rate=0.2, max_rounds=50)
+_RECENT_LABELS, _RECENT_CUTOFFS = 500, 3
+
+
+class _Unhurried(Control):
+    """A baseline cut short by the time budget would flatter the model."""
+
+    @property
+    def seconds_left(self) -> float:
+        return math.inf
+
+
+def fit_baselines(study: Study, snapshot: Snapshot, until: int, seed: int) -> Baselines:
+    labels, entity = study.labels, study.inputs.task.entity
+    own = takewhile(lambda x: x.path == Path(Anchor(entity)), candidates(study.revealed, entity, until))
+    features = list(islice(own, _MOST_FEATURES))
+
+    def examples(split: str, most: int) -> Examples:
+        places = _sample(labels.of(split), most, seed)
+        summarise = summariser(study.summaries, snapshot, labels.rows[places], labels.cutoffs[places])
+        return replace(study.examples[places], summaries=summarise(features))
+
+    training, validation = examples("train", _SAMPLE), examples("val", _SAMPLE // 4)
+    forest, _ = train_trees(study.objective, training, validation, _TREES, _Unhurried(seed, progress=False))
+    return Baselines(features, forest, None if labels.kind == "regression" else _rates(study, snapshot, seed))
+
+
+def _rates(study: Study, snapshot: Snapshot, seed: int) -> list[list[float]] | None:
+    """What followed each previous label, at the last training cutoffs: each costs a run of the SQL."""
+    labels, training = study.labels, study.labels.of("train")
+    cutoffs = labels.cutoffs[training]
+    start = min(cutoffs[-_RECENT_LABELS:][0], np.unique(cutoffs)[-_RECENT_CUTOFFS:][0])
+    places = _sample(training[cutoffs >= start], _SAMPLE, seed)
+    summarise = summariser(study.summaries, snapshot, labels.rows[places], labels.cutoffs[places])
+    previous = previous_labels(study.inputs.task, labels.classes, summarise, labels, places)
+    if previous is None:
+        return None
+    truth = as_columns(labels.kind, labels.targets[places], labels.classes)
+    weights = study.examples.weights[places, None] * (states(previous) == np.arange(3)[:, None, None])
+    # One imagined label at the overall rate keeps every chance from 0 and 1.
+    overall = (truth.sum(0) + 0.5) / (len(truth) + 1)
+    return [rates.tolist() for rates in ((weights * truth).sum(1) + overall) / (weights.sum(1) + 1)]
+
+
+def _sample(places: Array, most: int, seed: int) -> Array:
+    return np.sort(np.random.default_rng(seed).choice(places, min(most, len(places)), replace=False))

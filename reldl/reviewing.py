@@ -1,0 +1,87 @@
+"""Evaluating a fitted model against a database."""
+
+import numpy as np
+import polars as pl
+
+from reldl.database import Database
+from reldl.errors import Error, unknown
+from reldl.evaluation import Evaluation
+from reldl.evaluation.outcomes import match_scores, outcomes
+from reldl.evaluation.segments import segments
+from reldl.fitted import Fitted
+from reldl.graph.kernel import Array
+from reldl.inputs import Inputs
+from reldl.labels.entities import as_frame
+from reldl.labels.examples import Labels
+from reldl.labels.labelling import label
+from reldl.snapshot.snapshot import Snapshot
+from reldl.times import NEVER, show
+
+
+def review_split(fitted: Fitted, db: Database, split: str, by: str | None) -> Evaluation:
+    """Label and score a held-out period again, since the model file holds no keys."""
+    task, held = fitted.summaries.inputs.task, fitted.holdouts[split]
+    snapshot, (first, last) = _snapshot(fitted.summaries.inputs, db, by), held.cutoffs[[0, -1]]
+    if first == NEVER:
+        labels = label(task, snapshot)
+        places = labels.of(split)
+        if not np.array_equal(labels.targets[places], held.labels):
+            raise Error(
+                "Without time, the held-out rows can be found only in the database that the model was "
+                "fitted on, and this one has other labels. Pass that one, or pass `scores` of new rows."
+            )
+    else:
+        labels = outcomes(task, fitted.record.kind, snapshot, held.cutoffs)
+        places = np.flatnonzero((labels.cutoffs >= first) & (labels.cutoffs <= last))
+    if not len(places):
+        raise Error(
+            f"The database has no labels from {show(first)} to {show(last)}. Pass one that covers them."
+        )
+    predicted, notes = fitted.predict(snapshot, labels.rows[places], labels.cutoffs[places]), []
+    if fitted.record.refitted:
+        notes.append("The model was refitted on these labels, so these metrics flatter it.")
+    return _evaluation(fitted, split, snapshot, labels, places, predicted, by, notes + fitted.record.notes)
+
+
+def review_scores(fitted: Fitted, db: Database, scores: object, by: str | None) -> Evaluation:
+    """Compare stored scores with what then happened."""
+    inputs, record = fitted.summaries.inputs, fitted.record
+    if (frame := as_frame(scores)) is None:
+        raise Error(f"`scores` is a {type(scores).__name__}. Give a frame such as `predict` returned.")
+    snapshot, notes = _snapshot(inputs, db, by), []
+    labels, places, predicted = match_scores(inputs.task, record.kind, record.classes, snapshot, frame)
+    if waiting := frame.height - len(places):
+        notes.append(
+            f"{waiting:,} of {frame.height:,} scores have no outcome, or none yet, and are left out."
+        )
+    notes += filter(None, [record.in_sample(labels.cutoffs[places])])
+    return _evaluation(fitted, "scored", snapshot, labels, places, predicted, by, notes)
+
+
+def _evaluation(
+    fitted: Fitted,
+    split: str,
+    snapshot: Snapshot,
+    labels: Labels,
+    places: Array,
+    predicted: Array,
+    by: str | None,
+    notes: list[str],
+) -> Evaluation:
+    task, groups = fitted.summaries.inputs.task, None
+    if by is not None:
+        groups = segments(snapshot.frames[task.entity][by].gather(pl.Series(labels.rows[places])))
+    holdout = fitted.beside_baselines(snapshot, labels, places, {"model": predicted})
+    return Evaluation(labels.kind, split, holdout, notes, task.metric, groups)
+
+
+def _snapshot(inputs: Inputs, db: Database, by: str | None) -> Snapshot:
+    """With the segment column, which may be one that the model ignores."""
+    snapshot, entity = inputs.snapshot(db), inputs.task.entity
+    ignored = inputs.schema[entity].ignore
+    if by in ignored and by not in snapshot.frames[entity].columns:
+        sql = inputs.task.all_sql + '\n;"' + str(by).replace('"', '""') + '"'
+        snapshot = db.snapshot(inputs.schema, sql=sql, timezone=inputs.timezone)
+    if by is not None and by not in (present := snapshot.frames[entity].columns):
+        raise unknown("column", by, {*present, *ignored} - {by}, f"table {entity!r}")
+    return snapshot
