@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from reldl.errors import Error
 from reldl.labels.entities import key_of, rows_of, show_key
 from reldl.snapshot.snapshot import Snapshot
-from reldl.times import show
+from reldl.times import NEVER, show
 
 Answer = pl.DataFrame
 """The entity's `row`, its `label` and perhaps a `weight`, in order of key."""
@@ -25,7 +25,7 @@ def read_answer(
 ) -> Answer:
     """A row with a NULL key, or a label that is NULL or not finite, is no example.
 
-    The columns of `beside`, which has a row for each of `found`, are carried along.
+    Rows of many cutoffs come with `beside`: the `cutoff` of each, and other columns to carry along.
     """
     key = key_of(snapshot.schema, entity)
     weighted = found.width == len(key) + 2 and found.columns[-1].lower() == "weight"
@@ -38,19 +38,27 @@ def read_answer(
     kept = keys.select(pl.all_horizontal(pl.all().is_not_null())).to_series() & label.is_not_null()
     if label.dtype.is_float():
         kept &= label.is_finite()
-    order = keys.select(pl.int_range(pl.len()).sort_by(pl.nth(range(len(key))))).to_series()
+    order = keys.select(pl.int_range(pl.len()).sort_by([pl.nth(i) for i in range(len(key))])).to_series()
     order = order.filter(kept.gather(order))
     found, keys = found[order], keys[order]
-    if (repeated := keys.is_duplicated()).any():
-        raise Error(
-            f"{origin} the entity {show_key(keys.filter(repeated))} twice"
-            f"{'' if cutoff is None else f' at the cutoff {show(cutoff)}'}. "
-            "Give each entity one label, for example with GROUP BY."
-        )
+    if beside is None:
+        _check_distinct(keys, np.full(keys.height, NEVER if cutoff is None else cutoff), origin)
+    else:
+        _check_distinct(keys, beside["cutoff"].to_numpy()[order], origin)
     answer = pl.DataFrame({"row": rows_of(snapshot, entity, keys, origin), "label": found[:, len(key)]})
     if weighted:
         answer = answer.with_columns(weight=_weights(found[:, -1], origin))
     return answer if beside is None else answer.hstack(beside[order])
+
+
+def _check_distinct(keys: pl.DataFrame, cutoffs: NDArray[np.int64], origin: str) -> None:
+    if (repeated := keys.hstack([pl.Series("reldl cutoff", cutoffs)]).is_duplicated()).any():
+        cutoff = cutoffs[repeated.arg_true()[0]]
+        raise Error(
+            f"{origin} the entity {show_key(keys.filter(repeated))} twice"
+            f"{'' if cutoff == NEVER else f' at the cutoff {show(cutoff)}'}. "
+            "Give each entity one label, for example with GROUP BY."
+        )
 
 
 def keys_in(found: pl.DataFrame, key: list[str]) -> pl.DataFrame:

@@ -7,7 +7,7 @@ import polars as pl
 
 from reldl.errors import Error, unknown
 from reldl.labels.answers import read_answer
-from reldl.labels.clocks import Times
+from reldl.labels.clocks import Times, own_cutoffs
 from reldl.labels.cutoffs import SPLITS, check_order
 from reldl.labels.entities import cutoffs_in, key_columns_in
 from reldl.snapshot.snapshot import Snapshot
@@ -36,14 +36,21 @@ def read_given(task: "Task", snapshot: Snapshot) -> pl.DataFrame:
         frame.select(x for x in ("label", "weight") if x in frame.columns and x not in keys.columns)
     )
     cutoffs = np.full(frame.height, NEVER) if task.per_row else cutoffs_in(frame, _WHAT)
-    places = pl.DataFrame({"cutoff": cutoffs}).with_row_index().group_by("cutoff").agg("index").sort("cutoff")
-    has_split = "split" in frame.columns and "split" not in keys.columns
-    extra = pl.DataFrame({"cutoff": cutoffs, **({"split": _splits(frame["split"])} if has_split else {})})
-    parts = []
-    for cutoff, index in zip(places["cutoff"], places["index"], strict=True):
-        at = None if task.per_row else cutoff
-        parts.append(read_answer(table[index], snapshot, task.entity, at, f"{_WHAT} holds", extra[index]))
-    return pl.concat(parts, how="vertical_relaxed")
+    beside = pl.DataFrame({"cutoff": cutoffs})
+    if "split" in frame.columns and "split" not in keys.columns:
+        beside = beside.with_columns(split=_splits(frame["split"]))
+    found = read_answer(table, snapshot, task.entity, None, f"{_WHAT} holds", beside)
+    if not task.per_row and snapshot.schema[task.entity].is_timed:
+        _check_not_own_times(found, own_cutoffs(snapshot, task.entity))
+    return found
+
+
+def _check_not_own_times(found: pl.DataFrame, own: Times) -> None:
+    if found.height and np.array_equal(found["cutoff"], own[found["row"].to_numpy()]):
+        raise Error(
+            f"{_WHAT} gives each row its own time as the cutoff, where the row is not yet visible. "
+            "Leave the cutoff column out, and each row is scored as of its own time, with its columns."
+        )
 
 
 def check_splits(found: pl.DataFrame, horizon: Duration) -> None:

@@ -39,7 +39,7 @@ def outcome_columns(task: "Task", snapshot: Snapshot) -> dict[str, list[str]]:
             found[x.name] for x in tables for y in x.links if y.parent == table.name
         )
         telling = not explained or _is_optional(snapshot, link)
-        if telling and not _comes_later(snapshot, link) and trial.matters(table.name, link.columns):
+        if telling and not _comes_later(snapshot, link) and trial.presence_matters(table.name):
             found[table.name].append(table.time or link.name)
     return {name: columns for name, columns in found.items() if columns}
 
@@ -55,18 +55,24 @@ class _Trial:
             return False
         frame = self.snapshot.frames[table]
         cells = frame[list(columns)]
-        for others in (cells[np.random.default_rng(0).permutation(frame.height)], cells.clear(frame.height)):
-            try:
-                if len(differing(self.labels, self._answer({table: frame.with_columns(others)}), "inner")):
-                    return True
-            except Error:
-                return True
-        return False
+        shuffled = cells[np.random.default_rng(0).permutation(frame.height)]
+        return any(self._changes(table, frame.with_columns(x)) for x in (shuffled, cells.clear(frame.height)))
+
+    def presence_matters(self, table: str) -> bool:
+        """Whether taking rows away changes any label."""
+        frame = self.snapshot.frames[table]
+        return any(self._changes(table, fewer) for fewer in (frame.clear(), frame.gather_every(2)))
 
     def is_the_label(self, link: Link) -> bool:
         """Whether one of the entity's links fixes its label, as a category's key fixes its name."""
         pairs = self.labels.select("label", parent=self.snapshot.parents(link)[self.labels["row"].to_numpy()])
         return pairs.n_unique() == pairs["parent"].n_unique() and self.matters(link.child, link.columns)
+
+    def _changes(self, table: str, frame: pl.DataFrame) -> bool:
+        try:
+            return len(differing(self.labels, self._answer({table: frame}), "inner")) > 0
+        except Error:
+            return True
 
     def _answer(self, changed: dict[str, pl.DataFrame]) -> Answer:
         with self.query.on(self.snapshot.frames | changed) as run:
