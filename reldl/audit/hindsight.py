@@ -57,7 +57,9 @@ def _signs(excerpt: Excerpt, activities: list["_Activity"], column: str, support
         tracked = [x for x in activities if ranked @ x.count_ranks > 0.1 + 3 / len(excerpt) ** 0.5]
         if young < _SHARE_WHEN_YOUNG[supports + bool(tracked)]:
             yield "it grows as rows age"
-        for activity in tracked if sounds_mutable(column) else ():
+        counts = np.nan_to_num(numbers)
+        starts_at_zero = np.quantile(counts, 0.05) <= 0.2 * counts.mean()
+        for activity in tracked if sounds_mutable(column) and starts_at_zero else ():
             youth = Youth.of(activity.count_ranks, ranked, excerpt.youngest_first)
             if ranked @ activity.count_ranks >= (0.3 if supports > 1 else 0.8) and not youth.foretells:
                 yield f"it grows with later rows of {activity.table!r}"
@@ -118,6 +120,6 @@ class _Activity:
                 period(end - back * (end - start), share * (end - start)) for back in (0, 0.35, 0.55)
             )
             earlier = [x for x in earlier if len(x[0]) >= FEWEST_ROWS]
-            if earlier and len(last[0]) >= FEWEST_ROWS:
+            if earlier and len(last[0]) >= FEWEST_ROWS and np.bincount(last[1], minlength=2).min() >= 8:
                 found.append([last, *earlier])
         return found

@@ -77,15 +77,23 @@ def _is_band(levels: Array, summary: Summary) -> bool:
         return int((levels[shuffled[np.argsort(values[shuffled], kind="stable")]] != in_order).sum())
 
     minority = len(levels) - np.unique(levels, return_counts=True)[1].max()
-    bar = max(20 * misplaced(summary.whole), minority / 10, 10)
+    bar = max(20 * misplaced(summary.whole), minority / 12, 6)
     return bar <= len(levels) and all(misplaced(rival) >= bar for rival in summary.rivals)
 
 
 def _foretells(excerpt: Excerpt, stored: Array, summary: Summary) -> bool:
+    """Whether the column is ahead of the summary, as a price is of the payments so far."""
+    # What each row would hold if the column rose strictly with the summary.
+    due = np.empty(len(stored))
+    due[np.argsort(summary.whole)] = np.sort(stored)
+    due = group_means(due, np.unique(summary.whole, return_inverse=True)[1])
+    nothing_yet = (summary.whole == 0) & (due < -0.5 * stored.std())
+    if nothing_yet.sum() >= 3 and stored[nothing_yet].mean() > 0.5 * due[nothing_yet].mean():
+        return True
     places = np.full(len(excerpt), -1)
     places[summary.rows] = np.arange(len(summary.rows))
     youngest_first = places[excerpt.youngest_first]
-    return Youth.of(summary.ranks, stored, youngest_first[youngest_first >= 0]).foretells
+    return Youth.of(due, stored, youngest_first[youngest_first >= 0]).foretells
 
 
 def _latest_values(excerpt: Excerpt, family: Family) -> Iterator[tuple[str, str]]:
@@ -99,9 +107,9 @@ def _latest_values(excerpt: Excerpt, family: Family) -> Iterator[tuple[str, str]
     ours = _codes(Excerpt(snapshot, excerpt.table, rows[0], excerpt.via, excerpt.inputs))
     firsts, lasts = (_codes(Excerpt(snapshot, family.table, x)) if ours else {} for x in rows[1:])
     for (other, domain), latest in lasts.items():
-        changed = firsts[other, domain].ne_missing(latest)
+        changed = firsts[other, domain].ne_missing(latest).to_numpy()
         for (column, our_domain), stored in ours.items() if changed.sum() >= 12 else ():
-            if our_domain == domain and (stored.eq_missing(latest) & changed).sum() >= 0.9 * changed.sum():
+            if our_domain == domain and stored.eq_missing(latest).to_numpy()[changed].mean() >= 0.9:
                 yield column, f"the latest {other!r}"
 
 
