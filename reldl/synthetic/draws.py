@@ -17,8 +17,12 @@ def choose(random: np.random.Generator, options: list[str], count: int) -> pl.Se
 
 def times(days: NDArray[Any]) -> pl.Series:
     """Days since the shop opened as times, to the second."""
-    return pl.Series(START + (days * DAY // SECOND).astype(np.int64) * SECOND).cast(pl.Datetime("us"))
+    return (START + _microseconds(days)).cast(pl.Datetime("us"))
 
 
 def after(moments: pl.Series, days: NDArray[Any]) -> pl.Series:
-    return (moments.to_physical() + (days * DAY // SECOND).astype(np.int64) * SECOND).cast(moments.dtype)
+    return (moments.to_physical() + _microseconds(days)).cast(moments.dtype)
+
+
+def _microseconds(days: NDArray[Any]) -> pl.Series:
+    return pl.Series((days * DAY // SECOND).astype(np.int64) * SECOND)

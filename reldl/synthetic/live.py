@@ -27,7 +27,9 @@ def plan_changes(random: np.random.Generator, tables: Tables) -> Tables:
         for start, stop in ((signed_up, switched), (switched, switched.clear(count)))
     ]
     return {
-        "customers": customers.with_columns(deleted_at=pl.when(random.random(count) < 0.3).then(deleted)),
+        "customers": customers.with_columns(
+            deleted_at=pl.when(pl.Series(random.random(count) < 0.3)).then(deleted)
+        ),
         "orders": orders.with_columns(rating=random.integers(3, 6, orders.height) - 2 * damaged),
         "chargebacks": chargebacks.with_columns(
             loaded_at=after(chargebacks["filed_at"], random.uniform(1, 10, chargebacks.height))
