@@ -11,6 +11,7 @@ from reldl.aggregates.features import Feature, Measure, measured
 from reldl.aggregates.paths import Path
 from reldl.aggregates.windows import STATISTICS, WINDOWS, ages, summarise, window_bounds
 from reldl.graph.build import graph_of
+from reldl.graph.graph import Graph
 from reldl.graph.kernel import Array
 from reldl.graph.walk import CUTOFF
 from reldl.snapshot.cells import as_text
@@ -26,10 +27,11 @@ _Key = TypeVar("_Key")
 class Aggregator:
     """Computes features on one snapshot, and keeps the event lists and columns that they need."""
 
-    def __init__(self, snapshot: Snapshot, unit: int) -> None:
+    def __init__(self, snapshot: Snapshot, unit: int, graph: Graph | None = None) -> None:
+        """`graph` links the snapshot's rows, by default as they are. Several of its nodes may share a row."""
         # Not the snapshot itself, so that a cache can be keyed by it.
         self._frames, self._timezone = snapshot.frames, snapshot.timezone
-        self._graph, self._unit = graph_of(snapshot), unit
+        self._graph, self._unit = graph or graph_of(snapshot), unit
         self._events: dict[Path, Events] = {}
         self._values: dict[tuple[str, Measure], Array] = {}
 
