@@ -9,10 +9,12 @@ import numpy as np
 import polars as pl
 import torch
 from torch import Tensor
+from torch_frame import TensorFrame
 
 from reldl.encoding.columns import Number
 from reldl.encoding.tables import TableEncoding
 from reldl.graph.build import graph_of
+from reldl.graph.graph import Graph
 from reldl.graph.kernel import Array
 from reldl.graph.sampler import Sampler, plan_hops, tables_of
 from reldl.nn.config import GNN
@@ -52,7 +54,7 @@ class Neural:
             frame.schema, frame.entity, stats, len(self.scales), self.config, frame.outputs
         )
         self.network.to(frame.device)
-        self._loaders: WeakKeyDictionary[Snapshot, Loader] = WeakKeyDictionary()
+        self._encoded: WeakKeyDictionary[Snapshot, dict[str, TensorFrame]] = WeakKeyDictionary()
 
     @classmethod
     def untrained(cls, frame: Frame, config: GNN, snapshot: Snapshot, until: int, summaries: Array) -> Self:
@@ -62,16 +64,17 @@ class Neural:
         scales = [Number.fit(pl.Series(column)) for column in summaries[:, : config.aggregates].T]
         return cls(frame, config, encodings, scales)
 
-    def loader(self, snapshot: Snapshot) -> Loader:
-        """The loader over a snapshot, which is encoded once."""
-        if snapshot not in self._loaders:
-            graph, frames, frame = graph_of(snapshot), {}, self.frame
+    def loader(self, snapshot: Snapshot, graph: Graph | None = None) -> Loader:
+        """A loader over a snapshot, which is encoded once. A `graph` may link the same nodes otherwise."""
+        graph, frame = graph or graph_of(snapshot), self.frame
+        if snapshot not in self._encoded:
+            frames = {}
             for table, encoding in self.encodings.items():
                 nodes = graph.nodes[table]
                 frames[table] = encoding.encode(snapshot.frames[table], np.append(nodes.rows, len(nodes)))
-            sampler = Sampler(graph, frame.entity, self.config.neighbors, self.config.sampling, frame.seed)
-            self._loaders[snapshot] = Loader(sampler, frames, frame.unit, frame.device)
-        return self._loaders[snapshot]
+            self._encoded[snapshot] = {table: x.to(frame.device) for table, x in frames.items()}
+        sampler = Sampler(graph, frame.entity, self.config.neighbors, self.config.sampling, frame.seed)
+        return Loader(sampler, self._encoded[snapshot], frame.unit, frame.device)
 
     def scaled(self, summaries: Array) -> Array:
         out = np.empty((len(self.scales), len(summaries)), np.float32)
