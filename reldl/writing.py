@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from reldl.errors import Error
-from reldl_connectors import ConnectorError, write_scores
+from reldl.snapshot.copy import source_errors
+from reldl_connectors import write_scores
 from reldl_connectors.locating import Location
 
 if TYPE_CHECKING:
@@ -24,7 +24,5 @@ def write(
 
     A table or a file that reldl did not create is never changed, and one that it did is never an input.
     """
-    try:
+    with source_errors():
         write_scores(frame, destination, table, namespace=namespace)
-    except ConnectorError as error:
-        raise Error(str(error)) from None

@@ -22,7 +22,7 @@ _PLAIN_FORM = {
 
 
 def portable(array: pa.Array) -> pa.Array:
-    """Categories become their values, records JSON text, and times outside the calendar null."""
+    """Categories become their values, records JSON text, and times beyond the calendar its ends."""
     dtype = array.type
     if isinstance(dtype, pa.ExtensionType):  # Those defined in Python, such as pandas periods.
         return portable(array.storage)
@@ -73,17 +73,28 @@ def _temporal(array: pa.Array) -> pa.Array:
         lengths = [x and (x.months * 30 + x.days) * _PER_DAY["us"] + x.nanoseconds // 1000 for x in spans]
         return pa.array(lengths, pa.duration("us"))
     if pa.types.is_date(dtype):
-        return _within(array, _FIRST_DAY, _LAST_DAY)
+        return _clipped(array, _FIRST_DAY, _LAST_DAY)
     if pa.types.is_time(dtype):
         return _within(array, 0, _PER_DAY[dtype.unit] - 1)
     if pa.types.is_timestamp(dtype):
-        day = _PER_DAY[dtype.unit]
-        first, last = max(_FIRST_DAY * day, 1 - _INFINITY), min((_LAST_DAY + 1) * day, _INFINITY) - 1
-        return _within(array, first, last).cast(pa.timestamp(dtype.unit, dtype.tz and "UTC"))
+        day, array = _PER_DAY[dtype.unit], array.cast(pa.timestamp(dtype.unit, dtype.tz and "UTC"))
+        if dtype.unit == "ns":  # Its earliest moment is in 1677, which would pass for a real date.
+            return _within(array, 1 - _INFINITY, _INFINITY)
+        return _clipped(array, _FIRST_DAY * day, (_LAST_DAY + 1) * day - 1)
     return array
 
 
+def _clipped(array: pa.Array, first: int, last: int) -> pa.Array:
+    """Infinity becomes the last moment rather than null, so that it is still later than any other."""
+    counts = _counts(array)
+    capped = pc.min_element_wise(counts, last, skip_nulls=False)
+    return pc.max_element_wise(capped, first, skip_nulls=False).cast(counts.type).view(array.type)
+
+
 def _within(array: pa.Array, first: int, last: int) -> pa.Array:
-    counts = array.view(pa.int32() if array.type.bit_width == 32 else pa.int64())
-    inside = pc.and_(pc.greater_equal(counts, first), pc.less_equal(counts, last))
-    return pc.if_else(inside, array, None)
+    counts = _counts(array)
+    return pc.if_else(pc.and_(pc.greater_equal(counts, first), pc.less_equal(counts, last)), array, None)
+
+
+def _counts(array: pa.Array) -> pa.Array:
+    return array.view(pa.int32() if array.type.bit_width == 32 else pa.int64())

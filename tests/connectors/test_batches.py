@@ -66,8 +66,11 @@ def test_numerals_take_the_narrowest_exact_type(text, dtype):
     ("array", "expected"),
     [
         (pa.array([Decimal(10**50)], pa.decimal256(60, 0)), [str(10**50)]),
-        (pa.array([0, 2**63 - 1], pa.timestamp("s", "+05:30")), [datetime(1970, 1, 1, tzinfo=UTC), None]),
-        (pa.array([[2**31 - 1, 0]], pa.list_(pa.date32())), [[None, date(1970, 1, 1)]]),
+        (
+            pa.array([0, 2**63 - 1, None], pa.timestamp("s", "+05:30")),
+            [datetime(1970, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC), None],
+        ),
+        (pa.array([[2**31 - 1, 0]], pa.list_(pa.date32())), [[date.max, date(1970, 1, 1)]]),
         (pa.array([[1, 2], None, [3, 4]], pa.list_(pa.int8(), 2))[1:], [None, [3, 4]]),
         (pa.array(["b", None, "b"]).dictionary_encode(), ["b", None, "b"]),
         (pa.array([[("k", 1)]], pa.map_(pa.string(), pa.int8())), ['[["k", 1]]']),

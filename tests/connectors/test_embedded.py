@@ -4,7 +4,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from uuid import UUID
 
 import duckdb
@@ -78,9 +78,9 @@ def test_duckdb_odd_types_in_a_file_that_is_open_for_writing(tmp_path):
     cells = {
         f"{2**127 - 1}::HUGEINT": str(2**127 - 1),
         "5::HUGEINT": 5,
-        "'infinity'::TIMESTAMP": None,
+        "'infinity'::TIMESTAMP": datetime.max,
         "'-infinity'::TIMESTAMP_NS": None,
-        "'-infinity'::DATE": None,
+        "'-infinity'::DATE": date.min,
         "INTERVAL 1 MONTH": timedelta(days=30),
         "'a'::ENUM('a')": "a",
         "{a: 1}": '{"a": 1}',

@@ -15,6 +15,7 @@ from tests.servers import PASSWORD
 
 UUID = "6ccd780c-baba-1026-9564-5b8c656024db"
 NOON = datetime(2024, 3, 1, 12, 0, 0, 5)
+LAST = datetime(9999, 12, 31)
 # Each type, with what is stored and what must come back.
 POSTGRESQL_TYPES = {
     "numeric(30, 0)": {"'100000000000000000001'": Decimal(10**20 + 1), "'NaN'": None},
@@ -24,10 +25,13 @@ POSTGRESQL_TYPES = {
     "numeric(60, 0)": {"1e50": str(10**50), "1": "1"},
     "money": {"'1234.5'": 1234.5},
     "mood": {"'glad'": "glad"},
-    "moment": {"'infinity'": None, "'2024-03-01'": datetime(2024, 3, 1)},
-    "timestamp(6)": {f"'{NOON}'": NOON, "'-infinity'": None},
-    "timestamptz": {"'2024-03-01 23:30-05'": datetime(2024, 3, 2, 4, 30, tzinfo=UTC), "'infinity'": None},
-    "date": {"'9999-12-31'": date.max, "'0044-03-15 BC'": None},
+    "moment": {"'infinity'": LAST, "'2024-03-01'": datetime(2024, 3, 1)},
+    "timestamp(6)": {f"'{NOON}'": NOON, "'-infinity'": datetime.min},
+    "timestamptz": {
+        "'2024-03-01 23:30-05'": datetime(2024, 3, 2, 4, 30, tzinfo=UTC),
+        "'infinity'": LAST.replace(tzinfo=UTC),
+    },
+    "date": {"'9999-12-31'": date.max, "'0044-03-15 BC'": date.min},
     "time": {"'12:30'": time(12, 30), "'24:00'": None},
     "interval": {"'1 month 2 hours'": timedelta(days=30, hours=2), "'178000000 years'": None},
     "int[]": {"'{1,NULL}'": [1, None], "'{{1,2},{3,4}}'": [1, 2, 3, 4]},

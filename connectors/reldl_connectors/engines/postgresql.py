@@ -153,8 +153,10 @@ def _transfer(column: str, declared: str) -> Transfer:
         return Transfer(f"{column}::{kind}", _AS_STORED[kind])
     if kind in _TIMES:
         # ADBC would wrap infinity round to the far past.
-        in_calendar = f"{column} >= '0001-01-01' AND {column} < '10000-01-01'"
-        return Transfer(f"CASE WHEN {in_calendar} THEN {column}::{kind} END", _TIMES[kind])
+        ends = (
+            f"WHEN {column} < '0001-01-01' THEN '0001-01-01' WHEN {column} > '9999-12-31' THEN '9999-12-31'"
+        )
+        return Transfer(f"CASE {ends} ELSE {column}::{kind} END", _TIMES[kind])
     if kind == "TIME WITHOUT TIME ZONE":
         return Transfer(f"NULLIF({column}::time, '24:00')", pa.time64("us"))
     if kind.startswith("INTERVAL") and not kind.endswith("]"):
