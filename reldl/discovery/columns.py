@@ -5,7 +5,7 @@ import polars as pl
 from reldl.discovery.findings import Findings
 from reldl.discovery.time_types import find_faint_time, find_time, unreadable_time
 from reldl.discovery.value_types import find_type
-from reldl.discovery.words import names_entities
+from reldl.discovery.words import names_entities, names_events
 from reldl.errors import Error
 from reldl_connectors import Catalog
 
@@ -35,11 +35,12 @@ def type_faint_times(findings: Findings) -> None:
     timed = {name for name in findings.frames if findings.time_columns(name)}
     for name in findings.frames:
         table, entry = schema[name], findings.entries[name]
-        events = {x.parent for x in table.links if not names_entities(x.parent)}
-        neighbours = events | {link.child for link in findings.links_to(name)}
-        if timed.isdisjoint({name, *neighbours}) and not (
-            names_entities(name) or "time" in entry or table.time_from
-        ):
+        # An order may take a year for its clock though its customer is dated, but a line not if its order is.
+        neighbours = {x.parent for x in table.links if not names_entities(x.parent)}
+        if not names_events(name):
+            neighbours |= {link.child for link in findings.links_to(name)}
+        lasting = names_entities(name, (x.parent for x in table.links))
+        if not (lasting or "time" in entry or table.time_from) and timed.isdisjoint({name, *neighbours}):
             # A year may be a part of a key, as in (player, season), but a whole key is only a key.
             keys = {x[0] for x in (table.primary_key, *(link.columns for link in table.links)) if len(x) == 1}
             for column in _untyped(findings, name, keys):

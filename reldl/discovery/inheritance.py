@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from reldl.discovery.findings import Findings
 from reldl.discovery.timeline import Days, Timeline, as_days, gaps, share
-from reldl.discovery.words import names_entities
+from reldl.discovery.words import LATER, has_word, names_entities, names_period
 from reldl.errors import Error
 from reldl.schema import Link, Schema, Table
 from reldl.snapshot.keys import NULL
@@ -69,7 +69,12 @@ def _choose(name: str, links: list[Link], snapshot: Snapshot, timeline: Timeline
     """The links to inherit through, and why the others are not."""
     days = {link: as_days(snapshot.inherited((link,))) for link in links}
     filled = {link: snapshot.parents(link) != NULL for link in links}
-    chosen = sorted(links, key=lambda link: not names_entities(link.parent))
+    # A sale that points at a calendar twice dates from its order, not from its shipping.
+    prompt = {link.parent for link in links if not has_word(link.name, LATER)}
+    chosen = [
+        x for x in links if not (names_period(x.parent) and x.parent in prompt and has_word(x.name, LATER))
+    ]
+    chosen.sort(key=lambda link: not names_entities(link.parent))
     for link in list(chosen):
         others = [other for other in chosen if other != link]
         if any(
@@ -92,7 +97,7 @@ def _choose(name: str, links: list[Link], snapshot: Snapshot, timeline: Timeline
             return [], f"{share(lags < -1):.0%} of rows are referred to before their parent's time"
         if not of_event and len(lags) and share(inherited > np.nanmin(first) + 1) < 0.05:
             return [], "the parents are older than every row that refers to this table"
-    return chosen, "another parent is nearly always newer"
+    return chosen, "another link dates the rows better"
 
 
 def _is_older(days: Days, other: Days, other_filled: NDArray[np.bool_]) -> bool:

@@ -19,7 +19,7 @@ from reldl.discovery.words import (
 )
 
 SERIAL = vocabulary("id key pk fk sk")
-_JOINED = re.compile(r"(.{3,}?)(id|key|code|number|num|no)")
+_JOINED = re.compile(r"(.{3,}?|[^bu](?=id$))(id|key|code|number|num|no)")
 _NOT_JOINED = ("paid", "valid", "liquid", "solid", "fluid", "hybrid", "android", "covid", "casino", "latino")
 _GENERIC = vocabulary("description entity index label name object record row title type unique value")
 _FILLERS = vocabulary("by for from in of to via with")
@@ -30,6 +30,7 @@ _STAFF = "agent employee person staff user worker"
 _ROLES = {
     "buyer client customer guest passenger patron payer purchaser shopper subscriber user": _PEOPLE,
     "author by creator editor followee follower friend host owner payee receiver recipient": _PEOPLE,
+    "applicant attendee borrower commenter holder lender participant rider visitor voter": _PEOPLE,
     "referred referrer reporter reviewer seller sender": _PEOPLE,
     "agent approver assigned assignee boss by cashier clerk employee manager mentor mgr owner": _STAFF,
     "rep report representative salesman salesperson staff supervisor": _STAFF,
@@ -93,6 +94,8 @@ def match_table(child: str, column: str, table: str) -> Match:
     stem, whole = name.stem, "".join(nouns)
     if child == table and not _OWN_TABLE.isdisjoint(stem) and set(stem) <= {*_OWN_TABLE, *_FILLERS, *nouns}:
         return Match.QUALIFIED
+    if words(column) == (f"{noun(table)[:1]}id",) != ("id",):  # As uid does users.
+        return Match.HINT
     if not stem or not nouns or not _FOREIGN.isdisjoint(stem):
         return Match.NONE
     if whole in (name.text, "".join(table_words(child)) + name.text):
@@ -102,8 +105,11 @@ def match_table(child: str, column: str, table: str) -> Match:
     if without_digits(stem)[-len(nouns) :] == nouns:  # As in user1_id.
         return Match.QUALIFIED if name.marker else Match.NONE
     core = [word for word in stem if word not in _FILLERS]
-    shortened = len(core) == 1 and (akin(core[0], noun(table)) or abbreviates(core[0], noun(table)))
-    if shortened or nouns[-len(stem) :] == stem or noun(table) in _played_by(stem):
+    if (
+        (len(core) == 1 and _resembles(core[0], noun(table)))
+        or nouns[-len(stem) :] == stem
+        or noun(table) in _played_by(stem)
+    ):
         return Match.HINT
     return Match.NONE
 
@@ -118,6 +124,13 @@ def match_column(column: str, table: str, key: str) -> Match:
     if _GENERIC.issuperset(theirs.stem) or ours.stem[-len(theirs.stem) :] != theirs.stem:
         return Match.NONE
     return Match.SAME if ours.stem == theirs.stem else Match.QUALIFIED if ours.marker else Match.NONE
+
+
+def _resembles(word: str, table_noun: str) -> bool:
+    """As kunde does kunden, a plural of another language, and review does productreview."""
+    is_plural = table_noun.startswith(word) and len(table_noun) <= len(word) + 2
+    is_part = len(word) > 3 and (is_plural or table_noun.endswith(word))
+    return is_part or akin(word, table_noun) or abbreviates(word, table_noun)
 
 
 def abbreviates(short: str, word: str) -> bool:

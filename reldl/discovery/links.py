@@ -6,7 +6,7 @@ from math import log
 from reldl.discovery.findings import Findings
 from reldl.discovery.key_names import Match, hooks
 from reldl.discovery.link_evidence import Column, Fit, beats_chance, fit_values, match_names
-from reldl.discovery.words import table_words
+from reldl.discovery.words import noun, table_words
 from reldl.errors import Error
 from reldl.schema import Link
 
@@ -23,7 +23,7 @@ def find_links(findings: Findings, undeclared: list[str], *, by_name_only: bool)
     """Give links to the `undeclared` tables."""
     columns = {x: [Column(findings, x, name) for name in findings.key_candidates(x)] for x in findings.frames}
     keys = [column for table in columns.values() for column in table if column.can_be_referenced()]
-    tags = [hooks(key.name.stem) | hooks(table_words(key.table)) for key in keys]
+    tags = [hooks(key.name.stem) | hooks(table_words(key.table)) | {noun(key.table)[:1]} for key in keys]
     primary = [key for key in keys if key.is_primary]
     for table in undeclared:
         found = {}

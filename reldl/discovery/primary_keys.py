@@ -49,22 +49,25 @@ def adopt_referenced_keys(findings: Findings, undeclared: list[str]) -> None:
 
 
 def _rank(findings: Findings, table: str, column: str) -> int:
-    name, nouns = key_name(column), table_words(table)
+    name, nouns, frame = key_name(column), table_words(table), findings.frames[table]
     if name.marker in SERIAL | {"uuid", "guid"} and name.text in ("", "".join(nouns)):
         return _OWN
-    if not name.is_keylike and name.stem != nouns:
+    is_first, last = column == frame.columns[0], ("", *name.stem)[-1]
+    is_short = abbreviates(last, noun(table))
+    if not (name.is_keylike or name.stem == nouns or (is_first and is_short)):
         return 0
     # Where orders.customer_id happens to be unique today, it will not be tomorrow.
-    claims = {x: (match_table(table, column, x), -len(table_words(x))) for x in findings.frames}
-    if any(claim[0] and claim > claims[table] for claim in claims.values()):
+    if _names_another(findings, table, column) or any(column in x.columns for x in findings.links(table)):
         return 0
-    if any(column in link.columns for link in findings.links(table)):
-        return 0
-    is_first, last = column == findings.frames[table].columns[0], ("", *name.stem)[-1]
-    is_akin = name.stem == nouns or not last or akin(last, noun(table)) or abbreviates(last, noun(table))
+    is_akin = name.stem == nouns or not last or akin(last, noun(table)) or is_short
     if is_akin and (is_first or len(name.stem) <= len(nouns)):
         return _AKIN
     return _FIRST if is_first else 0
+
+
+def _names_another(findings: Findings, table: str, column: str) -> bool:
+    claims = {x: (match_table(table, column, x), -len(table_words(x))) for x in findings.frames}
+    return any(claim[0] and claim > claims[table] for claim in claims.values())
 
 
 def _is_named(findings: Findings, table: str) -> bool:

@@ -5,7 +5,7 @@ from copy import deepcopy
 
 import polars as pl
 
-from reldl.discovery.clocks import check_static, find_clocks, likely_clocks
+from reldl.discovery.clocks import find_clocks, likely_clocks
 from reldl.discovery.columns import type_faint_times, type_times, type_values
 from reldl.discovery.composite_links import find_composite_links
 from reldl.discovery.findings import Findings
@@ -13,6 +13,7 @@ from reldl.discovery.inheritance import find_inheritance
 from reldl.discovery.links import find_links
 from reldl.discovery.primary_keys import adopt_referenced_keys, find_primary_keys
 from reldl.discovery.timeline import Timeline
+from reldl.discovery.undated import check_dated
 from reldl.schema import Entry
 from reldl.snapshot.conforming import conformed
 from reldl.snapshot.snapshot import Snapshot
@@ -29,18 +30,12 @@ def discover(
     type_faint_times(findings)
     type_values(findings, catalog)
     snapshot = conformed(findings.schema(), stored, timezone)
-    timeline = Timeline(snapshot, likely_clocks(findings))
+    timeline = Timeline(snapshot, likely_clocks(findings, snapshot))
     find_clocks(findings, timeline)
     find_inheritance(findings, timeline)
     schema = findings.schema()
-    for table in schema:
-        if not (
-            table.is_timed
-            or table.derived
-            or "time" in declared[table.name]
-            or timeline.holds_entities(table.name)
-        ):
-            check_static(table, stored[table.name], declared[table.name])
+    for name in schema.tables:
+        check_dated(name, schema, declared[name], timeline)
     return snapshot.under(schema)
 
 

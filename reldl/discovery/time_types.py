@@ -14,13 +14,14 @@ from reldl.discovery.words import (
     OVERWRITTEN,
     TIME_WORDS,
     has_word,
+    names_moment,
     words,
 )
 from reldl.errors import Error
 from reldl.schema import ColumnType
 from reldl.schema.tables import EPOCH_UNITS
 from reldl.snapshot.columns import TOLERATED
-from reldl.snapshot.moments import as_dates, is_blank, is_midnight, is_real, read_moments
+from reldl.snapshot.moments import INFINITIES, as_dates, is_blank, is_midnight, is_real, read_moments
 
 Reading = tuple[ColumnType, str]
 """A type and the evidence for it."""
@@ -50,7 +51,7 @@ def find_time(
         return (ColumnType("time"), "Declared as a time; it has no values.") if sure else None
     if column.dtype == pl.String:
         distinct = column.unique()
-        distinct = distinct.filter(~is_blank(distinct))
+        distinct = distinct.filter(~is_blank(distinct) & ~distinct.is_in(list(INFINITIES)))
         if distinct.str.contains(_DATE_LIKE).sum() * 2 >= len(distinct) > 0:
             return _from_text(table, column, timezone, sure or is_time_name(column.name))
         numbers = distinct.cast(pl.Float64, strict=False)
@@ -62,19 +63,34 @@ def find_time(
         return None
     if (sure or is_time_name(column.name)) and (format := _numeric_format(numbers, 1975, years=sure)):
         return _reading(column, format, timezone, "Named or declared as a time, and its numbers fit")
+    # A `time` of 45352 may as well be a duration, or seconds since midnight.
+    is_day = sure or names_moment(column.name) or words(column.name)[-1:] in (("on",), ("day",), ("dt",))
+    if is_day and is_spreadsheet_serial(numbers):
+        return _reading(
+            column, "excel", timezone, "Named or declared as a time, and a spreadsheet's serial numbers"
+        )
     return None
 
 
 def find_faint_time(column: pl.Series, timezone: str) -> Reading | None:
     """Years, and counts since 1970 with no telling name: numbers, unless their table has no other time."""
     name = column.name
-    if not column.dtype.is_numeric() or has_word(name, BIRTH | MEASURES | CODES | {"no", "number"}):
+    if has_word(name, BIRTH | MEASURES | CODES | {"model", "no", "number"}):
+        return None
+    numbers = column.cast(pl.Float64, strict=False) if column.dtype == pl.String else column
+    if not numbers.dtype.is_numeric() or numbers.count() < column.count():
         return None
     yearly = has_word(name, frozenset({"year", "yr", "season", "month", "period"}))
-    format = _numeric_format(column, 2000, years=yearly)
+    format = _numeric_format(numbers, 2000, years=yearly)
     if format and (yearly or (format not in ("%Y%m", "julian") and column.n_unique() > 2)):
         return _reading(column, format, timezone, "The table has no other time, and these numbers fit")
     return None
+
+
+def is_spreadsheet_serial(numbers: pl.Series) -> bool:
+    """Whether the numbers all count the days from 1900 to a date between 1990 and 2050."""
+    days = _counts(numbers)
+    return len(days) > 0 and days.is_between(32_874, 54_789).all()
 
 
 def is_time_type(declared: str) -> bool:
@@ -84,7 +100,7 @@ def is_time_type(declared: str) -> bool:
 def is_time_name(name: str) -> bool:
     found = words(name)
     if has_word(name, MEASURES) or not found:
-        return False
+        return names_moment(name)
     told = has_word(name, TIME_WORDS) or found[-1].endswith(("date", "time", "datekey", "stamp"))
     return told or found[-1] in INSERTION | OVERWRITTEN | BEGINNING - {"order"} | LATER | {"dob"}
 
@@ -94,7 +110,7 @@ def unreadable_time(table: str, column: pl.Series, otherwise: str) -> Error:
         f"Cannot read column {column.name!r} of table {table!r} as a time: it holds values such as "
         f"{column.drop_nulls().sort()[0]!r:.40}. Give its format, as in {_declaration(table, column)}, or "
         f"'time(s)', 'time(ms)' or 'date(d)' for seconds, milliseconds or days since 1970, or "
-        f"'time(excel)' for a spreadsheet's serial numbers. {otherwise}"
+        f"'time(excel)' for a spreadsheet's serial numbers; or convert it to dates. {otherwise}"
     )
 
 
@@ -103,13 +119,16 @@ def _declaration(table: str, column: pl.Series, format: str | None = "%d/%m/%Y")
 
 
 def _reading(column: pl.Series, format: str | None, timezone: str, why: str) -> Reading:
-    if column.dtype == pl.Date:
-        return ColumnType("date"), "Stored as a date."
     dates = pl.lit(as_dates(read_moments(column, format), timezone))
-    midnights = pl.select(is_midnight(dates).filter(is_real(dates))).to_series()
-    if len(midnights) and midnights.all():
-        return ColumnType("date", format), f"{why}; every value is a midnight."
-    return ColumnType("time", format), f"{why}."
+    real = pl.select(dates.filter(is_real(dates))).to_series()
+    if column.dtype != pl.Date and not (len(real) and pl.select(is_midnight(pl.lit(real)).all()).item()):
+        return ColumnType("time", format), f"{why}."
+    # A month's figures are filed under its first day, but are known only after its last.
+    if not format and has_word(column.name, frozenset({"month"})) and set(real.dt.day().unique()) == {1}:
+        return ColumnType("date", "%Y-%m"), "Named as a month, and every value is the first of one."
+    return ColumnType(
+        "date", format
+    ), "Stored as a date." if column.dtype == pl.Date else f"{why}; every value is a midnight."
 
 
 def _from_text(table: str, column: pl.Series, timezone: str, expected: bool) -> Reading | None:
@@ -140,20 +159,24 @@ def _from_text(table: str, column: pl.Series, timezone: str, expected: bool) -> 
     return None
 
 
+def _counts(numbers: pl.Series) -> pl.Series:
+    """The distinct numbers in order, without those that stand for "not yet"."""
+    numbers = numbers.cast(pl.Float64)
+    return numbers.filter(numbers.is_finite() & ~numbers.is_in([0.0, -1.0])).unique().sort()
+
+
 def _numeric_format(numbers: pl.Series, first_year: int, *, years: bool) -> str | None:
     """The one way to read the numbers that puts them all in living memory."""
-    numbers = numbers.cast(pl.Float64)
-    numbers = numbers.filter(numbers.is_finite() & ~numbers.is_in([0.0, -1.0])).unique().sort()
+    numbers = _counts(numbers)
     if numbers.is_empty():
         return None
     calendars = {"%Y%m%d": 10**4, "%Y%m%d%H%M%S": 10**10} | ({"%Y": 1, "%Y%m": 100} if years else {})
     for format, scale in calendars.items():
         year = numbers // scale
-        in_range = (year.is_between(1800, 2199) | (year == 9999)).all() and (numbers % 1 == 0).all()
-        if in_range and read_moments(numbers.cast(pl.Int64), format)["unreadable"].sum() <= TOLERATED * len(
-            year
-        ):
-            return format
+        if (year.is_between(1800, 2199) | (year == 9999)).all() and (numbers % 1 == 0).all():
+            unreadable = read_moments(numbers.cast(pl.Int64), format)["unreadable"]
+            if unreadable.sum() <= TOLERATED * len(numbers):
+                return format
     if numbers.is_between(2_415_020, 2_488_070).all():
         return "julian"
     for unit in ("s", "ms", "us", "ns"):

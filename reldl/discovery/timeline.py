@@ -20,6 +20,11 @@ def as_days(times: NDArray[np.int64]) -> Days:
     return np.where(times == NEVER, np.nan, times / DAY)
 
 
+def column_days(snapshot: Snapshot, table: str, column: str) -> Days:
+    column_type = snapshot.schema[table].types[column]
+    return as_days(instants(snapshot.frames[table][column], column_type, snapshot.timezone))
+
+
 def gaps(later: Days, earlier: Days) -> Days:
     """The differences on the rows that have both."""
     differences = later - earlier
@@ -31,7 +36,7 @@ def share(truths: NDArray[np.bool_]) -> float:
 
 
 class Timeline:
-    def __init__(self, snapshot: Snapshot, clocks: Mapping[str, str]) -> None:
+    def __init__(self, snapshot: Snapshot, clocks: Mapping[str, Days]) -> None:
         """`clocks` are the likely ones, by table. They need not be final."""
         self.snapshot = snapshot
         self._clocks = clocks
@@ -41,16 +46,8 @@ class Timeline:
             if link.child != link.parent:
                 self._referrers[link.parent].append(link)
 
-    def days(self, table: str, column: str) -> Days:
-        snapshot = self.snapshot
-        return as_days(
-            instants(snapshot.frames[table][column], snapshot.schema[table].types[column], snapshot.timezone)
-        )
-
     def parent_days(self, link: Link) -> Days:
-        return np.append(self.days(link.parent, self._clocks[link.parent]), [np.nan] * 2)[
-            self.snapshot.parents(link)
-        ]
+        return np.append(self._clocks[link.parent], [np.nan] * 2)[self.snapshot.parents(link)]
 
     def timed_links(self, table: str) -> list[Link]:
         return [
@@ -62,7 +59,7 @@ class Timeline:
         if table not in self._references:
             first, last = np.full((2, self.snapshot.frames[table].height), np.nan)
             for link in self._referrers[table]:
-                if not names_entities(link.child) and (days := self._event_days(link)) is not None:
+                if not names_entities(link.child, [table]) and (days := self._event_days(link)) is not None:
                     parents = self.snapshot.parents(link)
                     np.fmin.at(first, parents[parents >= 0], days[parents >= 0])
                     np.fmax.at(last, parents[parents >= 0], days[parents >= 0])
@@ -71,18 +68,32 @@ class Timeline:
 
     def holds_entities(self, table: str) -> bool:
         """Whether the rows are things that last, such as customers, rather than things that happen."""
-        if names_entities(table) or names_events(table) or not self._referrers[table]:
-            return names_entities(table) and not names_events(table)
-        is_root = all(link.parent == table for link in self.snapshot.schema[table].links)
-        if is_root or any(names_entities(link.child) for link in self._referrers[table]):
+        if names_events(table):
+            return False
+        parents = {link.parent for link in self.snapshot.schema[table].links} - {table}
+        if names_entities(table, parents) or self._extends_entities(table):
+            return True
+        if not self._referrers[table]:
+            return False
+        if not parents or any(names_entities(link.child, [table]) for link in self._referrers[table]):
             return True
         first, last = self.references(table)
         spans = gaps(last, first)
         return len(spans) > 0 and bool(spans.mean() > 0.05 * (np.nanmax(last) - np.nanmin(first)))
 
+    def _extends_entities(self, table: str) -> bool:
+        """Whether there is one row for most rows of an entity table, as with each customer's statistics."""
+        frames = self.snapshot.frames
+        return any(
+            frames[link.parent].height >= frames[table].height > frames[link.parent].height / 2
+            and len(np.unique(self.snapshot.parents(link))) == frames[table].height
+            for link in self.snapshot.schema[table].links
+            if link.parent != table and names_entities(link.parent)
+        )
+
     def _event_days(self, link: Link) -> Days | None:
         if link.child in self._clocks:
-            return self.days(link.child, self._clocks[link.child])
+            return self._clocks[link.child]
         others = [
             x
             for x in self.timed_links(link.child)

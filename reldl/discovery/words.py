@@ -1,6 +1,7 @@
 """Names as words, and the words that hint at what a column or a table is. Hints only: rows decide."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
 
 _JOINED_TIME = re.compile(
@@ -55,12 +56,26 @@ def akin(first: str, second: str) -> bool:
     return _stem(first) == _stem(second)
 
 
-def names_entities(table: str) -> bool:
-    return noun(table) in ENTITIES
+def names_entities(table: str, parents: Iterable[str] = ()) -> bool:
+    """Not if one of its `parents` already does: beside `movies`, `watched_movies` holds viewings."""
+    taken = {noun(parent) for parent in parents if parent != table}
+    return noun(table) in ENTITIES and noun(table) not in taken and not names_details(table)
 
 
 def names_events(table: str) -> bool:
-    return noun(table) in EVENTS or names_details(table)
+    is_fact = has_word(table, _FACTS) and not names_entities(table)
+    return is_fact or noun(table) in EVENTS or names_details(table)
+
+
+def names_period(table: str) -> bool:
+    """Whether the table is a calendar, whose rows are spans of time."""
+    return noun(table) in PERIODS | {"calendar", "date", "time"}
+
+
+def names_moment(column: str) -> bool:
+    """Whether the name ends as only that of a time does. A `total_to_date` is an amount."""
+    found = words(column)
+    return not _MOMENTS.isdisjoint(found[-1:]) and found[-2:] != ("to", "date")
 
 
 def names_details(table: str) -> bool:
@@ -76,9 +91,9 @@ def _stem(word: str) -> str:
     return re.sub(r"(?<=...)er$", "", re.sub(r"(.)\1$", r"\1", stem))
 
 
-_DECORATIONS = vocabulary(
-    """csv d data dataset dim dimension f fact fct master raw src stg t tab table tb tbl"""
-)
+_FACTS = vocabulary("fact fct")
+_DECORATIONS = _FACTS | vocabulary("csv d data dataset dim dimension f master raw src stg t tab table tb tbl")
+_MOMENTS = vocabulary("at date datetime timestamp ts")
 
 IDENTIFIERS = vocabulary("cd code fk guid id key nbr no nr num number pk ref sk uid uuid")
 """Words that end the name of a key."""
@@ -105,18 +120,19 @@ ENTITIES = vocabulary(
     vendor warehouse"""
 )
 EVENTS = vocabulary(
-    """activity admission appointment basket bill booking call cart charge claim click comment delivery
-    encounter event history impression interaction invoice log measurement message order payment purchase
-    rating reading receipt refund rental reservation return review ride sale session shipment ticket
-    transaction transfer trip view visit vote"""
+    """activity admission appointment basket bet bid bill booking call cart charge claim click comment
+    delivery deposit download encounter entry event history impression incident inspection interaction
+    invoice log measurement message observation order pageview payment purchase rating reading receipt
+    refund rental reservation return review ride sale session shipment ticket trade transaction transfer
+    trip txn usage view visit vote withdrawal"""
 )
 
 TIME_WORDS = vocabulary(
     """at date datetime day dt epoch on since stamp t time timestamp ts unix until utc when"""
 )
+PERIODS = vocabulary("day month period quarter season week year yr")
 BIRTH = vocabulary(
-    """bday birth birthday birthyear born built dateofbirth dob established founded manufactured model
-    yob"""
+    """bday birth birthday birthyear born built dateofbirth dob established founded manufactured yob"""
 )
 INSERTION = vocabulary("added create created createdat creation entered insert inserted")
 BEGINNING = vocabulary(

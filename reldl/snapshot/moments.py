@@ -15,7 +15,7 @@ _FIRST, _LAST = datetime(1, 1, 1), datetime(9999, 12, 31)
 _COUNT_AT_1970 = {"julian": 2_440_587.5, "excel": 25_569}
 _LOCAL_COUNTS = ("d", "excel")
 _ZERO = r"^(0[0\-/.: ]*|-1)$"
-_INFINITIES = {"infinity": _LAST, "-infinity": _FIRST}
+INFINITIES = {"infinity": _LAST, "-infinity": _FIRST}
 _TIMES_OF_DAY = (" %H:%M:%S%.f", "", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
 _OFFSET = (
     r"^(?P<wall>.*:\d\d(?:\.\d+)?) ?(?:Z|UTC|GMT)?(?:(?P<hours>[+-]\d\d):?(?P<minutes>\d\d)?|Z|UTC|GMT)$"
@@ -105,7 +105,7 @@ def _from_text(values: pl.Series, format: str | None) -> pl.DataFrame:
     minutes = (pl.col("hours").str.head(1) + pl.col("minutes")).cast(pl.Int64).fill_null(0)
     offset = pl.duration(hours=pl.col("hours").cast(pl.Int64).fill_null(0), minutes=minutes)
 
-    wall = text.replace_strict(_INFINITIES, default=None, return_dtype=MICROSECONDS)
+    wall = text.replace_strict(INFINITIES, default=None, return_dtype=MICROSECONDS)
     days, in_utc = ["%Y-%m-%d"], False
     if format in EPOCH_UNITS:
         counts = pl.lit(text.cast(pl.Float64, strict=False).fill_nan(None))

@@ -114,7 +114,7 @@ def test_one_odd_return_does_not_make_lines_static_whatever_they_are_called(day)
 
 def test_a_parent_is_dropped_only_if_it_is_nearly_always_older():
     assert clocks(shop_with("products", added=days([0] * 10)))["lines"] == ["orders"]
-    assert clocks(shop_with("products", added=days([100] * 10)))["lines"] == ["orders", "products"]
+    assert clocks(shop_with("products", added=days(range(100, 110))))["lines"] == ["orders", "products"]
 
 
 @pytest.mark.parametrize("hired", [[-900, -800], [100, 200]], ids=["irrelevant", "contradicted"])
@@ -144,3 +144,56 @@ def test_none_means_that_a_table_has_no_time():
 def test_a_time_cannot_come_from_a_static_table():
     with pytest.raises(reldl.Error, match="'products', which has none"):
         clocks(shop(), schema={"lines": {"time_from": "product_id"}})
+
+
+@pytest.mark.parametrize("count", [4, 40])
+def test_a_database_filled_today_keeps_its_history(count):
+    filled = {"id": range(count), "created_at": days([900] * count)}
+    tables = {
+        "customers": filled,
+        "products": filled,
+        "orders": filled | {"customer_id": range(count), "order_date": days(range(count))},
+        "order_items": filled | {"order_id": range(count), "product_id": range(count)},
+    }
+    assert clocks(tables) == {
+        "customers": [],
+        "products": [],
+        "orders": "order_date",
+        "order_items": ["orders"],
+    }
+
+
+def test_one_row_of_statistics_a_customer_is_no_event():
+    """Dated by its last order, the row would show exactly for those who never come back."""
+    tables = shop_with("customer_stats", customer_id=range(40), last_order_at=days(range(200, 240)))
+    assert clocks(tables)["customer_stats"] == ["customers"]
+
+
+@pytest.mark.parametrize("name", ["viewed_products", "fct_margin"])
+def test_events_are_told_from_the_entities_in_their_name(name):
+    tables = shop_with(name, product_id=draw(range(10), 50), updated_at=days(range(50)))
+    assert clocks(tables)[name] == "updated_at"
+
+
+def test_rows_that_have_all_ended_are_events():
+    tables = {"games": {"id": range(9), "finished_at": days(range(9))}, "goals": {"game_id": [1, 1, 2]}}
+    assert clocks(tables) == {"games": "finished_at", "goals": ["games"]}
+
+
+def test_facts_date_from_the_calendar_day_of_their_order_and_the_end_of_their_week():
+    tables = {
+        "dim_date": {"date_key": range(1, 61), "full_date": days(range(60), hour=0)},
+        "weeks": {"id": range(8), "start_date": days(range(0, 56, 7)), "end_date": days(range(6, 62, 7))},
+        "fact_sales": {"order_date_key": range(1, 51), "ship_date_key": [*range(4, 44), *[None] * 10]},
+    }
+    schema = connect(tables).schema
+    assert [link.name for link in schema["fact_sales"].time_from] == ["order_date_key"]
+    assert schema["weeks"].time == "end_date"
+
+
+def test_a_months_figures_appear_when_it_is_over():
+    db = connect({"revenue": {"month": days([0, 31], hour=0), "mrr": [1.5, 2.5]}})
+    assert (db.snapshot().times("revenue") + 1).tolist() == [
+        to_instant("2024-02-01"),
+        to_instant("2024-03-01"),
+    ]

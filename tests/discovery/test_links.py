@@ -7,6 +7,8 @@ import pytest
 import reldl
 from tests.discovery.builders import connect, days, draw, links, shop, sqlite_file
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*named for events")
+
 
 def test_a_role_name_is_linked_with_its_evidence_and_ids_are_not():
     schema = connect(
@@ -219,3 +221,24 @@ def test_300_tables_and_1000_columns():
     assert len(db.schema.links) == 299
     assert set(db.snapshot().times("t299")) <= set(db.snapshot().times("t0"))
     assert len(db.schema.inputs(names[0])) == 998
+
+
+@pytest.mark.parametrize(
+    ("parent", "key", "column"),
+    [
+        ("users", "uid", "uid"),
+        ("posts", "pid", "pid"),
+        ("posts", "id", "pid"),
+        ("shop_productreview", "id", "review_id"),
+        ("kunden", "id", "kunde_id"),
+        ("people", "id", "borrower"),
+    ],
+)
+def test_initials_compounds_and_foreign_plurals_in_a_tiny_database(parent, key, column):
+    tables = {parent: {key: [1, 2, 3]}, "tags": {"id": [1, 2, 3]}, "marks": {column: [1, 3, 3, 2]}}
+    assert links(connect(tables).schema) == {f"marks.{column} -> {parent}.{key}"}
+
+
+def test_an_abbreviated_first_column_is_a_key():
+    tables = {"accounts": {"acct": [*"ABC"]}, "moves": {"src": [*"AABC"], "dst": [*"BCAA"]}}
+    assert links(connect(tables).schema) == {"moves.src -> accounts.acct", "moves.dst -> accounts.acct"}
