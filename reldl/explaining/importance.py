@@ -20,7 +20,7 @@ from reldl.scoring.summaries import Summaries
 from reldl.snapshot.snapshot import Snapshot
 from reldl.training.devices import repeatable
 
-_EXAMPLES = 96
+_EXAMPLES = 128
 _MOST_CLASSES = 8
 _STORED = {"table": pl.String, "column": pl.String, "importance": pl.Float64}
 _GROUPS = {"table": ["table"], "column": ["table", "column"]}

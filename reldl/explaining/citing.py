@@ -1,0 +1,59 @@
+"""Rows as the user knows them, showing only what the model could see."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from reldl.display.wording import stored
+from reldl.explaining.removal import Row
+from reldl.explaining.sources import Sources
+from reldl.graph.build import graph_of
+from reldl.labels.clocks import starts
+from reldl.snapshot.cells import time_column
+from reldl.snapshot.snapshot import Snapshot
+from reldl.times import ALWAYS, NEVER
+
+_COLUMNS = {"table": pl.String, "key": pl.String, "row": pl.Int64, "effect": pl.Float64, "values": pl.String}
+
+
+@dataclass(frozen=True)
+class Citations:
+    sources: Sources
+    snapshot: Snapshot
+    revealed: Snapshot
+    until: int
+    """When the inputs stop."""
+
+    def frame(self, effects: dict[Row, float]) -> pl.DataFrame:
+        graph, cited, times = graph_of(self.revealed), [], []
+        clocks = {table: starts(self.snapshot, table) for table in {table for table, _ in effects}}
+        for (table, node), effect in effects.items():
+            row, key = int(graph.nodes[table].rows[node]), self.snapshot.schema[table].primary_key
+            name = ", ".join(str(self.snapshot.frames[table][x][row]) for x in key) or None
+            cited.append((table, name, row, effect, self._values(table, node)))
+            times.append(NEVER if clocks[table][row] == ALWAYS else clocks[table][row])
+        frame = pl.DataFrame(cited, _COLUMNS, orient="row")
+        return frame.insert_column(3, time_column("time", np.array(times, np.int64)))
+
+    def cell(self, table: str, node: int, column: str) -> str:
+        """`column = value`, for a node of any table of the graph. The blank node has no values."""
+        rows = graph_of(self.revealed).nodes[table].rows
+        cell = self.revealed.frames[table][column].gather(rows[node : node + 1]).to_list()
+        return f"{column} = {stored(cell[0] if cell else None)}"
+
+    def _values(self, table: str, node: int) -> str:
+        graph, schema = graph_of(self.revealed), self.revealed.schema
+        parts = [(table, node)]
+        for link in schema.links:
+            if link.parent == table and link == self.sources.home_link(link.child):
+                edges, times = graph.edges[link], graph.nodes[link.child].times
+                late = edges.children[edges.starts[node] : edges.starts[node + 1]]
+                parts += [(link.child, x) for x in late if times[x] < self.until]
+        cells = {
+            column: self.cell(name, place, column)
+            for name, place in parts
+            for column in (*schema.inputs(name), *(x for link in schema[name].links for x in link.columns))
+            if column in self.snapshot.frames[table].columns
+        }
+        return ", ".join(cells.values())
