@@ -50,7 +50,7 @@ def explained(target: Array, groups: Array) -> float:
     spare = len(target) - np.count_nonzero(sizes)
     if spare < 2:
         return 0.0
-    parts = target.reshape(len(target), -1).astype(float)
+    parts = (target if target.ndim == 2 else target[:, None]).astype(float)
     parts = parts - parts.mean(0)
     total = np.square(parts).sum()
     if total < 1e-12:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from reldl.labels import Task
 
 _MOST_LABELS = 20_000
+_SHORT_LIST = 16
 # Shares of the label's variance.
 _COPY = 0.95
 _IMPLAUSIBLE = 0.75
@@ -79,7 +80,9 @@ def _inputs(excerpt: Excerpt) -> Iterator[tuple[str, str, Array, Array]]:
     """Each table and column, the entities for which it has a say, and their groups."""
     snapshot, everyone = excerpt.snapshot, np.arange(len(excerpt))
     for column, groups in excerpt.groups.items():
-        yield excerpt.table, column, everyone, groups
+        # Rows of one parent are often alike, and rightly so. Only a link to a short list is like a column.
+        crowded = column not in excerpt.inputs and groups.max() > _SHORT_LIST
+        yield excerpt.table, column, everyone, groups.clip(0, 1) if crowded else groups
     for link in snapshot.schema[excerpt.table].links:
         parents = snapshot.parents(link)[excerpt.rows]
         # One entity a parent, again so that telling parents apart counts for nothing.

@@ -124,5 +124,9 @@ def _without(table: Table, names: set[str], schema: Schema) -> Table:
     columns = names.difference(link.name for link in dropped).union(*(link.columns for link in dropped))
     # A dropped link's columns may still serve another link or the key.
     columns -= replace(schema, tables=schema.tables | {table.name: kept}).key_columns(table.name)
-    ignore = (*table.ignore, *sorted(columns - {table.time, *table.ignore}))
+    # A stamp is never an input, but must be read even if it is ignored.
+    stamps = {stamp for column, stamp in table.known_at.items() if column not in table.ignore}
+    ignore = tuple(
+        x for x in (*table.ignore, *sorted(columns - {table.time, *table.ignore})) if x not in stamps
+    )
     return replace(kept, time_from=() if undated else table.time_from, ignore=ignore)

@@ -71,7 +71,8 @@ def own_cutoffs(snapshot: Snapshot, entity: str) -> Times:
     if has_time(snapshot) and not snapshot.schema[entity].is_timed:
         raise Error(
             f"Without $cutoff each row is labelled as of its own time, but {entity!r} has no time while other "
-            "tables do, so its future could not be hidden. Use $cutoff and $until, or declare its `time`."
+            "tables do, so its future could not be hidden. Use $cutoff and $until, declare its `time`, "
+            "or leave the timed tables out with connect(..., tables=[...])."
         )
     times = snapshot.times(entity)
     return np.where((times == NEVER) | (times == ALWAYS), NEVER, starts(snapshot, entity))

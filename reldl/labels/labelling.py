@@ -10,6 +10,7 @@ from reldl.labels.answers import Answer, read_answer
 from reldl.labels.clocks import has_time, own_cutoffs
 from reldl.labels.cutoffs import SPLITS, latest_first, split_at_random, split_by_time, too_short
 from reldl.labels.entities import key_of
+from reldl.labels.event_times import by_event_time
 from reldl.labels.examples import Labels
 from reldl.labels.given import check_splits, read_given
 from reldl.labels.kinds import read_labels
@@ -40,7 +41,9 @@ def label(task: "Task", snapshot: Snapshot) -> Labels:
 
 
 def span_of(task: "Task", snapshot: Snapshot) -> Span:
-    return covered(snapshot, task.query.tables(snapshot.frames) if task.query else ())
+    if task.query is None:
+        return covered(snapshot, ())
+    return covered(by_event_time(snapshot, task.query), task.query.tables(snapshot.frames))
 
 
 def _examples(task: "Task", snapshot: Snapshot) -> pl.DataFrame:
@@ -78,7 +81,7 @@ def _at_cutoffs(task: "Task", query: Query, snapshot: Snapshot) -> pl.DataFrame:
         if not answers:
             # Running the SQL once gives the labels' type, and reports bad SQL before a short history.
             return answer(span.end).clear().with_columns(cutoff=pl.lit(NEVER))
-    check_stays_in_window(task, query, snapshot, answers, span.end)
+    check_stays_in_window(task, query, by_event_time(snapshot, query), answers, span.end)
     if task.population:
         for cutoff, rows in zip(answers, populations(task, task.population, snapshot, answers), strict=True):
             answers[cutoff] = answers[cutoff].filter(np.isin(answers[cutoff]["row"], rows))

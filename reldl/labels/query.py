@@ -65,20 +65,20 @@ class Query:
                     raise unknown("table", name, known, "the task's SQL")
         return sorted(found)
 
+    def names(self, column: str) -> bool:
+        paths = (node["column_names"] for node in self._tree if node.get("type") == "COLUMN_REF")
+        joins = (name for node in self._tree for name in node.get("using_columns", ()))
+        return column.lower() in map(str.lower, (*(path[-1] for path in paths), *joins))
+
     def may_read(self, column: str) -> bool:
         """Whether the query names the column, or takes columns without naming them."""
-        paths = [node["column_names"] for node in self._tree if node.get("type") == "COLUMN_REF"]
-        named = {path[-1].lower() for path in paths}
-        named |= {name.lower() for node in self._tree for name in node.get("using_columns", ())}
         tables = [node for node in self._tree if node.get("type") == "BASE_TABLE"]
-        whole_rows = any(
-            named & {x["alias"].lower(), x["table_name"].lower()} or x["column_name_alias"] for x in tables
-        )
+        whole_rows = any(self.names(x["alias"] or x["table_name"]) or x["column_name_alias"] for x in tables)
         unnamed = any(
             node.get("type") in ("STAR", "POSITIONAL_REFERENCE") or node.get("ref_type") == "NATURAL"
             for node in self._tree
         )
-        return column.lower() in named or whole_rows or unnamed
+        return self.names(column) or whole_rows or unnamed
 
     @contextmanager
     def on(
@@ -95,6 +95,10 @@ class Query:
                 if arrivals:
                     show_before(connection, before)
                 result = connection.sql(self.sql, params={x: window[x] for x in self.parameters})
+                if "INTERVAL" in map(str, result.types):
+                    raise Error(
+                        "The task's SQL returns an INTERVAL. Make it a number, such as epoch(...) / 86400."
+                    )
                 return pl.DataFrame(result.pl())
             except (duckdb.Error, pl.exceptions.PolarsError) as error:
                 raise Error(f"The task's SQL failed. Correct it as DuckDB says:\n{error}") from None

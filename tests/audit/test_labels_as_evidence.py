@@ -76,3 +76,11 @@ def test_test_labels_are_not_read():
     for spoilt, found in (("test", {"orders.x"}), ("train", set())):
         given = labels.with_columns(label=when(col("split") == spoilt).then(noise).otherwise("label"))
         assert left_out(tables, reldl.Task.from_labels(given, entity="orders")) == found
+
+
+@pytest.mark.parametrize(("parents", "found"), [(3, {"t.parent"}), (100, set())])
+def test_a_link_gives_the_label_away_only_if_it_points_into_a_short_list(parents, found):
+    rows = pl.DataFrame({"id": np.arange(SIZE), "parent": RANDOM.integers(parents, size=SIZE)})
+    tables = {"t": rows, "parents": pl.DataFrame({"id": np.arange(parents)})}
+    task = reldl.Task.from_labels(rows.select("id", label=col("parent") % 2), entity="t")
+    assert left_out(tables, task, t={"foreign_keys": {"parent": "parents"}}) == found

@@ -91,7 +91,7 @@ def test_lines_wait_for_their_order_to_be_loaded(tmp_path):
         tmp_path,
         task,
         frames,
-        orders={"known_at": {"placed": "loaded"}},
+        orders={"known_at": {"placed": "loaded"}, "ignore": ["loaded"]},
         lines={"known_at": {"weight": "packed"}},
     )
     assert [sees(model, "lines", n, "size", of=7, at=day(60), frames=frames) for n in (55, 56)] == [

@@ -45,6 +45,7 @@ def test_labels_come_in_order_of_cutoff_and_key():
         (COUNT, {"kind": "binary", "metric": "mae"}, "Unknown metric 'mae'"),
         (COUNT, {"kind": "ranking"}, "not supported"),
         (grouped("max(placed)"), {}, "do not suit any kind of task"),
+        (grouped("max(placed) - $cutoff"), {}, "INTERVAL. Make it a number"),
         (grouped("count(*), -1 AS weight"), {}, "the weight -1"),
         (grouped("count(*), NULL AS weight"), {}, "the weight None"),
     ],

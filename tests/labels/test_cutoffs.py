@@ -88,9 +88,14 @@ def test_another_table_that_runs_on_does_not_lengthen_the_data():
 
 def test_windows_end_where_a_late_feed_is_complete():
     assert labels(db=database(orders={"delay": "7d"}))["cutoff"].max() == day(82)
+
+
+@pytest.mark.parametrize("orders", [{"known_at": {"placed": "loaded"}}, {"time": "loaded"}])
+def test_labels_go_by_event_time_however_the_load_time_is_declared(orders):
     frames = tables()
     frames["orders"] = frames["orders"].with_columns(loaded=pl.col("placed") + timedelta(days=4))
-    assert labels(db=database(frames, orders={"known_at": {"placed": "loaded"}}))["cutoff"].max() == day(85)
+    found = labels(db=database(frames, orders=orders))
+    assert (found["cutoff"].max(), set(found["label"])) == (day(85), {2, 10})
 
 
 @pytest.mark.parametrize(
