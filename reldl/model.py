@@ -163,12 +163,16 @@ class Model:
     ) -> pl.DataFrame:
         """How each input's latest rows, and the scores, differ from the fit's; the most `drifted` first.
 
-        Pass the `scores` that `predict` gave at that cutoff, to save computing them again.
+        Given `scores` from `predict`, it computes none again, and `at` defaults to their latest cutoff.
         """
         snapshot, fitted = self._inputs.snapshot(db), self._fitted
-        scores = predictions_in(self.predict(db, at=at) if scores is None else scores, self._record.classes)
-        before, end = fitted.holdouts["val"].predictions["model"], self._inputs_end(snapshot, at)
-        return drift(fitted.profile, before, snapshot, scores, end, self._summaries.unit)
+        scores = self.predict(db, at=at) if scores is None else scores
+        now, before = (
+            predictions_in(scores, self._record.classes),
+            fitted.holdouts["val"].predictions["model"],
+        )
+        end = self._inputs_end(snapshot, at or next(iter(scores["cutoff"].top_k(1)), None))
+        return drift(fitted.profile, before, snapshot, now, end, self._summaries.unit)
 
     def explain(self, db: Database, key: object, at: Moment | None = None) -> Explanation:
         """The tables, columns and past rows that moved one entity's score."""

@@ -60,6 +60,12 @@ def test_a_cutoff_can_be_spelt_in_several_ways(at):
     assert_frame_equal(churn_model().predict(database(), 900, at=at), expected)
 
 
+def test_the_same_call_twice_and_one_entity_alone_give_the_same_score():
+    scores = churn_model().predict(database())
+    assert_frame_equal(churn_model().predict(database()), scores, check_exact=True)
+    assert_frame_equal(churn_model().predict(database(), scores["customer_id"][7]), scores[7], abs_tol=1e-5)
+
+
 def test_no_entities_give_an_empty_frame():
     assert churn_model().predict(database(), []).shape == (0, 3)
 
@@ -124,7 +130,8 @@ def test_a_fresh_process_scores_a_newer_database(tmp_path):
     newcomers = scores.join(older["customers"], on="customer_id", how="anti")
     without_orders = reldl.connect(frames | {"orders": older["orders"]})
     assert newcomers.height > 20
-    assert (newcomers["prediction"] != model.predict(without_orders, newcomers)["prediction"]).all()
+    with pytest.warns(reldl.StalledFeedWarning):
+        assert (newcomers["prediction"] != model.predict(without_orders, newcomers)["prediction"]).all()
 
 
 def test_the_file_is_json_and_arrays_and_does_not_name_its_source(tmp_path):
@@ -134,6 +141,14 @@ def test_the_file_is_json_and_arrays_and_does_not_name_its_source(tmp_path):
     with safe_open(tmp_path / "m", "pt") as file:
         assert file.metadata()["reldl_format_version"] == "1"
         assert json.loads(file.metadata()["model"])["inputs"]["task"]["sql"] == synthetic.CHURN
+
+
+def test_the_file_holds_no_keys(tmp_path):
+    as_email = pl.format("person{}@example.com", "customer_id").alias("customer_id")
+    frames = shops.frames(300)
+    frames = frames | {name: frames[name].with_columns(as_email) for name in ("customers", "orders")}
+    reldl.fit(reldl.connect(frames, schema=shops.SCHEMA), CHURN, model=shops.QUICK).save(tmp_path / "m")
+    assert b"@example.com" not in (tmp_path / "m").read_bytes()
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,7 @@ _COLUMNS = pl.Schema(
         "stalled": pl.Boolean,
     }
 )
+_GRACE = 2 * DAY
 _HOURS: WeakKeyDictionary[Snapshot, dict[str, Array]] = WeakKeyDictionary()
 
 
@@ -93,8 +94,8 @@ def _allowed(task: Task, snapshot: Snapshot, table: str, times: Array) -> int | 
     if ordinary is None and task.query and table in task.query.tables(snapshot.frames):
         # The label's own table cannot be one that rarely changes.
         ordinary = max(3 * int(times[-1] - times[0]), task.horizon.longest)
-    # Nightly loads lag by hours, which matters only to a task that looks less than a day ahead.
-    return None if ordinary is None else max(ordinary, min(task.horizon.longest or DAY, DAY))
+    # A public holiday or a nightly load's lag matters only to a task that looks no further ahead.
+    return None if ordinary is None else max(ordinary, min(task.horizon.longest or _GRACE, _GRACE))
 
 
 def _active_hours(snapshot: Snapshot, table: str) -> Array:

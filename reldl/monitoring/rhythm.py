@@ -8,8 +8,8 @@ from reldl.times import DAY, SECOND
 HOUR = 3600 * SECOND
 
 _YEAR = 365.2425 * DAY
-_SEASON = 30 * DAY
-_FEWEST_DAYS, _DAYS_FOR_DAILY, _RECENT_DAYS = 6, 30, 100
+_SEASON, _SEASONS_KEPT = 30 * DAY, 3
+_FEWEST_DAYS, _FIRST_DAYS, _DAYS_FOR_DAILY, _RECENT_DAYS = 6, 20, 30, 100
 
 
 class StalledFeedWarning(UserWarning):
@@ -20,7 +20,8 @@ class StalledFeedWarning(UserWarning):
 
 def ordinary_silence(times: NDArray[np.int64]) -> int | None:
     """The longest silence after these sorted times that raises no alarm; None if they are too few to say."""
-    days = np.unique(times // DAY)[-_RECENT_DAYS:]
+    active = np.unique(times // DAY)
+    days = active[-_RECENT_DAYS:]
     if len(days) < _FEWEST_DAYS:
         return None
     pauses = np.diff(times)
@@ -35,4 +36,6 @@ def ordinary_silence(times: NDArray[np.int64]) -> int | None:
         allowed = (3 + 20 / len(days)) * recent[-1]
     ago = times[-1] - times[:-1]
     same_season = (ago > _SEASON) & (np.abs((ago + _YEAR / 2) % _YEAR - _YEAR / 2) <= _SEASON)
+    # A table's first days are sparse, which says nothing of the season.
+    same_season &= (ago < _SEASONS_KEPT * _YEAR + _SEASON) & (times[:-1] >= active[:_FIRST_DAYS][-1] * DAY)
     return int(max(allowed, 1.5 * pauses.max(where=same_season, initial=0)))
