@@ -9,6 +9,8 @@ from reldl.display.wording import written
 from reldl.times import DAY, Duration, midnight, to_datetime, to_instant
 
 _MOST_TICKS = 6
+_LETTER = 9
+"""Pixels for each letter of a date's pattern."""
 _HOURS = (1, 3, 6, 12, 24, 48, 7 * 24, 14 * 24)
 _MONTHS = (1, 2, 3, 6, *(12 * x for x in (1, 2, 5, 10, 20, 50, 100, 500, 2000)))
 
@@ -39,18 +41,22 @@ def number_axis(values: Collection[float], percent: bool = False) -> Axis:
     return Axis(ticks[0], ticks[-1], {x: f"{100 * x:g}%" if percent else _short(x, step) for x in ticks})
 
 
-def time_axis(instants: Collection[float]) -> Axis:
+def time_axis(instants: Collection[float], pixels: int) -> Axis:
     margin = (max(instants) - min(instants)) / 30 or DAY
     low, high = int(min(instants) - margin), int(max(instants) + margin)
     steps = [*(Duration(seconds=3600 * x) for x in _HOURS), *(Duration(months=x) for x in _MONTHS)]
-    step = next(x for x in steps if high - low <= (_MOST_TICKS - 1) * x.longest)
+    step = next(x for x in steps if pixels * x.longest / (high - low) >= _LETTER * len(_pattern(x)) + 16)
     year = to_datetime(low).year
     start = to_instant(datetime(year - year % max(step.months // 12, 1) or 1, 1, 1))
     start = start if step.months else midnight(low)
-    pattern = "%Y" if step.months >= 12 else "%Y-%m" if step.months else "%Y-%m-%d"
-    pattern = pattern if step.longest >= DAY else "%m-%d %H:%M"
     ticks = (step.after(start, i) for i in range((high - start) // step.longest + 2))
-    return Axis(low, high, {x: to_datetime(x).strftime(pattern) for x in ticks if low <= x <= high})
+    return Axis(low, high, {x: to_datetime(x).strftime(_pattern(step)) for x in ticks if low <= x <= high})
+
+
+def _pattern(step: Duration) -> str:
+    if step.months:
+        return "%Y" if step.months >= 12 else "%Y-%m"
+    return "%Y-%m-%d" if step.longest >= DAY else "%m-%d %H:%M"
 
 
 def _short(value: float, step: float) -> str:

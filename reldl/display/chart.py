@@ -15,7 +15,7 @@ from reldl.times import to_datetime
 
 Points = Sequence[tuple[float, float]]
 
-_HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 220, 52, 22, 20, 38
+_HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 220, 52, 32, 20, 38
 _MOST_DOTS = 40
 _SPARKS, _SPARK_WIDTH = "▁▂▃▄▅▆▇█", 40
 
@@ -28,6 +28,7 @@ class Chart:
     timed: bool = False
     """Whether x holds instants."""
     percent: bool = False
+    """Whether the numbers are shares."""
     bars: bool = False
     diagonal: bool = False
     """Whether to draw y = x, and give both axes one scale."""
@@ -70,7 +71,9 @@ class Chart:
     @cached_property
     def _x_axis(self) -> Axis:
         values = [x for points in self._points.values() for x, _ in points]
-        return time_axis(values) if self.timed else self._y_axis if self.diagonal else number_axis(values)
+        if self.timed:
+            return time_axis(values, self.width - _LEFT - _RIGHT)
+        return self._y_axis if self.diagonal else number_axis(values, self.percent)
 
     @cached_property
     def _y_axis(self) -> Axis:
@@ -134,4 +137,4 @@ class Chart:
     def _marks(self) -> Iterator[Markup]:
         for name, (x, y) in self.marks.items():
             yield tag("circle", cx=self._x(x), cy=self._y(y), r=5.5, fill="none", stroke="currentColor")
-            yield tag("text", name, x=self._x(x), y=self._y(y) - 10, text_anchor="middle")
+            yield tag("text", name, x=self._x(x) + 3, y=self._y(y) - 9)

@@ -64,7 +64,7 @@ def box_of(table: Table, audit: pl.DataFrame) -> Box:
         table.primary_key,
         table.time or _inherited(*(link.name for link in table.time_from)),
         table.links,
-        left_out=columns.filter(~pl.col("used"))["column"].to_list(),
+        left_out=columns.filter(~pl.col("used"))["column"].to_list() if columns["used"].any() else (),
     )
 
 

@@ -193,6 +193,6 @@ def _fitted(words: str) -> str:
 
 def _span(words: str) -> float:
     """An estimate in pixels, since only the browser knows the font."""
-    return _LETTER * sum(
-        2 if east_asian_width(x) in "WF" else 1.35 if x.isupper() or x in "mw" else 1 for x in words
-    )
+    broad = sum(x.isupper() or x in "mw" or not (x.isalnum() or x in "_ ,.") for x in words)
+    double = sum(east_asian_width(x) in "WFA" for x in words)
+    return _LETTER * (len(words) + 0.4 * broad + double)

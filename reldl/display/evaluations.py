@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     from reldl.evaluation import Evaluation
 
 _TITLES = {
-    "roc": "ROC curve",
-    "precision_recall": "Precision and recall",
-    "calibration": "Calibration",
-    "predicted_vs_actual": "Mean label, by prediction",
+    "roc": "ROC: true positive rate",
+    "precision_recall": "Precision",
+    "calibration": "Calibration: actual rate",
+    "predicted_vs_actual": "Mean label",
 }
 _MOST_SEGMENTS = 50
 _PLOT_WIDTH = 290
@@ -38,7 +38,7 @@ def evaluation_view(evaluation: "Evaluation") -> View:
     plots = list(_plots(evaluation))
     if cutoffs.height > 1:
         points = cutoffs.select(pl.col("cutoff").dt.epoch("us"), metric).rows()
-        plots.append(Chart(f"{metric} over time", "cutoff", {metric: points}, timed=True))
+        plots.append(Chart(f"{metric} over time", "cutoff", {metric: points}, timed=True, width=_PLOT_WIDTH))
     blocks.append(Beside(plots))
     if cutoffs.height > 1:
         blocks.append(Folded("Every metric by cutoff", Grid("", cutoffs.columns, cutoffs.rows(), _figure)))
@@ -49,7 +49,8 @@ def evaluation_view(evaluation: "Evaluation") -> View:
             title += f": the largest {_MOST_SEGMENTS} of {segments.height:,}"
             segments = segments.top_k(_MOST_SEGMENTS, by="count").sort("count", descending=True)
         blocks.append(Grid(title, segments.columns, segments.rows(), _figure))
-    return View(f"Metrics on {counted(evaluation.count, f'{evaluation.split} label')}", blocks)
+    since = f", from {written(first)}" if (first := cutoffs["cutoff"][0]) else ""
+    return View(f"Metrics on {counted(evaluation.count, f'{evaluation.split} label')}{since}", blocks)
 
 
 def _plots(evaluation: "Evaluation") -> Iterator[Chart]:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from reldl.display.chart import Chart
 from reldl.display.tasks import definition
-from reldl.display.view import Beside, View
+from reldl.display.view import Beside, Note, View
 
 if TYPE_CHECKING:
     from reldl.model import Model
@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 
 def model_view(model: "Model") -> View:
     facts, *_ = definition(model.task, model.kind)
-    return View(f"Model of {model.task.entity}", [facts, learning_curves(model)])
+    notes = [Note(note, stressed=True) for note in model.notes]
+    return View(f"Model of {model.task.entity}", [facts, *notes, learning_curves(model)])
 
 
 def learning_curves(model: "Model") -> Beside:

@@ -14,7 +14,7 @@ from reldl.display.grid import Grid
 from reldl.display.models import learning_curves
 from reldl.display.tasks import definition
 from reldl.display.view import STYLE, Beside, Block, Folded, Note, View
-from reldl.display.wording import counted
+from reldl.display.wording import counted, written
 from reldl.errors import Error
 
 if TYPE_CHECKING:
@@ -69,8 +69,12 @@ def _importance(model: "Model") -> list[Block]:
         whole = model.importance(by)
         top = whole.head(_MOST_IMPORTANT)
         title = f"By {by}" + f": the first {top.height} of {whole.height:,}" * (top.height < whole.height)
-        grids.append(Grid(title, top.columns, top.rows(), bars=top["importance"].to_list()))
-    return [Note("How much each input moved the scores of the validation labels."), Beside(grids)]
+        grids.append(Grid(title, top.columns, top.rows(), _percent, bars=top["importance"].to_list()))
+    return [Note("Each input's share of what moved the scores of the validation labels."), Beside(grids)]
+
+
+def _percent(value: object) -> str:
+    return f"{value:.1%}" if isinstance(value, float) and value >= 0 else written(value)
 
 
 def _audit(audit: pl.DataFrame) -> list[Block]:
