@@ -33,8 +33,12 @@ def effects_on(
     summaries: Array,
     classes: Array,
     slopes_of: Slopes,
+    background: Array | None = None,
 ) -> Effects:
-    """The effects on one output for each seed: that of its entry in `classes`."""
+    """The effects on one output for each seed: that of its entry in `classes`.
+
+    The seeds are compared with the `background` seeds, or else with each other.
+    """
     neural, forest, blend = scorer.parts.neural, scorer.parts.forest, scorer.blend
     directions = np.eye(scorer.objective.outputs, dtype=np.float32)[classes]
     if isinstance(scorer.objective, Multiclass):
@@ -44,8 +48,10 @@ def effects_on(
     if forest and summaries.shape[1]:
         effects.summaries[:] = blend.slope * (1 - blend.share) * _shap_values(forest, summaries, directions)
     if neural:
-        batch = neural.loader(revealed).batch(seeds, neural.scaled(summaries))
-        found = network_effects(neural, revealed, batch, blend.slope * blend.share * directions, slopes_of)
+        loader, weights = neural.loader(revealed), blend.slope * blend.share * directions
+        batch = loader.batch(seeds, neural.scaled(summaries))
+        others = batch if background is None else loader.batch(background, summaries[:0])
+        found = network_effects(neural, revealed, batch, others, weights, slopes_of)
         effects.summaries[:, : found.summaries.shape[1]] += found.summaries
         for table in found.cells:
             named = effects.visits[table] = {}

@@ -11,11 +11,13 @@ from reldl.explaining.citing import Citations
 from reldl.explaining.effects import Effects, effects_on
 from reldl.explaining.explanation import Explanation
 from reldl.explaining.network import integrated_gradients
-from reldl.explaining.reach import Credit, rows_behind
+from reldl.explaining.reach import Credit, rows_behind, rows_counted
 from reldl.explaining.removal import Removal, Row
 from reldl.explaining.sources import Sources
+from reldl.graph.build import graph_of
 from reldl.graph.kernel import Array
 from reldl.graph.walk import ALONE, CUTOFF, NODE, REACH
+from reldl.inputs import Inputs
 from reldl.labels.entities import keys_at
 from reldl.scoring.scorer import Scorer
 from reldl.scoring.summaries import Summaries
@@ -25,6 +27,7 @@ from reldl.training.objectives import Multiclass
 
 _COLUMNS = {"table": pl.String, "column": pl.String, "effect": pl.Float64, "detail": pl.String}
 _NOISE = 1e-6
+_PEERS = 64
 
 
 def explain(
@@ -40,8 +43,9 @@ def explain(
     predicted = scorer.objective.predictions(outputs).numpy()[0]
     likeliest, score = int(predicted.argmax()), float(predicted.max())
 
+    peers = _peers(inputs, snapshot, int(cutoffs[0])) if neural else None
     effects = effects_on(
-        scorer, sources, revealed, seeds, values, np.array([likeliest]), integrated_gradients
+        scorer, sources, revealed, seeds, values, np.array([likeliest]), integrated_gradients, peers
     )
     visits = neural.loader(revealed).sampler.sample(seeds).visits if neural else {}
     nodes = {table: x[:, NODE] for table, x in visits.items()}
@@ -58,6 +62,7 @@ def explain(
     if seed[REACH] != ALONE:
         credits = [
             *rows_behind(revealed, summaries.features, effects.summaries[0], seed, summaries.unit),
+            *rows_counted(graph_of(revealed), entity, seed),
             *(Credit(x, nodes[x], np.abs([*found.values()]).sum(0)) for x, found in effects.visits.items()),
         ]
         tried, scores = Removal(summaries, scorer, sources, revealed, seed, values[0])(credits)
@@ -79,6 +84,14 @@ def explain(
         columns=columns,
         rows=_largest_first(citations.frame(moved)),
     )
+
+
+def _peers(inputs: Inputs, snapshot: Snapshot, cutoff: int) -> Array:
+    """Seeds spread evenly over the task's population, in an order that owes nothing to keys or storage."""
+    seeds = inputs.seeds(snapshot, *inputs.request(snapshot, None, cutoff))
+    places = np.linspace(0, len(seeds) - 1, min(len(seeds), _PEERS)).astype(int)
+    peers: Array = seeds[np.argsort(seeds[:, NODE])[places]]
+    return peers
 
 
 def _reads(

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from reldl.errors import unknown
 from reldl.explaining.effects import effects_on
-from reldl.explaining.network import midway_gradients
+from reldl.explaining.network import coarse_gradients
 from reldl.explaining.sources import Sources
 from reldl.graph.kernel import Array
 from reldl.graph.sampler import Sample
@@ -38,7 +38,7 @@ def importance_of(
     shares = scorer.objective.predictions(torch.zeros(1, scorer.objective.outputs)).numpy().ravel()
     classes = np.resize(np.argsort(-shares, kind="stable")[:_MOST_CLASSES], len(sample))
     with repeatable(0, neural.frame.device if neural else torch.device("cpu")):
-        effects = effects_on(scorer, sources, revealed, seeds, summaries(*request), classes, midway_gradients)
+        effects = effects_on(scorer, sources, revealed, seeds, summaries(*request), classes, coarse_gradients)
 
     totals: dict[tuple[str, str], Array] = defaultdict(lambda: np.zeros(len(sample)))
     for feature, values in zip(summaries.features, effects.summaries.T, strict=True):

@@ -23,7 +23,7 @@ Tensors = tuple[Tensor, ...]
 Slopes = Callable[[Callable[..., Tensor], Tensors, Tensors], Tensors]
 """Given a function, its inputs and their baselines: its mean gradient between the two."""
 
-_STEPS = 24
+_STEPS, _COARSE_STEPS = 24, 4
 
 
 class NetworkEffects(NamedTuple):
@@ -44,17 +44,25 @@ def integrated_gradients(function: Callable[..., Tensor], inputs: Tensors, basel
     return tuple(x[0] for x in method.attribute(*ends, n_steps=_STEPS, internal_batch_size=1))
 
 
-def midway_gradients(function: Callable[..., Tensor], inputs: Tensors, baselines: Tensors) -> Tensors:
-    """Integrated gradients in one step, which is enough for an average over many seeds."""
-    midway = [((x + baseline) / 2).requires_grad_() for x, baseline in zip(inputs, baselines, strict=True)]
-    return torch.autograd.grad(function(*midway), midway)
+def coarse_gradients(function: Callable[..., Tensor], inputs: Tensors, baselines: Tensors) -> Tensors:
+    """Integrated gradients in a few steps and without Captum, which is enough for an average over many seeds."""
+    found = []
+    for step in range(_COARSE_STEPS):
+        share = (step + 0.5) / _COARSE_STEPS
+        point = [
+            start.lerp(end, share).requires_grad_() for start, end in zip(baselines, inputs, strict=True)
+        ]
+        found.append(torch.autograd.grad(function(*point), point))
+    return tuple(torch.stack(x).mean(0) for x in zip(*found, strict=True))
 
 
 @torch.enable_grad()
 def network_effects(
-    neural: Neural, snapshot: Snapshot, batch: Batch, directions: Array, slopes_of: Slopes
+    neural: Neural, snapshot: Snapshot, batch: Batch, background: Batch, directions: Array, slopes_of: Slopes
 ) -> NetworkEffects:
     """How much each input adds to `outputs . directions`, compared with a typical value of it.
+
+    A typical context is the mean in `background`. Far from real contexts, the gradients mean little.
 
     Categories have no gradient, so the path runs between encoded rows, in a copy of the network
     that takes those as its inputs.
@@ -87,12 +95,16 @@ def network_effects(
     typical_rows = [
         encoders[table](typical[table]).expand_as(x) for table, x in zip(encoders, rows, strict=True)
     ]
-    baselines = (torch.zeros_like(batch.summaries), *typical_rows, *map(torch.zeros_like, contexts))
+    usual = [
+        background.tables[table].context.mean(0).nan_to_num().expand_as(x)
+        for table, x in zip(encoders, contexts, strict=True)
+    ]
+    baselines = (torch.zeros_like(batch.summaries), *typical_rows, *usual)
     of_summaries, *slopes = slopes_of(score, (batch.summaries, *rows, *contexts), baselines)
     effects = NetworkEffects(_array(of_summaries * batch.summaries), {}, {})
     for i, (table, encoder) in enumerate(encoders.items()):
         found = dict(_cell_effects(encoder, frames[table], typical[table], slopes[i]))
-        effects.contexts[table] = _array(slopes[len(rows) + i] * contexts[i])
+        effects.contexts[table] = _array(slopes[len(rows) + i] * (contexts[i] - usual[i]))
         effects.cells[table] = {
             column: np.sum([found[name] for name in names], 0)
             for column, encoding in neural.encodings[table].columns.items()

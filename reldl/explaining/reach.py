@@ -56,6 +56,14 @@ def rows_behind(
                 yield from (Credit(table, nodes, np.zeros(len(nodes))) for table, nodes in way)
 
 
+def rows_counted(graph: Graph, entity: str, seed: Array) -> Iterator[Credit]:
+    """The seed's own children, which a network counts even where it does not read them."""
+    for link in graph.schema.links:
+        if link.parent == entity:
+            nodes = _children(graph, link, seed[None])[0]
+            yield Credit(link.child, nodes, np.zeros(len(nodes)))
+
+
 def spanned(starts: Array, ends: Array) -> Array:
     """The positions in each of the ranges, one after another."""
     sizes = ends - starts

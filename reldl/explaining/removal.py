@@ -43,12 +43,12 @@ class Removal:
         scope = self._merged([Credit(entity, self.seed[[NODE]], np.zeros(1)), *credits])
         size = sum(len(x.nodes) for x in scope)
         ranked = sorted(
-            (-amount, table, node)
+            (amount, table, node)
             for table, nodes, amounts in scope
             if not self.sources.home_link(table)
             for node, amount in zip(nodes.tolist(), amounts.tolist(), strict=True)
             if (table, node) != (entity, self.seed[NODE])
-        )
+        )[::-1]
         rows = [x[1:] for x in ranked[: np.clip(_MOST_NODES // size, _FEWEST_TRIED, _MOST_TRIED)]]
         values, forest = (
             self._summaries_without(rows, {x.table: x.nodes for x in scope}),
