@@ -18,11 +18,11 @@ from reldl.times import ALWAYS, DAY, NEVER, to_datetime
 
 _COLUMNS = pl.Schema(
     {
-        "table": pl.String,
+        "table": pl.String(),
         "last_row": pl.Datetime("us"),
         "silence": pl.Duration("us"),
         "allowed": pl.Duration("us"),
-        "stalled": pl.Boolean,
+        "stalled": pl.Boolean(),
     }
 )
 _GRACE = 2 * DAY
