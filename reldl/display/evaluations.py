@@ -72,7 +72,7 @@ def _interval(low: float, high: float) -> str:
 
 def _figure(value: object) -> str:
     """With as many decimals as its neighbours, so that they can be compared at a glance."""
-    return f"{value:.4f}" if isinstance(value, float) and abs(value) < 1e3 else written(value)
+    return f"{value:z.4f}" if isinstance(value, float) and abs(value) < 1e3 else written(value)
 
 
 def _words(name: str) -> str:

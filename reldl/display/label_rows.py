@@ -1,6 +1,7 @@
 """The view of the rows behind one label."""
 
 from collections.abc import Collection
+from uuid import UUID
 
 import networkx as nx
 import numpy as np
@@ -57,11 +58,12 @@ def label_rows_view(task: Task, snapshot: Snapshot, key: object, at: int) -> Vie
 
 
 def _row_of(snapshot: Snapshot, entity: str, key: object) -> int:
-    names, parts = key_of(snapshot.schema, entity), key if isinstance(key, tuple | list) else [key]
-    if len(parts) != len(names):
+    names, given = key_of(snapshot.schema, entity), key if isinstance(key, tuple | list) else [key]
+    parts = [str(x) if isinstance(x, UUID) else x for x in given]
+    columns = [pl.Series(name, [part], strict=False) for name, part in zip(names, parts, strict=False)]
+    if len(parts) != len(names) or any(x.dtype.is_object() or x.dtype.is_nested() for x in columns):
         raise Error(f"{key!r:.80} is not one key of {entity!r}. Give one value for each of {names}.")
-    keys = pl.DataFrame({name: [part] for name, part in zip(names, parts, strict=True)})
-    return int(rows_of(snapshot, entity, keys, "`show` was given")[0])
+    return int(rows_of(snapshot, entity, pl.DataFrame(columns), "`show` was given")[0])
 
 
 def _linked(snapshot: Snapshot, entity: str, row: int, tables: Collection[str]) -> dict[str, _Rows]:

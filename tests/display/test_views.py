@@ -2,6 +2,7 @@ import re
 import subprocess
 import sys
 from datetime import datetime, timedelta
+from uuid import UUID
 from xml.etree import ElementTree
 
 import polars as pl
@@ -131,6 +132,8 @@ def test_the_rows_behind_a_label_are_the_entitys_own_around_the_cutoff():
         ([HOSTILE_TASK, None, "2024-05-01"], "needs a key"),
         ([HOSTILE_TASK, "nobody"], "'nobody', which is not in table"),
         ([HOSTILE_TASK, ("p1", "p2")], "is not one key"),
+        ([HOSTILE_TASK, pl.Series(["p1"])], "is not one key"),
+        ([HOSTILE_TASK, UUID(int=1)], "0001', which is not in table"),
         ([HOSTILE_TASK, "p1", datetime(2001, 1, 1)], "no label by 2001-01-01. Its first is at 2024"),
     ],
 )
