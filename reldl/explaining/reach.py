@@ -72,11 +72,12 @@ def spanned(starts: Array, ends: Array) -> Array:
 
 
 def _stand_ins(graph: Graph, anchor: Anchor, seed: Array) -> tuple[Array, Array]:
-    """The last few children, of which another becomes the latest if that is removed, and their parents."""
+    """The children, and the last few of their parents, one of which takes over if the latest is removed."""
     assert anchor.latest and anchor.parent
-    latest = _children(graph, anchor.latest, seed[None])[0][-_STAND_INS:]
-    parents = np.unique(graph.edges[anchor.parent].parents[latest])
-    return latest, parents[_visible(graph, anchor.table, parents, seed)]
+    children = _children(graph, anchor.latest, seed[None])[0]
+    parents, places = np.unique(graph.edges[anchor.parent].parents[children[::-1]], return_index=True)
+    parents = parents[np.argsort(places)[:_STAND_INS]]
+    return children, parents[_visible(graph, anchor.table, parents, seed)]
 
 
 def _follow(graph: Graph, path: Path, anchors: Array, seed: Array) -> list[tuple[str, Array]]:
