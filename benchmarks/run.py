@@ -1,6 +1,6 @@
 """Fit and score the tasks of a benchmark folder, and print one JSON line for each run.
 
-    python benchmarks/run.py FOLDER [TASK ...] [--model auto] [--seeds 0 1 2]
+    python -m benchmarks.run FOLDER [TASK ...] [--model auto] [--seeds 0 1 2]
 
 FOLDER holds one Parquet file a table, a `dataset.json` with `tables` (a reldl schema) and `tasks`,
 and for each task `tasks/NAME.sql` and `tasks/NAME.labels.parquet`, whose cutoffs are used.
@@ -112,7 +112,7 @@ def main() -> None:
     cli.add_argument("--default-metric", action="store_true", help="do not tell the task which metric counts")
     cli.add_argument("--frozen", action="store_true", help="also score with the test period's rows hidden")
     args = cli.parse_args()
-    warnings.simplefilter("ignore", reldl.InSampleWarning)
+    warnings.simplefilter("ignore", reldl.StalledFeedWarning)
     spec = json.loads((args.folder / "dataset.json").read_text())
     names = args.tasks or [x for x, task in spec["tasks"].items() if task["kind"] in ("binary", "regression")]
     with tempfile.TemporaryDirectory() as scratch:

@@ -96,7 +96,7 @@ class Database:
         """The heterogeneous graph: rows as nodes, links as edges."""
         from reldl.encoding.export import DatabaseGraph
 
-        return DatabaseGraph(self.snapshot())
+        return DatabaseGraph(self)
 
     def audit(self, task: "Task | None" = None) -> pl.DataFrame:
         """Which columns a model would use, and why."""
@@ -111,7 +111,9 @@ class Database:
         return view_of(self, task, key, at)
 
     def _repr_html_(self) -> str:
-        return self.show()._repr_html_()
+        from reldl.display import database_html
+
+        return database_html(self)
 
     def snapshot(
         self,
@@ -130,6 +132,8 @@ class Database:
             entity: A task's entity. If it names a column, a table of that name is derived from it.
         """
         zone = self._timezone or timezone or "UTC"
+        if schema == self._schema and zone == (self._timezone or "UTC"):
+            schema = None
         if schema is None:
             columns = declared_columns(self._catalog, self._declared)
             ignored = {name: entry.get("ignore", ()) for name, entry in self._declared.items()}

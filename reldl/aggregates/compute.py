@@ -27,16 +27,19 @@ _Key = TypeVar("_Key")
 class Aggregator:
     """Computes features on one snapshot, and keeps the event lists and columns that they need."""
 
-    def __init__(self, snapshot: Snapshot, unit: int, graph: Graph | None = None) -> None:
+    def __init__(self, snapshot: Snapshot, graph: Graph | None = None) -> None:
         """`graph` links the snapshot's rows, by default as they are. Several of its nodes may share a row."""
-        # Not the snapshot itself, so that a cache can be keyed by it.
+        # Not the snapshot itself, which holds this in turn.
         self._frames, self._timezone = snapshot.frames, snapshot.timezone
-        self._graph, self._unit = graph or graph_of(snapshot), unit
+        self._graph = graph or graph_of(snapshot)
         self._events: dict[Path, Events] = {}
         self._values: dict[tuple[str, Measure], Array] = {}
 
-    def fill(self, out: Array, features: Mapping[int, Feature], seeds: Array) -> None:
-        """Write each feature to its row of `out`, with NaN where there is nothing to summarise."""
+    def fill(self, out: Array, features: Mapping[int, Feature], seeds: Array, unit: int) -> None:
+        """Write each feature to its row of `out`, with NaN where there is nothing to summarise.
+
+        `unit` is the length of a horizon.
+        """
         cutoffs = seeds[:, CUTOFF].copy()
         for anchor, of_anchor in _grouped(features, lambda i: features[i].path.anchor):
             owners = anchor_nodes(self._graph, anchor, seeds)
@@ -49,11 +52,11 @@ class Aggregator:
                 if path not in self._events:
                     self._events[path] = events_along(self._graph, path)
                 events = self._events[path]
-                bounds = window_bounds(owners[order], cutoffs[order], events.starts, events.times, self._unit)
+                bounds = window_bounds(owners[order], cutoffs[order], events.starts, events.times, unit)
                 for measure, places in _grouped(of_path, lambda i: features[i].measure):
                     if measure.column is None:
                         found = np.array(
-                            [self._of_rows(features[i], events, bounds, cutoffs[order]) for i in places]
+                            [self._of_rows(features[i], events, bounds, cutoffs[order], unit) for i in places]
                         )
                     else:
                         wanted = [
@@ -72,7 +75,7 @@ class Aggregator:
         days = ages(values, cutoffs)
         return days if feature.statistic == "age" else days % _YEAR
 
-    def _of_rows(self, feature: Feature, events: Events, bounds: Array, cutoffs: Array) -> Array:
+    def _of_rows(self, feature: Feature, events: Events, bounds: Array, cutoffs: Array, unit: int) -> Array:
         first, start, end = bounds[:, 0], bounds[:, _WINDOW[feature.window]], bounds[:, -1]
         if feature.statistic == "count":
             counts: Array = end - start
@@ -85,7 +88,7 @@ class Aggregator:
         if feature.statistic == "age":
             return age(start)
         # The window's count against what the rate since the first row would give.
-        days = WINDOWS[feature.window].horizons * self._unit / DAY
+        days = WINDOWS[feature.window].horizons * unit / DAY
         trend: Array = (end - start + 1) / ((end - first) * days / np.maximum(age(first), days) + 1)
         return trend
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from reldl.audit.reveal import reveal
 from reldl.audit.review import Review, review
-from reldl.discovery.entities import with_entity
 from reldl.errors import Error, unknown
 from reldl.labels import Task
 from reldl.labels.clocks import own_cutoffs
@@ -21,6 +20,7 @@ from reldl.times import NEVER, Duration, to_instant
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
 
+    from reldl.database import Database
     from reldl.encoding.pyg_loader import GraphLoader
     from reldl.graph.kernel import Array
     from reldl.graph.sampler import Strategy
@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 class DatabaseGraph:
     """A database as a graph: one node type a table, and one edge type for each direction of each link."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
+    def __init__(self, db: "Database") -> None:
+        self._db, self._snapshot = db, db.snapshot()
         self._prepared: dict[Task, tuple[Snapshot, Labels, Snapshot]] = {}
 
     @property
@@ -146,7 +146,7 @@ class DatabaseGraph:
                 "use reldl.Task.from_labels(frame, entity=...)."
             )
         if task not in self._prepared:
-            source = with_entity(self._snapshot, task.entity)
+            source = task.snapshot(self._db)
             labels = label(task, source)
             if not len(labels.of("train")):
                 raise Error(

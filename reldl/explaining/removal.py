@@ -89,7 +89,7 @@ class Removal:
         excerpt = Snapshot(graph.schema, frames, self.revealed.timezone)
         found = np.tile(self.values[:, None], count)
         features = {i: x for i, x in enumerate(self.summaries.features) if x.statistic != PAST}
-        Aggregator(excerpt, self.summaries.unit, worlds).fill(found, features, seeds)
+        Aggregator(excerpt, worlds).fill(found, features, seeds, self.summaries.unit)
         # Of a very long history only the end was copied, so apply each change to the true value.
         moved = found.T + np.nan_to_num(self.values - found[:, 0])
         return np.where(np.isclose(found.T, found[:, 0], 0, 0, equal_nan=True), self.values, moved)

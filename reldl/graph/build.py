@@ -1,7 +1,5 @@
 """From a snapshot to its graph."""
 
-from weakref import WeakKeyDictionary
-
 import numpy as np
 import polars as pl
 
@@ -10,19 +8,19 @@ from reldl.graph.graph import Edges, Graph, Nodes
 from reldl.graph.kernel import Array, kernel
 from reldl.snapshot.snapshot import Snapshot
 
-_built: WeakKeyDictionary[Snapshot, Graph] = WeakKeyDictionary()
-
 
 def graph_of(snapshot: Snapshot) -> Graph:
     """The snapshot's graph, built once."""
-    if snapshot not in _built:
-        nodes = {name: _sorted(snapshot.times(name), x) for name, x in fingerprints(snapshot).items()}
-        edges = {
-            link: Edges(*adjacency(snapshot.parents(link), nodes[link.child].rows, nodes[link.parent].of_row))
-            for link in snapshot.schema.links
-        }
-        _built[snapshot] = Graph(snapshot.schema, nodes, edges)
-    return _built[snapshot]
+    return snapshot.remember("graph", lambda: _build(snapshot))
+
+
+def _build(snapshot: Snapshot) -> Graph:
+    nodes = {name: _sorted(snapshot.times(name), x) for name, x in fingerprints(snapshot).items()}
+    edges = {
+        link: Edges(*adjacency(snapshot.parents(link), nodes[link.child].rows, nodes[link.parent].of_row))
+        for link in snapshot.schema.links
+    }
+    return Graph(snapshot.schema, nodes, edges)
 
 
 def _sorted(times: Array, hashes: Array) -> Nodes:

@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Self
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
@@ -26,7 +25,6 @@ _COLUMNS = pl.Schema(
     }
 )
 _GRACE = 2 * DAY
-_HOURS: WeakKeyDictionary[Snapshot, dict[str, Array]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,8 @@ class Feeds:
 
     def at(self, task: Task, snapshot: Snapshot, end: int) -> pl.DataFrame:
         """Each feed, as it looks from the rows visible before `end`."""
-        return pl.DataFrame(self._judged(task, snapshot, end), _COLUMNS, orient="row")
+        judged = snapshot.remember("feeds", lambda: self._judged(task, snapshot, end), (self, task, end))
+        return pl.DataFrame(judged, _COLUMNS, orient="row")
 
     def _judged(self, task: Task, snapshot: Snapshot, end: int) -> list[tuple[Any, ...]]:
         rows: list[tuple[Any, ...]] = []
@@ -100,12 +99,13 @@ def _allowed(task: Task, snapshot: Snapshot, table: str, times: Array) -> int | 
 
 def _active_hours(snapshot: Snapshot, table: str) -> Array:
     """The first and the last time of each hour that has rows, in order."""
-    found = _HOURS.setdefault(snapshot, {})
-    if table not in found:
+
+    def find() -> Array:
         time = pl.col("time")
         known = pl.DataFrame({"time": known_times(snapshot, table)}).filter(
             time.is_between(ALWAYS, NEVER, "none")
         )
         ends = known.group_by(hour=time // HOUR).agg(first=time.min(), last=time.max())
-        found[table] = np.unique(ends.drop("hour").to_numpy())
-    return found[table]
+        return np.unique(ends.drop("hour").to_numpy())
+
+    return snapshot.remember(("active hours", table), find)

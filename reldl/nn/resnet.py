@@ -38,5 +38,5 @@ class ResNetEncoder(nn.Module):
         x: Tensor = self.blocks[0](inner) - inner + shortcut
         for block in self.blocks[1:]:
             x = block(x)
-        x = self.decoder(x)
-        return x
+        decoded: Tensor = self.decoder(x)
+        return decoded

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
@@ -60,7 +61,10 @@ class Neural:
     def untrained(cls, frame: Frame, config: GNN, snapshot: Snapshot, until: int, summaries: Array) -> Self:
         """Fit the statistics of the tables within reach on their rows before `until`, and of the summaries."""
         tables = tables_of(plan_hops(frame.schema, frame.entity, len(config.neighbors))[-1])
-        encodings = {table: TableEncoding.fit(snapshot, table, until) for table in tables}
+        encodings = {
+            x: snapshot.remember(("encoding", x), partial(TableEncoding.fit, snapshot, x, until), until)
+            for x in tables
+        }
         scales = [Number.fit(pl.Series(column)) for column in summaries[:, : config.aggregates].T]
         return cls(frame, config, encodings, scales)
 
@@ -68,11 +72,12 @@ class Neural:
         """A loader over a snapshot, which is encoded once. A `graph` may link the same nodes otherwise."""
         graph, frame = graph or graph_of(snapshot), self.frame
         if snapshot not in self._encoded:
-            frames = {}
-            for table, encoding in self.encodings.items():
-                nodes = graph.nodes[table]
-                frames[table] = encoding.encode(snapshot.frames[table], np.append(nodes.rows, len(nodes)))
-            self._encoded[snapshot] = {table: x.to(frame.device) for table, x in frames.items()}
+            self._encoded[snapshot] = {
+                table: snapshot.remember(("encoded", table), partial(_encode, snapshot, table, x), x).to(
+                    frame.device
+                )
+                for table, x in self.encodings.items()
+            }
         sampler = Sampler(graph, frame.entity, self.config.neighbors, self.config.sampling, frame.seed)
         return Loader(sampler, self._encoded[snapshot], frame.unit, frame.device)
 
@@ -106,3 +111,9 @@ class Neural:
             neural = cls(frame, GNN(**stored["config"]), encodings, [Number(**x) for x in stored["scales"]])
         neural.network.load_state_dict(weights)
         return neural
+
+
+def _encode(snapshot: Snapshot, table: str, encoding: TableEncoding) -> TensorFrame:
+    """The table's nodes in order, and then its blank row."""
+    nodes = graph_of(snapshot).nodes[table]
+    return encoding.encode(snapshot.frames[table], np.append(nodes.rows, len(nodes)))

@@ -1,8 +1,7 @@
 """The numbers that describe an entity at a cutoff: exact aggregates and past labels."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Self
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -22,9 +21,6 @@ class Summaries:
     """The length of a horizon."""
     features: list[Feature]
     """The most useful first."""
-    _computers: WeakKeyDictionary[Snapshot, tuple[Aggregator, PastLabels]] = field(
-        default_factory=WeakKeyDictionary, repr=False
-    )
 
     @property
     def names(self) -> list[str]:
@@ -36,16 +32,15 @@ class Summaries:
 
     def __call__(self, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Array:
         """`[rows, features]` in float32, with NaN where there is nothing to summarise."""
-        if snapshot not in self._computers:
-            self._computers[snapshot] = (
-                Aggregator(self.inputs.revealed(snapshot), self.unit),
-                PastLabels(self.inputs.task),
-            )
-        aggregator, past_labels = self._computers[snapshot]
+        task, revealed = self.inputs.task, self.inputs.revealed(snapshot)
+        aggregator = revealed.remember("aggregator", lambda: Aggregator(revealed))
+        past_labels = snapshot.remember(
+            ("past labels", task.sql, task.entity, task.horizon), lambda: PastLabels(task)
+        )
         seeds = self.inputs.seeds(snapshot, rows, cutoffs)
         past = {i: feature for i, feature in enumerate(self.features) if feature.statistic == PAST}
         table = np.empty((len(self.features), len(rows)), np.float32)
-        aggregator.fill(table, {i: x for i, x in enumerate(self.features) if i not in past}, seeds)
+        aggregator.fill(table, {i: x for i, x in enumerate(self.features) if i not in past}, seeds, self.unit)
         if past:
             table[list(past)] = past_labels(snapshot, list(past.values()), rows, seeds[:, CUTOFF])
         return table.T

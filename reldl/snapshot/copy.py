@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 import polars as pl
 import pyarrow as pa
-from tqdm.auto import tqdm
 
 from reldl.errors import Error
+from reldl.progress import progress_bar
 from reldl_connectors import Catalog, ConnectorError, Selection, Source, concat
 
 
@@ -52,9 +52,7 @@ class Copy:
         sizes = [self._catalog.tables[selection.table].rows for selection in selections]
         total = None if None in sizes else sum(filter(None, sizes))
         batches: dict[str, list[pa.RecordBatch]] = defaultdict(list)
-        bar = tqdm(
-            desc="Copying", total=total, unit=" rows", unit_scale=True, disable=None, leave=False, delay=1
-        )
+        bar = progress_bar("Copying", "rows", total=total, leave=False, delay=1)
         with source_errors(), bar:
             for table, batch in self._source.read(selections):
                 batches[table].append(batch)

@@ -15,7 +15,11 @@ def find_rows(keys: pl.DataFrame, table_keys: pl.DataFrame) -> NDArray[np.int64]
     pairs = [_comparable(ours, theirs) for ours, theirs in zip(keys, table_keys, strict=True)]
     on = [str(i) for i in range(len(pairs))]
     left, right = (pl.DataFrame(dict(zip(on, side, strict=True))) for side in zip(*pairs, strict=True))
-    found = left.join(right.with_row_index("row"), on=on, how="left", maintain_order="left")
+    right = right.with_row_index("row")
+    if left.height < right.height // 16:
+        # Spares the join a hash table of every key.
+        right = right.filter(pl.col("0").is_in(left["0"].implode()))
+    found = left.join(right, on=on, how="left", maintain_order="left")
     missing = pl.any_horizontal(pl.col(on).is_null())
     rows = pl.when(missing).then(NULL).otherwise(pl.col("row").cast(pl.Int64).fill_null(ABSENT))
     return found.select(rows).to_series().to_numpy()

@@ -1,5 +1,8 @@
 """The local copy of a database, read under one schema."""
 
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -8,6 +11,8 @@ from reldl.schema import Link, Schema, Table
 from reldl.snapshot.columns import instants
 from reldl.snapshot.keys import ABSENT, NULL, find_rows
 from reldl.times import ALWAYS, NEVER
+
+_Result = TypeVar("_Result")
 
 
 class Snapshot:
@@ -19,6 +24,14 @@ class Snapshot:
         self.timezone = timezone
         self._parents: dict[Link, NDArray[np.int64]] = {}
         self._times: dict[str, NDArray[np.int64]] = {}
+        self._remembered: dict[Hashable, tuple[object, Any]] = {}
+
+    def remember(self, key: Hashable, make: Callable[[], _Result], version: object = None) -> _Result:
+        """What `make` works out from these rows, computed once. Only a key's latest version is kept."""
+        if key not in self._remembered or self._remembered[key][0] != version:
+            self._remembered[key] = version, make()
+        found: _Result = self._remembered[key][1]
+        return found
 
     def under(self, schema: Schema) -> "Snapshot":
         """The same rows under a schema with other clocks. Links that have been followed stay so."""
@@ -48,6 +61,9 @@ class Snapshot:
 
     def exists_from(self, name: str) -> NDArray[np.int64]:
         """Like `times`, but a static row that timed tables refer to exists from its first reference."""
+        return self.remember(("exists from", name), lambda: self._first_references(name))
+
+    def _first_references(self, name: str) -> NDArray[np.int64]:
         referrers = [x for x in self.schema.links if x.parent == name and self.schema[x.child].is_timed]
         if self.schema[name].is_timed or not referrers:
             return self.times(name)

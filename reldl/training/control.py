@@ -7,7 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from tqdm.auto import tqdm
+from tqdm import tqdm
+
+from reldl.progress import progress_bar
 
 
 @dataclass
@@ -63,8 +65,7 @@ class Control:
     @contextmanager
     def training(self, what: str, unit: str) -> Iterator["tqdm[Any]"]:
         """Show a progress bar, and let Ctrl-C end the training inside rather than the program."""
-        hidden = None if self.progress is None else not self.progress
-        with tqdm(desc=what, unit=f" {unit}", unit_scale=True, disable=hidden) as bar:
+        with progress_bar(what, unit, self.progress) as bar:
             try:
                 yield bar
             except KeyboardInterrupt:

@@ -58,7 +58,7 @@ class Multilabel(Objective):
         return torch.sigmoid(outputs.double() + outputs.new_tensor(self.log_odds))
 
     def tree_problems(self, labels: Array) -> list[TreeProblem]:
-        columns = labels.reshape(len(labels), -1).T.astype(np.float32)
+        columns = labels.reshape(len(labels), -1).T.astype(np.float32, order="C")
         return [
             ({"objective": "binary"}, x, [start]) for x, start in zip(columns, self.log_odds, strict=True)
         ]

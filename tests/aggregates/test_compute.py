@@ -108,7 +108,7 @@ def test_aggregates_agree_with_brute_force(seed):
     rows, cutoffs = random.integers(0, 5, 8), [day(int(x)) for x in random.integers(5, 42, 8)]
     seeds = seed_visits(graph_of(snapshot).nodes["t0"], rows, np.array(list(map(to_instant, cutoffs))))
     found = np.empty((len(features), len(seeds)))
-    Aggregator(snapshot, 3 * DAY).fill(found, dict(enumerate(features)), seeds)
+    Aggregator(snapshot).fill(found, dict(enumerate(features)), seeds, 3 * DAY)
     reference, compared = Reference(frames, schema), 0
     for feature, values in zip(features, found, strict=True):
         assert Feature.from_list(feature.to_list(), "t0") == feature

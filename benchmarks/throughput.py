@@ -1,0 +1,116 @@
+"""Measure the graph, the sampler and each network on one benchmark task; prints one JSON line.
+
+    python -m benchmarks.throughput FOLDER TASK
+
+Rates are examples a second. Training includes sampling. Scoring is a warm `predict` of the held-out
+labels, aggregates included. "same" is RelBench's work: its ResNet encoder, 128 channels, uniform
+fan-out 128 and 64, batches of 512 and float32.
+"""
+
+import argparse
+import json
+import time
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import torch
+
+import reldl
+from benchmarks.run import read_task
+from reldl.encoding.tables import TableEncoding
+from reldl.graph.build import graph_of
+from reldl.graph.sampler import Sampler, seed_visits
+from reldl.labels.labelling import label
+from reldl.times import NEVER
+from reldl.training.loader import Loader
+
+SAME = reldl.GNN(
+    encoder="resnet",
+    channels=128,
+    neighbors=(128, 64),
+    sampling="uniform",
+    batch_size=512,
+    aggregates=0,
+    precision="float32",
+    max_steps=4,
+)
+
+
+def seconds(work) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def graph_and_sampling(folder: Path, tables: dict, task: reldl.Task) -> dict:
+    started = time.perf_counter()
+    db = reldl.connect(folder, schema=tables)
+    snapshot = db.snapshot()
+    graph = graph_of(snapshot)
+    frames = {
+        name: TableEncoding.fit(snapshot, name, NEVER).encode(
+            snapshot.frames[name], np.append(x.rows, len(x))
+        )
+        for name, x in graph.nodes.items()
+    }
+    result = {"graph_s": time.perf_counter() - started}
+
+    labels = label(task, task.snapshot(db))
+    order = np.random.default_rng(0).permutation(labels.of("train"))[: 20 * 512]
+    seeds = seed_visits(graph.nodes[task.entity], labels.rows[order], labels.cutoffs[order])
+    batches = np.split(seeds, range(512, len(seeds), 512))
+    sampler = Sampler(graph, task.entity, SAME.neighbors, SAME.sampling)
+    loader = Loader(sampler, frames, task.horizon.longest, torch.device("cpu"))
+    for name, step in {"sample": sampler.sample, "load": lambda x: loader.batch(x, x[:, :0])}.items():
+        step(batches[0])
+        result[name] = len(seeds) / seconds(lambda step=step: [step(x) for x in batches])
+    return result
+
+
+def rates(
+    db: reldl.Database, task: reldl.Task, network: reldl.GNN, held_out: pl.DataFrame
+) -> tuple[float, float]:
+    model = reldl.fit(db, task, model=network, device="cpu", progress=False)
+    model.predict(db, held_out)
+    last = model.history.row(-1, named=True)
+    scoring = np.median(
+        [seconds(lambda: model.predict(db, held_out)) for _ in range(1 if network is SAME else 5)]
+    )
+    return last["examples"] / last["seconds"], held_out.height / scoring
+
+
+def main() -> None:
+    cli = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    cli.add_argument("folder", type=Path)
+    cli.add_argument("task")
+    args = cli.parse_args()
+    warnings.simplefilter("ignore", reldl.InSampleWarning)
+    tables = json.loads((args.folder / "dataset.json").read_text())["tables"]
+    task = read_task(args.folder, args.task, None)
+    # Numba loads each kernel from its cache on first use, which belongs with the imports.
+    shop = reldl.connect(reldl.synthetic.shop(100))
+    reldl.fit(shop, reldl.Task(reldl.synthetic.CHURN, entity="customers", horizon="30d"), progress=False)
+
+    result = graph_and_sampling(args.folder, tables, task)
+    db = reldl.connect(args.folder, schema=tables)
+    held_out = task.labels(db).filter(pl.col("split") != "train")
+    for conv in ("sage", "rgcn", "hgt"):
+        network = replace(reldl.GNN(conv=conv), max_steps=150)
+        result[f"train_{conv}"], result[f"score_{conv}"] = rates(db, task, network, held_out)
+    # As many held-out labels as the peer's four batches, and no more for the fit to score.
+    splits = task.to_dict()["cutoffs"]
+    short = reldl.Task(
+        task.sql,
+        entity=task.entity,
+        horizon=str(task.horizon),
+        cutoffs={x: splits[x] for x in ("train", "val")},
+    )
+    result["train_same"], result["score_same"] = rates(db, short, SAME, held_out.head(4 * 512))
+    print(json.dumps({name: round(value, 3) for name, value in result.items()}))
+
+
+if __name__ == "__main__":
+    main()
