@@ -1,17 +1,18 @@
 """What the audit finds, what that costs or saves in accuracy, and how long it takes.
 
-    python benchmarks/audit.py FOLDER [TASK...] [--drop-ignore] [--model NAME]
+    python benchmarks/audit.py FOLDER [TASK...] [--drop-ignore] [--model NAME] [--seeds 0 1 2]
 
 The folder holds Parquet tables, a dataset.json and tasks/NAME.sql with NAME.labels.parquet. The
 reference keeps every column that dataset.json does not ignore. The audited run gets those `ignore`
 lists too, unless --drop-ignore leaves it to find them. If both use the same columns they would fit
-the same model, so only one is fitted.
+the same model, so only one is fitted. Metrics are means over the seeds, with each seed's in brackets.
 """
 
 import argparse
 import json
 import time
 from pathlib import Path
+from statistics import mean
 
 import polars as pl
 from run import read_task
@@ -50,18 +51,23 @@ def audit_seconds(db: reldl.Database, task: reldl.Task) -> float:
     return time.perf_counter() - start
 
 
-def quality(model: reldl.Model) -> str:
-    metric = METRICS[model.kind]
-    return f"{metric} val {model.evaluate('val')[metric]:.4f} test {model.evaluate('test')[metric]:.4f}"
+def quality(models: list[reldl.Model]) -> str:
+    metric = METRICS[models[0].kind]
+    scores = {split: [model.evaluate(split)[metric] for model in models] for split in ("val", "test")}
+    parts = (f"{split} {mean(x):.4f} ({' '.join(f'{y:.4f}' for y in x)})" for split, x in scores.items())
+    return f"{metric} {'  '.join(parts)}"
 
 
-def compare(folder: Path, tables: dict, name: str, drop_ignore: bool, model: str) -> None:
-    given = {k: table | {"ignore": []} for k, table in tables.items()} if drop_ignore else tables
+def compare(folder: Path, tables: dict, name: str, args: argparse.Namespace) -> None:
+    def fits(db: reldl.Database) -> list[reldl.Model]:
+        return [reldl.fit(db, task, model=args.model, seed=seed, progress=False) for seed in args.seeds]
+
+    given = {k: table | {"ignore": []} for k, table in tables.items()} if args.drop_ignore else tables
     task, db = read_task(folder, name, None), reldl.connect(folder, schema=given)
     reference = reldl.connect(folder, schema=keeping_everything(folder, tables))
     ours, theirs = unused(db.audit(task)), unused(reference.audit(task))
     print(name)
-    if drop_ignore:
+    if args.drop_ignore:
         listed = {(k, column) for k, table in tables.items() for column in table.get("ignore", ())}
         print(f"  leaves out {len(listed & ours)} of the {len(listed)} listed columns")
     for verdict, columns in (("also leaves out", ours - theirs), ("misses", theirs - ours)):
@@ -69,8 +75,8 @@ def compare(folder: Path, tables: dict, name: str, drop_ignore: bool, model: str
             print(f"  {verdict}: {', '.join(sorted(map('.'.join, columns)))}")
 
     seconds, start = audit_seconds(db, task), time.perf_counter()
-    audited = reldl.fit(reldl.connect(folder, schema=given), task, model=model, progress=False)
-    total = time.perf_counter() - start
+    audited = fits(db)
+    total = (time.perf_counter() - start) / len(audited)
     print(
         f"  the audit takes {seconds:.2f} s of a {total:.1f} s fit, adding {seconds / (total - seconds):.1%}"
     )
@@ -78,7 +84,7 @@ def compare(folder: Path, tables: dict, name: str, drop_ignore: bool, model: str
     if ours == theirs:
         print("  reference  uses the same columns")
     else:
-        print(f"  reference  {quality(reldl.fit(reference, task, model=model, progress=False))}")
+        print(f"  reference  {quality(fits(reference))}")
 
 
 def main() -> None:
@@ -87,10 +93,11 @@ def main() -> None:
     parser.add_argument("tasks", nargs="*", help="by default, every binary and regression task")
     parser.add_argument("--drop-ignore", action="store_true", help="make the audit find what is listed")
     parser.add_argument("--model", default="auto")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     args = parser.parse_args()
     dataset = json.loads((args.folder / "dataset.json").read_text())
     for name in args.tasks or [name for name, task in dataset["tasks"].items() if task["kind"] in METRICS]:
-        compare(args.folder, dataset["tables"], name, args.drop_ignore, args.model)
+        compare(args.folder, dataset["tables"], name, args)
 
 
 if __name__ == "__main__":

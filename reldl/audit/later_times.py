@@ -12,25 +12,45 @@ from reldl.audit.association import (
     ranks,
 )
 from reldl.audit.excerpt import Excerpt, later_than
+from reldl.audit.names import sounds_planned
 from reldl.graph.kernel import Array
 from reldl.labels.clocks import earliest_instants
 from reldl.snapshot.snapshot import Snapshot
 from reldl.times import ALWAYS, NEVER
 
 _TYPOS = 0.001
+_SHARED_BY = 50
 _NEARLY_FIXED = 0.8
 
 
-def later_times(snapshot: Snapshot, table: str) -> dict[str, str]:
+def later_times(snapshot: Snapshot, table: str, entity: str | None) -> dict[str, str]:
     """The time columns whose values come after their own rows."""
     found = {}
     for column, column_type in snapshot.schema.inputs(table).items():
         if column_type.is_temporal:
             times, born = earliest_instants(snapshot, table, column), _born(snapshot, table)
             later, known = later_than(times, born).sum(), ((times != NEVER) & (born != NEVER)).sum()
-            if later > _TYPOS * known:
+            if later > _TYPOS * known and (
+                table == entity or not _is_schedule(snapshot, table, column, times)
+            ):
                 found[column] = f"{later:,} of its {known:,} times are later than their row's own"
     return found
+
+
+def _is_schedule(snapshot: Snapshot, table: str, column: str, times: Array) -> bool:
+    """Whether these are the ends of periods that many share, such as promotions or terms, set in advance.
+
+    Some ends still lie ahead, so they were written early, and none has been pushed far out. An end
+    that belongs to one entity never counts: a subscription's moves with each renewal.
+    """
+    declared, starts = snapshot.schema[table], snapshot.times(table)
+    members = sum(snapshot.frames[x.child].height for x in snapshot.schema.links if x.parent == table)
+    shared = declared.time and not declared.links and members >= _SHARED_BY * len(times)
+    if not (shared and sounds_planned(column)) or NEVER in times or NEVER in starts:
+        return False
+    clocks = (snapshot.times(other.name) for other in snapshot.schema if other.is_timed)
+    end = max(x.max(where=x != NEVER, initial=ALWAYS) for x in clocks)
+    return bool(later_than(times, end).any() and (times - starts).max() < (end - starts.min()) / 2)
 
 
 def _born(snapshot: Snapshot, table: str) -> Array:

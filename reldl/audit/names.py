@@ -10,6 +10,7 @@ _CHANGING = vocabulary(
     """average avg click cnt count downvote follower karma level like login n num point rank rating
     reputation score segment spend spent stock sum tier total upvote verified view visit vote"""
 )
+_PLANS = vocabulary("deadline due end expire expiry planned scheduled through to until")
 
 
 def sounds_like_state(column: str) -> bool:
@@ -18,6 +19,10 @@ def sounds_like_state(column: str) -> bool:
 
 def sounds_mutable(column: str) -> bool:
     return _has(column, _STATES | _CHANGING)
+
+
+def sounds_planned(column: str) -> bool:
+    return _has(column, _PLANS)
 
 
 def _has(column: str, among: frozenset[str]) -> bool:

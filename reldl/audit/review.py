@@ -73,7 +73,7 @@ def _find_overwritten(found: Findings, snapshot: Snapshot, entity: str | None) -
 
     own = [excerpt for table in snapshot.schema if len(excerpt := Excerpt.of(snapshot, table.name))]
     for excerpt in own:
-        stamps = later_times(snapshot, excerpt.table)
+        stamps = later_times(snapshot, excerpt.table, entity)
         note(excerpt.table, stamps)
         for stamp in sorted(stamps.keys() - set(snapshot.schema[excerpt.table].keep)):
             note(excerpt.table, filled_with(excerpt, stamp))

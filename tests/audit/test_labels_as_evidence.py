@@ -29,7 +29,7 @@ def audited(label, timed=True, side=None, **columns):
 @pytest.mark.parametrize("timed", [True, False])
 @pytest.mark.parametrize(
     "label",
-    [col("truth") > 0.5, col("truth").exp(), col("truth").qcut(3, labels=list("abc"))],
+    [col("truth") > 0.5, col("truth").exp(), (col("truth").rank() * 3 // (SIZE + 1)).cast(pl.String)],
     ids=["binary", "number", "class"],
 )
 def test_a_copy_of_the_label_goes_and_a_strong_predictor_stays(label, timed):

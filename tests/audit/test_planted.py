@@ -5,7 +5,16 @@ import pytest
 from polars import col, lit, when
 
 import reldl
-from tests.audit.market import CHURN, DAYS, left_out, market, with_customer_columns, with_order_columns
+from tests.audit.market import (
+    CHURN,
+    DAYS,
+    as_days,
+    left_out,
+    market,
+    moments,
+    with_customer_columns,
+    with_order_columns,
+)
 
 SETTINGS = {
     "joining all along": (DAYS, {}),
@@ -18,7 +27,11 @@ CUSTOMER_LEAKS = {
     "log of a total": col("spent").log1p(),
     "total with noise": col("spent") * (1 + 0.03 * col("jitter")),
     "mean": col("mean"),
-    "tier": col("spent").cut([100, 500], labels=["k", "b", "x"]).cast(pl.String),
+    "tier": when(col("spent") > 500)
+    .then(lit("x"))
+    .when(col("spent") > 100)
+    .then(lit("b"))
+    .otherwise(lit("k")),
     "top spender": col("spent") > col("spent").quantile(0.93),
     "days since the last order": (DAYS - col("last")).round(),
     "recent count": col("recent"),
@@ -116,6 +129,24 @@ def test_what_is_filled_in_with_a_later_time():
 def test_what_fixes_a_planned_time_stays():
     due = col("placed") + pl.duration(days=when(col("carrier") == "air").then(2).otherwise(7))
     assert left_out(with_order_columns(market(), due=due)) == {"orders.due"}
+
+
+@pytest.mark.parametrize(
+    ("end", "stays"),
+    [
+        (col("start") + pl.duration(days=60), True),
+        (when(col("id") > 0).then(col("start") + pl.duration(days=60)), False),
+        (col("start") + pl.duration(days=5), False),
+        (col("start").max() + pl.duration(days=60), False),
+    ],
+    ids=["set in advance", "sometimes missing", "never ahead of the data", "pushed out"],
+)
+def test_the_end_of_a_shared_period(end, stays):
+    tables = with_order_columns(market(), sale=as_days("placed") // 50)
+    sales = pl.DataFrame({"id": range(12), "start": moments(range(0, DAYS, 50))}).with_columns(end=end)
+    links = {"foreign_keys": {"customer": "customers", "sale": "sales"}}
+    found = left_out(tables | {"sales": sales}, orders=links, sales={"primary_key": "id", "time": "start"})
+    assert found == (set() if stays else {"sales.end"})
 
 
 def test_an_event_that_ends_a_history_stays():
