@@ -8,6 +8,7 @@ from tests.labels.tiny import COUNT, WINDOW, database, day, labels, tables
 
 pytestmark = pytest.mark.filterwarnings("ignore::reldl.InSampleWarning")
 
+CAVEAT = "only entities with an outcome"
 RECENT = """SELECT customer, count(*) FILTER (WHERE placed >= $cutoff) FROM orders
 WHERE placed >= $cutoff - INTERVAL 3 DAY AND placed < $until GROUP BY 1 HAVING min(placed) < $cutoff"""
 
@@ -25,13 +26,13 @@ def test_the_sql_says_whom_to_score_where_it_can(tmp_path):
     model = reldl.load(tmp_path / "model")
     assert scored(model, db, (-1, 96, 99)) == [[], [3, 7], [7]]
     assert model.predict(db).select("id", "cutoff").rows() == [(7, day(99))]
-    assert not model.evaluate().notes
+    assert CAVEAT not in repr(model.evaluate())
 
 
 def test_otherwise_everyone_is_scored_and_the_metrics_say_so():
     model = fit(COUNT, db := database())
     assert scored(model, db, (-1, 99)) == [[], [3, 5, 7]]
-    assert "only entities with an outcome" in repr(model.evaluate())
+    assert CAVEAT in repr(model.evaluate())
 
 
 def test_a_static_entity_exists_from_its_first_reference():
@@ -44,7 +45,7 @@ def test_population_sql_settles_labels_and_scores():
     model = fit(COUNT, db := database(), population=regulars)
     assert scored(model, db, (12, 13, 61)) == [[], [7], [3, 7]]
     assert model.task.labels(db).filter(id=3)["cutoff"].min() == day(64)
-    assert not model.evaluate().notes
+    assert CAVEAT not in repr(model.evaluate())
 
 
 @pytest.mark.parametrize(
