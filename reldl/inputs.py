@@ -1,8 +1,7 @@
 """How a model reads a database."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Self
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
@@ -34,7 +33,6 @@ class Inputs:
     outcomes: dict[str, list[str]]
     sql_population: bool = False
     """Whether the task's SQL, run on the visible rows, says whom to score."""
-    _revealed: WeakKeyDictionary[Snapshot, Snapshot] = field(default_factory=WeakKeyDictionary, repr=False)
 
     def snapshot(self, db: Database) -> Snapshot:
         if not isinstance(db, Database):
@@ -45,10 +43,10 @@ class Inputs:
 
     def revealed(self, snapshot: Snapshot) -> Snapshot:
         """The snapshot as the graph holds it, with columns that become known later as rows of their own."""
-        found = self._revealed.get(snapshot) or reveal(snapshot, self.outcomes, self.task.horizon)
-        if found is not snapshot:
-            self._revealed[snapshot] = found
-        return found
+        if not any(table.known_at for table in self.schema) and not any(self.outcomes.values()):
+            return snapshot
+        key = "revealed", repr(self.outcomes), self.task.horizon
+        return snapshot.remember(key, lambda: reveal(snapshot, self.outcomes, self.task.horizon))
 
     def seeds(self, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Array:
         own = np.zeros(len(rows), bool)
@@ -61,6 +59,12 @@ class Inputs:
     def request(self, snapshot: Snapshot, entities: object, at: int | None) -> tuple[Array, Array]:
         """The entity rows and cutoffs that a call to `predict` asks for."""
         task, frame = self.task, None if entities is None else self._frame(entities)
+        if (
+            frame is not None
+            and "cutoff" in key_of(self.schema, task.entity)
+            and f"{task.entity}_cutoff" not in frame.columns
+        ):
+            frame = frame.rename({"cutoff": f"{task.entity}_cutoff"}, strict=False)
         dated = frame is not None and "cutoff" in frame.columns
         if dated and at is not None:
             raise Error("`entities` has a cutoff column, and `at` is given too. Leave one of them out.")

@@ -7,7 +7,7 @@ import pytest
 import reldl
 from tests.random_databases import day, random_cells, random_database, row_times
 
-pytestmark = pytest.mark.filterwarnings("ignore::reldl.InSampleWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::reldl.InSampleWarning", "ignore::reldl.StalledFeedWarning")
 
 CUTOFF = day(25)
 TASK = reldl.Task(

@@ -12,7 +12,7 @@ from reldl.labels import Task
 from reldl.labels.entities import cutoffs_in, key_columns_in, key_of, show_key
 from reldl.labels.examples import Labels
 from reldl.labels.kinds import read_labels
-from reldl.labels.labelling import _examples as labelled
+from reldl.labels.labelling import examples_of
 from reldl.snapshot.keys import find_rows
 from reldl.snapshot.snapshot import Snapshot
 from reldl.times import NEVER
@@ -24,7 +24,7 @@ def outcomes(task: Task, kind: str, snapshot: Snapshot, cutoffs: Array) -> Label
     """The labels at these cutoffs whose windows have closed; all of them, unless the SQL takes a cutoff."""
     task = copy(task)
     task.cutoffs = {"test": np.unique(cutoffs).tolist()}
-    found = labelled(task, snapshot)
+    found = examples_of(task, snapshot)
     values = read_labels(found["label"], kind, None)[1] if found.height else found["label"]
     weights = found["weight"].to_numpy() if "weight" in found.columns else None
     splits = pl.repeat("test", found.height, eager=True)

@@ -75,7 +75,10 @@ def own_cutoffs(snapshot: Snapshot, entity: str) -> Times:
             "or leave the timed tables out with connect(..., tables=[...])."
         )
     times = snapshot.times(entity)
-    return np.where((times == NEVER) | (times == ALWAYS), NEVER, starts(snapshot, entity))
+    return snapshot.remember(
+        ("own cutoffs", entity),
+        lambda: np.where((times == NEVER) | (times == ALWAYS), NEVER, starts(snapshot, entity)),
+    )
 
 
 def _inherit(snapshot: Snapshot, name: str, read: Callable[[str, str], Times]) -> Times:

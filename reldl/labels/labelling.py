@@ -30,8 +30,13 @@ _ENOUGH_CUTOFFS = 8
 
 
 def label(task: "Task", snapshot: Snapshot) -> Labels:
+    """The task's labels. A snapshot keeps those of the last task."""
+    return snapshot.remember("labels", lambda: _label(task, snapshot), (task, task.to_dict()))
+
+
+def _label(task: "Task", snapshot: Snapshot) -> Labels:
     key_of(snapshot.schema, task.entity)
-    found = _examples(task, snapshot)
+    found = examples_of(task, snapshot)
     kind, values = read_labels(found["label"], task.kind, task.metric)
     splits = _splits(task, snapshot, found, kind, values)
     order = np.lexsort([found["cutoff"].to_numpy(), splits])[np.count_nonzero(splits < 0) :]
@@ -41,12 +46,15 @@ def label(task: "Task", snapshot: Snapshot) -> Labels:
 
 
 def span_of(task: "Task", snapshot: Snapshot) -> Span:
-    if task.query is None:
-        return covered(snapshot, ())
-    return covered(by_event_time(snapshot, task.query), task.query.tables(snapshot.frames))
+    def find() -> Span:
+        if task.query is None:
+            return covered(snapshot, ())
+        return covered(by_event_time(snapshot, task.query), task.query.tables(snapshot.frames))
+
+    return snapshot.remember(("span", task.sql), find)
 
 
-def _examples(task: "Task", snapshot: Snapshot) -> pl.DataFrame:
+def examples_of(task: "Task", snapshot: Snapshot) -> pl.DataFrame:
     """Each example's `row`, `label` and `cutoff`, and any `weight` and `split`."""
     if task.query is None:
         given = read_given(task, snapshot)
@@ -67,13 +75,14 @@ def _at_own_times(found: pl.DataFrame, snapshot: Snapshot, entity: str) -> pl.Da
 
 def _at_cutoffs(task: "Task", query: Query, snapshot: Snapshot) -> pl.DataFrame:
     span, horizon = span_of(task, snapshot), task.horizon
-    with query.on(snapshot.frames) as run:
+    cutoffs = _finished(task, span)
+    with query.on(snapshot.frames, runs=len(cutoffs)) as run:
 
         def answer(cutoff: int) -> Answer:
             return read_answer(run(cutoff, horizon.after(cutoff)), snapshot, task.entity, cutoff)
 
         answers, count = {}, 0
-        for cutoff in _finished(task, span):
+        for cutoff in cutoffs:
             if (found := answer(cutoff)).height:
                 answers[cutoff], count = found, count + found.height
             if not task.cutoffs and _is_enough(len(answers), count):

@@ -10,6 +10,7 @@ from reldl.labels.clocks import Times
 from reldl.snapshot.moments import is_real
 
 _BEFORE = "reldl_before"
+_ROW_GROUP = 122_880
 
 
 class Arrivals(NamedTuple):
@@ -20,13 +21,17 @@ class Arrivals(NamedTuple):
 
 
 def load(
-    connection: duckdb.DuckDBPyConnection, name: str, frame: pl.DataFrame, arrivals: Arrivals | None
+    connection: duckdb.DuckDBPyConnection,
+    name: str,
+    frame: pl.DataFrame,
+    arrivals: Arrivals | None,
+    order: str | None,
 ) -> None:
     if arrivals is None:
-        _create(connection, name, frame)
+        _create(connection, name, frame, order)
     else:
         times = {"reldl time": arrivals.rows} | {f"reldl time of {x}": at for x, at in arrivals.cells.items()}
-        _create(connection, f"reldl rows of {name}", frame.hstack(pl.DataFrame(times)))
+        _create(connection, f"reldl rows of {name}", frame.hstack(pl.DataFrame(times)), order)
         columns = (_held_back(x) if x.name in arrivals.cells else _quoted(x.name) for x in frame)
         connection.sql(
             f"CREATE VIEW {_quoted(name)} AS SELECT {', '.join(columns)} "
@@ -43,7 +48,10 @@ def show_before(connection: duckdb.DuckDBPyConnection, instant: int) -> None:
     connection.sql(f"SET VARIABLE {_BEFORE} = {int(instant)}::BIGINT")
 
 
-def _create(connection: duckdb.DuckDBPyConnection, name: str, frame: pl.DataFrame) -> None:
+def _create(connection: duckdb.DuckDBPyConnection, name: str, frame: pl.DataFrame, order: str | None) -> None:
+    # DuckDB skips whole groups of rows by their least and greatest values.
+    if order and frame.height > _ROW_GROUP and not frame[order].is_sorted():
+        frame = frame.sort(order, maintain_order=True)
     connection.register("reldl incoming", frame.to_arrow())
     connection.sql(f'CREATE TABLE {_quoted(name)} AS FROM "reldl incoming"')
     connection.unregister("reldl incoming")

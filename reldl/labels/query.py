@@ -18,6 +18,7 @@ _SEALED: dict[str, Any] = {
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
 }
+_MANY_RUNS = 8
 
 
 class Runner(Protocol):
@@ -82,11 +83,15 @@ class Query:
 
     @contextmanager
     def on(
-        self, frames: Mapping[str, pl.DataFrame], arrivals: Callable[[str], Arrivals] | None = None
+        self,
+        frames: Mapping[str, pl.DataFrame],
+        arrivals: Callable[[str], Arrivals] | None = None,
+        runs: int = 1,
     ) -> Iterator[Runner]:
         """Load the frames that the query reads, and give a function that runs it.
 
         Given each table's `arrivals`, that function can also run it on the tables as they stood earlier.
+        For many `runs`, large tables are sorted by time, so that each run skips the rows outside its window.
         """
 
         def run(cutoff: int, until: int, before: int = NEVER) -> pl.DataFrame:
@@ -105,7 +110,13 @@ class Query:
 
         with duckdb.connect(config=_SEALED) as connection:
             for name in self.tables(frames):
-                load(connection, name, frames[name], arrivals(name) if arrivals else None)
+                times = [
+                    x.name
+                    for x in frames[name]
+                    if x.dtype in (pl.Date, pl.Datetime) and self.may_read(x.name)
+                ]
+                order = times[0] if times and runs >= _MANY_RUNS else None
+                load(connection, name, frames[name], arrivals(name) if arrivals else None, order)
             # A read-only transaction also stops the writes that a SELECT can hide in a WITH.
             connection.sql("SET TimeZone = 'UTC'; SET lock_configuration = true; BEGIN READ ONLY")
             yield run

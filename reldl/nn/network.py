@@ -46,7 +46,7 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         hops, width = plan_hops(schema, entity, len(config.neighbors)), config.channels
-        self.entity, self.tables = entity, tables_of(hops[-1])
+        self.config, self.entity, self.tables = config, entity, tables_of(hops[-1])
         self.rows = nn.ModuleList(
             ResNetEncoder(stats[x], width, config.dropout)
             if config.encoder == "resnet"

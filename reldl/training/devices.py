@@ -10,6 +10,7 @@ from reldl.errors import Error
 from reldl.nn.config import GNN
 
 _WIDE = 128
+_MOST_THREADS = 4
 
 
 def choose_device(name: str | torch.device) -> torch.device:
@@ -58,3 +59,18 @@ def bfloat16_products(config: GNN, device: torch.device) -> Iterator[None]:
         yield
     finally:
         settings.fp32_precision = before
+
+
+@contextmanager
+def core_for_sampling(config: GNN) -> Iterator[None]:
+    """Leave a core to the sampling thread, unless the network is heavy enough to use them all.
+
+    A narrow network's operations are too small to split, and torch's idle threads spin.
+    """
+    before = torch.get_num_threads()
+    if config.channels < _WIDE and config.encoder == "linear":
+        torch.set_num_threads(min(max(before - 1, 1), _MOST_THREADS))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

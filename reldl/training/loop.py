@@ -16,7 +16,7 @@ from reldl.graph.walk import CUTOFF
 from reldl.nn.config import GNN
 from reldl.nn.network import Network
 from reldl.training.control import Control, Curve
-from reldl.training.devices import bfloat16_products
+from reldl.training.devices import bfloat16_products, core_for_sampling
 from reldl.training.examples import Examples
 from reldl.training.loader import Loader
 from reldl.training.objectives import Objective
@@ -36,7 +36,8 @@ def outputs_for(network: Network, loader: Loader, seeds: Array, summaries: Array
     # Seeds of one cutoff share the most neighbours.
     order = np.argsort(seeds[:, CUTOFF], kind="stable")
     parts = np.array_split(order, math.ceil(len(order) / _SCORING_BATCH))
-    outputs = torch.cat([network(batch) for _, batch in loader.batches(seeds, summaries, parts)]).cpu()
+    with core_for_sampling(network.config):
+        outputs = torch.cat([network(batch) for _, batch in loader.batches(seeds, summaries, parts)]).cpu()
     return outputs[np.argsort(order)]
 
 
@@ -68,6 +69,7 @@ def train_network(
     with (
         control.training(f"Training {config.conv}", "examples") as bar,
         bfloat16_products(config, loader.device),
+        core_for_sampling(config),
     ):
         for step, (part, batch) in enumerate(loader.batches(examples.seeds, examples.summaries, parts), 1):
             optimizer.param_groups[0]["lr"] = config.learning_rate * min(step / _WARM_UP, 1)

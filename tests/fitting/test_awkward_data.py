@@ -7,6 +7,7 @@ from decimal import Decimal
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import reldl
 from tests.random_databases import day
@@ -73,7 +74,7 @@ def test_scores_come_back_under_their_keys_in_the_order_asked(keys, tmp_path):
     everyone = model.predict(case.db, case.keys)
     listed = asked.rows() if asked.width > 1 else asked.to_series().to_list()
     for entities in (listed, asked, asked.to_pandas()):
-        assert model.predict(case.db, entities).equals(everyone[[2, 0, 1, 2]])
+        assert_frame_equal(model.predict(case.db, entities), everyone[[2, 0, 1, 2]], rel_tol=1e-9)
     assert everyone[asked.columns].equals(case.keys)
 
 

@@ -84,6 +84,20 @@ def test_fit_leaves_the_database_as_it_was():
     assert_frame_equal(db.audit(), audit)
 
 
+def test_a_second_fit_copies_labels_sorts_and_encodes_nothing_again(monkeypatch):
+    db = reldl.connect(shops.frames(300), schema=shops.SCHEMA)
+    first = reldl.fit(db, CHURN, model=QUICK).predict(db)
+    for work in (
+        "snapshot.copy.Copy._read",
+        "labels.labelling._label",
+        "graph.build._build",
+        "aggregates.compute.events_along",
+        "scoring.neural._encode",
+    ):
+        monkeypatch.setattr(f"reldl.{work}", None)
+    assert reldl.fit(db, CHURN, model=QUICK).predict(db).equals(first)
+
+
 def test_progress_is_shown_on_request_only(capsys):
     reldl.fit(database(300), CHURN, model=QUICK)
     assert capsys.readouterr() == ("", "")
