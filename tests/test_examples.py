@@ -1,4 +1,4 @@
-"""The example notebooks run from top to bottom, and the API reference builds."""
+"""The example notebooks and the README's code run from top to bottom, and the API reference builds."""
 
 import re
 import runpy
@@ -30,6 +30,14 @@ def test_a_notebook_runs_and_is_stored_without_outputs(path, tmp_path, monkeypat
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     # A view that fails to draw does not stop its cell: the notebook shows the error as an output.
     assert [x for cell in notebook.cells for x in cell.get("outputs", ()) if x.output_type == "error"] == []
+
+
+def test_the_readmes_example_runs(tmp_path, monkeypatch):
+    (code,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "README.md").read_text())
+    monkeypatch.chdir(tmp_path)
+    exec(code, names := {})
+    assert names["model"].evaluate()["auroc"] > 0.85
+    assert reldl.load("churn.reldl").predict(names["db"]).equals(names["scores"])
 
 
 def test_the_api_reference_covers_every_public_name():

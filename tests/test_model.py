@@ -83,7 +83,7 @@ def test_features_are_exported_under_telling_names():
     assert "damaged" in features.columns[2]
     orders = shops.frames()["orders"].filter(pl.col("placed_at") < datetime(2023, 12, 1), customer_id=900)
     days = (datetime(2023, 12, 1) - orders["placed_at"].max()) / timedelta(days=1)
-    assert features["customers > orders by customer_id: age(rows) of last row"][0] == pytest.approx(days)
+    assert features["customers > orders by customer_id: age(rows) at last time"][0] == pytest.approx(days)
 
 
 @pytest.mark.parametrize(

@@ -60,10 +60,11 @@ class Feature(NamedTuple):
 
 
 _HORIZONS = ["in 1 horizon", "in 3 horizons", "in 12 horizons"]
-_LAST = ["of last row", "of last 4 rows", "of last 16 rows"]
+_LAST = ["at last time", "of last 4 rows", "of last 16 rows"]
 _OF_ROWS = [
     *(("count", window) for window in ["ever", "in 1/4 horizon", *_HORIZONS]),
     *(("age", window) for window in ["ever", *_LAST]),
+    ("count", "at last time"),
     ("count trend", "in 1 horizon"),
     ("count trend", "in 3 horizons"),
 ]
@@ -71,6 +72,7 @@ _OF_NUMBERS = [
     *(("mean", window) for window in ["ever", *_HORIZONS, *_LAST]),
     *(("sum", window) for window in ["ever", *_HORIZONS]),
     *((extreme, window) for extreme in ("min", "max") for window in ("ever", "of last 4 rows")),
+    ("sum", "at last time"),
     ("spread", "of last 16 rows"),
     ("trend", "in 3 horizons"),
     ("missing share", "of last 4 rows"),

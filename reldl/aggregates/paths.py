@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from reldl.schema import Link, Schema
 
-_MOST_PATHS = 64
+_MOST_PATHS = 512
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,12 @@ import numpy as np
 from reldl.graph.kernel import Array, kernel
 from reldl.times import ALWAYS, NEVER
 
+TIED = -1
+"""As a number of rows: all that share the latest time, such as the lines of the last order."""
+
 
 class Window(NamedTuple):
-    """The last so many horizons, or so many rows; with neither, everything visible."""
+    """The last so many horizons or rows; with neither, everything visible."""
 
     horizons: float = 0
     rows: int = 0
@@ -21,7 +24,7 @@ WINDOWS = {
     "in 1 horizon": Window(horizons=1),
     "in 3 horizons": Window(horizons=3),
     "in 12 horizons": Window(horizons=12),
-    "of last row": Window(rows=1),
+    "at last time": Window(rows=TIED),
     "of last 4 rows": Window(rows=4),
     "of last 16 rows": Window(rows=16),
 }
@@ -47,6 +50,8 @@ def _bounds(
             for w in range(len(lengths)):
                 if lengths[w]:
                     bounds[i, w] = first + np.searchsorted(times[first:end], cutoffs[i] - lengths[w])
+                elif counts[w] == TIED:
+                    bounds[i, w] = first + np.searchsorted(times[first:end], times[max(end - 1, first)])
                 else:
                     bounds[i, w] = max(first, end - counts[w]) if counts[w] else first
     return bounds

@@ -10,7 +10,7 @@ from reldl.aggregates.events import anchor_nodes
 from reldl.aggregates.features import Feature, measured
 from reldl.aggregates.past_labels import PAST
 from reldl.aggregates.paths import Anchor, Path
-from reldl.aggregates.windows import WINDOWS
+from reldl.aggregates.windows import TIED, WINDOWS
 from reldl.graph.build import graph_of
 from reldl.graph.context import child_ranges
 from reldl.graph.graph import Graph
@@ -119,7 +119,10 @@ def _shares(
     graph, window, (column, value) = graph_of(revealed), WINDOWS[feature.window], feature.measure
     child, events = way[len(feature.path.down) - 1]
     weights = np.ones(len(events))
-    if window.rows:
+    if window.rows == TIED:
+        times = graph.nodes[child].times[events]
+        weights *= times == times[-1:]
+    elif window.rows:
         weights[: -window.rows] = 0
     elif window.horizons:
         weights *= graph.nodes[child].times[events] >= cutoff - round(window.horizons * unit)

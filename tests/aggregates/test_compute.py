@@ -67,6 +67,8 @@ class Reference:
         everything = events = self.events(path, anchors, cutoff)
         if not path.down:
             events = [(x, self.times[path.table][x]) for x in anchors]
+        elif window == "at last time":
+            events = [x for x in events if x[1] == events[-1][1]]
         elif count := WINDOWS[window].rows:
             if len(events) > count and events[-count][1] == events[-count - 1][1] and column:
                 return None

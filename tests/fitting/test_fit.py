@@ -94,7 +94,7 @@ def test_a_second_fit_copies_labels_sorts_and_encodes_nothing_again(monkeypatch)
         "aggregates.compute.events_along",
         "scoring.neural._encode",
     ):
-        monkeypatch.setattr(f"reldl.{work}", None)
+        monkeypatch.setattr(f"reldl.{work}", lambda *_, work=work: pytest.fail(f"{work} ran again"))
     assert reldl.fit(db, CHURN, model=QUICK).predict(db).equals(first)
 
 
