@@ -87,16 +87,21 @@ def fit(
     summarised = bool(recipe.trees or (recipe.network and recipe.network.aggregates))
     study = Study(inputs, snapshot, labels, summarised, control.seed, where)
 
-    with control.share(0.55 if refit else 1):
+    growth = len(labels.rows) / len(labels.of("train"))
+    # A refit takes more rounds over more labels, and is of use only if it finishes.
+    with control.share(1 / (1 + growth**1.5) if refit else 1):
         best = _best_attempt(study, recipe, search, control)
         predictions = {"val": _predictions(best.scorer, best.outputs)}
         if len(labels.of("test")):
             predictions["test"] = _predictions(best.scorer, _outputs(study, best.scorer.parts, "test"))
     scorer, learnt = best.scorer, labels.of("val")
-    if refit and (refitted := _refit(study, best, control)):
+    if best.cut_short:
+        cause = "an interrupt" if control.interrupted else "`time_budget`"
+        notes.append(f"Training was cut short by {cause}. More time may give a better model.")
+    if refit and (refitted := _refit(study, best, growth, control)):
         scorer, learnt = refitted, np.arange(len(labels.rows))
-    elif refit or control.interrupted:
-        notes.append(f"Training was cut short{', and the model was not refitted' if refit else ''}.")
+    elif refit:
+        notes.append("The refit was cut short, so this model has learnt from the training labels only.")
 
     checked = labels.of("val")
     last = int(labels.cutoffs[learnt].max())
@@ -141,6 +146,7 @@ class _Attempt:
     outputs: _Outputs
     """Of the network and the trees, on the validation labels."""
     loss: float
+    cut_short: bool
 
 
 def _best_attempt(study: Study, recipe: Recipe, trials: int, control: Control) -> _Attempt:
@@ -148,17 +154,20 @@ def _best_attempt(study: Study, recipe: Recipe, trials: int, control: Control) -
     best: list[_Attempt] = []
 
     def attempt(recipe: Recipe) -> float:
+        cuts = control.cuts
         parts, curves = study.train(recipe, study.labels.of("train"), validation, control)
         outputs = _outputs(study, parts, "val")
         blend = fit_blend(study.objective, validation, *outputs)
         loss = float(validation.losses(study.objective, blend(*outputs)).mean())
         if not best or loss < best[0].loss:
-            best[:] = [_Attempt(recipe, Scorer(study.objective, parts, blend), curves, outputs, loss)]
+            scorer = Scorer(study.objective, parts, blend)
+            best[:] = [_Attempt(recipe, scorer, curves, outputs, loss, control.cuts > cuts)]
         return loss
 
     attempt(recipe)
     if trials:
-        run_search(recipe, trials, attempt, control)
+        with control.interruptible():
+            run_search(recipe, trials, attempt, control)
     return best[0]
 
 
@@ -174,11 +183,11 @@ def _predictions(scorer: Scorer, outputs: _Outputs) -> dict[str, Array]:
     return {name: scorer.objective.predictions(x).numpy() for name, x in columns.items()}
 
 
-def _refit(study: Study, best: _Attempt, control: Control) -> Scorer | None:
+def _refit(study: Study, best: _Attempt, growth: float, control: Control) -> Scorer | None:
     """Train on every label for as many passes as did best before; None if that could not be finished."""
-    before, everything = len(study.labels.of("train")), np.flatnonzero(np.ones(len(study.examples)))
-    network, trees, growth = best.recipe.network, best.recipe.trees, len(everything) / before
-    if control.seconds_left <= 0:
+    before, cuts = len(study.labels.of("train")), control.cuts
+    network, trees = best.recipe.network, best.recipe.trees
+    if control.must_stop():
         return None
     if network and "network" in best.curves:
         steps = math.ceil(best.curves["network"].best_step * growth)
@@ -186,13 +195,12 @@ def _refit(study: Study, best: _Attempt, control: Control) -> Scorer | None:
     else:
         network = None
     trees = trees and replace(trees, max_rounds=math.ceil(best.curves["trees"].best_step * growth**0.5))
-    parts, _ = study.train(Recipe(network, trees), everything, None, control)
+    with control.interruptible():
+        parts, _ = study.train(Recipe(network, trees), np.arange(len(study.examples)), None, control)
+    if control.cuts > cuts:
+        return None
     # The offsets made up for what had changed since training; now that has been learnt.
-    return (
-        Scorer(study.objective, parts, replace(best.scorer.blend, offsets=[0.0]))
-        if control.seconds_left > 0
-        else None
-    )
+    return Scorer(study.objective, parts, replace(best.scorer.blend, offsets=[0.0]))
 
 
 def _recipe(model: str | GNN | Trees) -> Recipe:

@@ -30,7 +30,8 @@ def search(start: Recipe, trials: int, loss_of: Callable[[Recipe], float], contr
             sampler=optuna.samplers.TPESampler(seed=control.seed % 2**32, n_startup_trials=5)
         )
         for _ in range(trials):
-            if control.seconds_left <= 0:
+            # Once one attempt has run out of time, the next would have even less.
+            if control.cuts or control.must_stop():
                 break
             trial = study.ask()
             study.tell(trial, loss_of(_vary(start, trial)))

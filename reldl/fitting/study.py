@@ -1,5 +1,6 @@
 """Everything that a fit prepares once, however many models it then trains."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -53,6 +54,9 @@ class Study:
             if labels.weights is None
             else labels.weights / labels.weights[training].mean()
         )
+        if labels.kind == "multiclass":
+            # A class that training never saw has no output to learn with.
+            weights = weights * (labels.targets >= 0)
         self.objective = fit_objective(labels.kind, task.metric, labels.targets[training], weights[training])
         unit = task.horizon.longest or max(int(np.ptp(labels.cutoffs[training])) // 50, DAY)
         self.frame = Frame(self.revealed.schema, task.entity, self.objective.outputs, unit, seed, device)
@@ -76,27 +80,35 @@ class Study:
         examples, forest, neural, curves = self.examples[_run(training)], None, None, {}
         examples = replace(examples, weights=_recent_first(examples.weights, self.labels.cutoffs[training]))
         if recipe.trees:
-            with control.share(_TREES_TIME if recipe.network else 0.9):
+            # Without validation the rounds are fixed, and the trees may take what they need.
+            with control.share((_TREES_TIME if recipe.network else 0.9) if validation else 1):
                 forest, curves["trees"] = train_trees(
                     self.objective, examples, validation, recipe.trees, control
                 )
-        if recipe.network and (control.seconds_left > 0 or not forest):
-            with repeatable(control.seed, self.frame.device):
-                sample = examples.at_most(8192, control.seed).summaries
-                neural = Neural.untrained(
-                    self.frame, recipe.network, self.revealed, self._seen_until(training), sample
-                )
-                curves["network"] = train_network(
-                    neural.network,
-                    neural.loader(self.revealed),
-                    self.objective,
-                    neural.prepared(examples),
-                    validation and neural.prepared(validation),
-                    recipe.network,
-                    control,
-                    to_score=len(self.examples) - len(examples),
+        if recipe.network and not (forest and control.must_stop()):
+            # An interrupt while the tables are being encoded must not lose the trees.
+            with control.interruptible() if forest else nullcontext():
+                neural, curves["network"] = self._train_network(
+                    recipe.network, examples, validation, self._seen_until(training), control
                 )
         return Parts(neural, forest), curves
+
+    def _train_network(
+        self, config: GNN, examples: Examples, validation: Examples | None, until: int, control: Control
+    ) -> tuple[Neural, Curve]:
+        with repeatable(control.seed, self.frame.device):
+            sample = examples.at_most(8192, control.seed).summaries
+            neural = Neural.untrained(self.frame, config, self.revealed, until, sample)
+            return neural, train_network(
+                neural.network,
+                neural.loader(self.revealed),
+                self.objective,
+                neural.prepared(examples),
+                validation and neural.prepared(validation),
+                config,
+                control,
+                to_score=len(self.examples) - len(examples),
+            )
 
     def _seen_until(self, training: Array) -> int:
         """Statistics are fitted on the rows that the latest of these examples could see."""

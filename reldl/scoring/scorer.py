@@ -31,11 +31,8 @@ class Parts:
         )
 
     def __str__(self) -> str:
-        return " + ".join(
-            [self.neural.config.conv] * bool(self.neural) + ["trees"] * bool(self.forest)
-            if self.neural
-            else ["trees"]
-        )
+        network = [self.neural.config.conv] if self.neural else []
+        return " + ".join(network + ["trees"] * bool(self.forest))
 
 
 @dataclass(frozen=True)

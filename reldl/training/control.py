@@ -47,10 +47,18 @@ class Control:
     deadline: float = math.inf
     """On the clock of `time.monotonic`."""
     interrupted: bool = False
+    cuts: int = 0
+    """How often the deadline or an interrupt has ended some work early."""
 
     @property
     def seconds_left(self) -> float:
         return 0 if self.interrupted else self.deadline - time.monotonic()
+
+    def must_stop(self, reserve: float = 0) -> bool:
+        """Whether no more than `reserve` seconds are left, which counts as a cut."""
+        late = self.seconds_left <= reserve
+        self.cuts += late
+        return late
 
     @contextmanager
     def share(self, fraction: float) -> Iterator[None]:
@@ -63,10 +71,16 @@ class Control:
             self.deadline = whole
 
     @contextmanager
+    def interruptible(self) -> Iterator[None]:
+        """Let Ctrl-C end the work inside rather than the program."""
+        try:
+            yield
+        except KeyboardInterrupt:
+            self.interrupted = True
+            self.cuts += 1
+
+    @contextmanager
     def training(self, what: str, unit: str) -> Iterator["tqdm[Any]"]:
-        """Show a progress bar, and let Ctrl-C end the training inside rather than the program."""
-        with progress_bar(what, unit, self.progress) as bar:
-            try:
-                yield bar
-            except KeyboardInterrupt:
-                self.interrupted = True
+        """An interruptible stretch with a progress bar."""
+        with progress_bar(what, unit, self.progress) as bar, self.interruptible():
+            yield bar

@@ -26,7 +26,8 @@ def choose_device(name: str | torch.device) -> torch.device:
             f"The device {name!r} does not exist: torch {torch.__version__} sees "
             f'{torch.cuda.device_count()} CUDA devices. Use device="cpu", or install a CUDA build of torch.'
         )
-    return torch.device(name)
+    # The sampling thread has a current device of its own, so "cuda" alone could mean two devices.
+    return torch.device(kind, torch.cuda.current_device()) if str(name) == "cuda" else torch.device(name)
 
 
 @contextmanager

@@ -82,7 +82,7 @@ def train_network(
             bar.update(size)
             seconds = time.perf_counter() - started - checking
             scoring = (to_score + len(checked or ())) * seconds / (step * size) / 2
-            last = step == config.max_steps or control.seconds_left < scoring
+            last = step == config.max_steps or control.must_stop(scoring)
             if checked and (last or step % interval == 0):
                 outputs = outputs_for(averaged, loader, checked.seeds, checked.summaries)
                 curve.add(step, step * size, seconds, float(checked.losses(objective, outputs).mean()))

@@ -87,7 +87,7 @@ class Multiclass(Objective):
         return torch.softmax(outputs.double() + outputs.new_tensor(self.log_shares), 1)
 
     def tree_problems(self, labels: Array) -> list[TreeProblem]:
-        return [({"objective": "multiclass", "num_class": self.outputs}, labels, self.log_shares)]
+        return [({"objective": "multiclass", "num_class": self.outputs}, labels.clip(0), self.log_shares)]
 
 
 @dataclass(frozen=True)
@@ -125,13 +125,14 @@ class SkewedMean(Objective):
     """The expected value of counts and amounts, by a log link and Poisson's deviance.
 
     That loss is least at the mean for any distribution, but a few huge labels do not rule it.
+    A later label below zero, such as a refund, counts as zero.
     """
 
     mean: float
     high: float
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        ratios, logs = (labels / self.mean).float(), outputs[:, 0]
+        ratios, logs = (labels / self.mean).float().clamp(min=0), outputs[:, 0]
         # Past the largest label the exponential goes on as a straight line, so that no step explodes.
         held = logs.clamp(max=float(np.log(self.high / self.mean)))
         return held.exp() * (1 + logs - held) - ratios * (1 + logs) + torch.xlogy(ratios, ratios)
@@ -140,7 +141,7 @@ class SkewedMean(Objective):
         return (self.mean * outputs[:, 0].double().exp()).clamp(max=self.high)
 
     def tree_problems(self, labels: Array) -> list[TreeProblem]:
-        return [({"objective": "poisson", "poisson_max_delta_step": 0.3}, labels / self.mean, [0.0])]
+        return [({"objective": "poisson", "poisson_max_delta_step": 0.3}, labels.clip(0) / self.mean, [0.0])]
 
 
 OBJECTIVES = {x.__name__: x for x in (Binary, Multilabel, Multiclass, Mean, Median, SkewedMean)}
@@ -158,6 +159,7 @@ def fit_objective(kind: str, metric: str | None, labels: Array, weights: Array) 
     if metric == "mae":
         median = float(np.quantile(labels, 0.5, method="inverted_cdf", weights=weights))
         return Median(median, float(np.abs(labels - median).mean()), low, high)
-    if low >= 0 and mean > 0 and np.mean(((labels - mean) / spread) ** 3) > _SKEWED:
+    # Labels far from zero are all alike as ratios, which is how a log link sees them.
+    if 0 <= low < spread and mean > 0 and np.mean(((labels - mean) / spread) ** 3) > _SKEWED:
         return SkewedMean(mean, high)
     return Mean(mean, spread, low, high)

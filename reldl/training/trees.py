@@ -95,7 +95,7 @@ def train_trees(
             for booster in boosters:
                 booster.update()
             bar.update()
-            last = step == config.max_rounds or control.seconds_left < 0
+            last = step == config.max_rounds or control.must_stop()
             if validation and (last or step % _CHECK_EVERY == 0):
                 outputs = outputs + _added(boosters, done, _padded(validation.summaries), objective.outputs)
                 done = [booster.current_iteration() for booster in boosters]

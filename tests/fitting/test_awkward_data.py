@@ -154,3 +154,21 @@ def test_values_never_seen_in_training_are_scored(tmp_path):
         people = case.frames["people"].with_columns(pl.lit(value).alias(column))
         after = model.predict(reldl.connect(case.frames | {"people": people}), [3])["prediction"][0]
         assert 0 < abs(after - before) < 0.4, column
+
+
+@pytest.mark.parametrize(
+    ("usual", "later"),
+    [([0.0] * 17 + [1.5, 2.0, 90.0], -5.0), (["a", "b", "c", "a"] * 5, "new")],
+    ids=["a refund among amounts", "a new class"],
+)
+def test_later_labels_may_lie_outside_what_training_saw(usual, later):
+    case = Case()
+    labels = pl.DataFrame(
+        {"id": person, "cutoff": day(at), "label": later if at >= 80 and person < 3 else label}
+        for at in range(10, 100, 10)
+        for person, label in enumerate(usual * 2)
+    )
+    model = reldl.fit(case.db, reldl.Task.from_labels(labels, entity="people", horizon="10d"), refit=True)
+    assert model.history["val_loss"].is_finite().all()
+    assert "refitted on all labels" in model.notes[-1]
+    assert model.predict(case.db)[:, -1].is_finite().all()

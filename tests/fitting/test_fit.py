@@ -9,7 +9,7 @@ import torch
 from polars.testing import assert_frame_equal
 
 import reldl
-from reldl.training import control, loop
+from reldl.training import control, loop, trees
 from tests import shops
 from tests.shops import CHURN, QUICK, churn_model, database
 
@@ -160,6 +160,35 @@ def test_time_budget_stops_training_at_its_deadline(monkeypatch):
     assert 30 < clock.now - started < 50
     assert set(model.history["part"]) == {"trees", "network"}
     assert model.history["step"].max() < 30
+    assert "cut short by `time_budget`" in model.notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("work", "calls", "options"),
+    [
+        ("Neural.untrained", 0, {}),
+        ("train_trees", 1, {"model": "trees", "search": 2}),
+        ("train_trees", 1, {"model": "trees", "refit": True}),
+    ],
+)
+def test_an_interrupt_between_trainings_keeps_what_is_finished(monkeypatch, work, calls, options):
+    expected, count = reldl.fit(database(300), CHURN, model="trees"), iter(range(100))
+
+    def interrupted(*arguments):
+        if next(count) == calls:
+            raise KeyboardInterrupt
+        return trees.train_trees(*arguments)
+
+    monkeypatch.setattr(f"reldl.fitting.study.{work}", interrupted)
+    assert np.array_equal(scores(reldl.fit(database(300), CHURN, **options)), scores(expected))
+
+
+def test_skewed_labels_far_from_zero_are_learnt():
+    size, noise = np.random.default_rng(0).lognormal(0, [[1], [0.5]], (2, 1000))
+    db = reldl.connect({"t": pl.DataFrame({"id": range(1000), "size": size})})
+    labels = pl.DataFrame({"id": range(1000), "label": 1e9 + size * noise})
+    evaluation = reldl.fit(db, reldl.Task.from_labels(labels, entity="t"), model="trees").evaluate()
+    assert evaluation["mae"] < 0.8 * evaluation.others["constant"]["mae"]
 
 
 @pytest.mark.parametrize("checks", [0, 2])
