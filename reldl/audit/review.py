@@ -13,7 +13,7 @@ from reldl.audit.siblings import looks_ahead
 from reldl.audit.totals import stored_summaries
 from reldl.labels.clocks import has_time
 from reldl.labels.examples import Labels
-from reldl.labels.outcomes import outcome_columns
+from reldl.labels.outcomes import older_tables, outcome_columns
 from reldl.schema import Schema, Table
 from reldl.snapshot.snapshot import Snapshot
 
@@ -46,14 +46,14 @@ def review(snapshot: Snapshot, task: "Task | None" = None, labels: Labels | None
         _find_overwritten(found, snapshot, task.entity if task else None)
     held_back = {}
     if task and labels:
-        outcomes = outcome_columns(task, snapshot)
+        outcomes, older = outcome_columns(task, snapshot), older_tables(snapshot.schema, task.entity)
         for (name, column), reason in giveaways(snapshot, task, labels, _updated(found, snapshot)).items():
             if column not in outcomes.get(name, ()):
                 found[name].setdefault(column, reason)
         for name, columns in outcomes.items():
             table = snapshot.schema[name]
             hidden = [x for x in columns if x not in table.keep and x not in found[name]]
-            if task.horizon and table.is_timed:
+            if task.horizon and table.is_timed and name not in older:
                 held_back[name] = hidden
             else:
                 found[name] |= {x: "the label is computed from it" for x in hidden if x != table.time}
@@ -124,9 +124,5 @@ def _without(table: Table, names: set[str], schema: Schema) -> Table:
     columns = names.difference(link.name for link in dropped).union(*(link.columns for link in dropped))
     # A dropped link's columns may still serve another link or the key.
     columns -= replace(schema, tables=schema.tables | {table.name: kept}).key_columns(table.name)
-    # A stamp is never an input, but must be read even if it is ignored.
-    stamps = {stamp for column, stamp in table.known_at.items() if column not in table.ignore}
-    ignore = tuple(
-        x for x in (*table.ignore, *sorted(columns - {table.time, *table.ignore})) if x not in stamps
-    )
+    ignore = (*table.ignore, *sorted(columns - {table.time, *table.ignore}))
     return replace(kept, time_from=() if undated else table.time_from, ignore=ignore)

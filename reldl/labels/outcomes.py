@@ -9,7 +9,7 @@ from reldl.errors import Error
 from reldl.labels.answers import Answer, differing, read_answer
 from reldl.labels.clocks import ends, starts
 from reldl.labels.query import Query
-from reldl.schema import Link, Table
+from reldl.schema import Link, Schema, Table
 from reldl.snapshot.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -41,7 +41,31 @@ def outcome_columns(task: "Task", snapshot: Snapshot) -> dict[str, list[str]]:
         telling = not explained or _is_optional(snapshot, link)
         if telling and not _comes_later(snapshot, link) and trial.presence_matters(table.name):
             found[table.name].append(table.time or link.name)
+    # An undated list of some of the parents, such as the banned customers, counts by its presence too.
+    lists = older_tables(snapshot.schema, task.entity) - _ancestors(snapshot.schema, task.entity)
+    for table in tables:
+        if table.name in lists and trial.presence_matters(table.name):
+            found[table.name] += [x.name for x in table.links if _is_optional(snapshot, x)]
     return {name: columns for name, columns in found.items() if columns}
+
+
+def older_tables(schema: Schema, entity: str) -> set[str]:
+    """The entity's ancestors, other than those that date it, and the tables that only they date.
+
+    Their rows may be of any age when the entity's row appears, so no horizon can hide them from it.
+    """
+    older = _ancestors(schema, entity) - _ancestors(schema, entity, dating=True)
+    undated = (x for x in schema if not x.time and x.links and x.name != entity)
+    return older | {x.name for x in undated if all(link.parent in older for link in x.time_from or x.links)}
+
+
+def _ancestors(schema: Schema, entity: str, dating: bool = False) -> set[str]:
+    """With the entity itself."""
+    reached = [entity]
+    for name in reached:
+        links = schema[name].time_from if dating else schema[name].links
+        reached += {link.parent for link in links}.difference(reached)
+    return set(reached)
 
 
 class _Trial:

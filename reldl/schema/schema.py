@@ -54,9 +54,9 @@ class Schema:
 
     def required(self, name: str) -> set[str]:
         """The columns without which a model cannot read the table."""
-        table, inputs = self[name], self.inputs(name)
-        times = {table.time, *(time for column, time in table.known_at.items() if column in inputs)}
-        return {*self.key_columns(name), *inputs, *filter(None, times)}
+        table = self[name]
+        read = {*self.key_columns(name), *self.inputs(name), *filter(None, [table.time])}
+        return read | {stamp for column, stamp in table.known_at.items() if column in read}
 
     def to_dict(self) -> dict[str, dict[str, Any]]:
         """The whole schema in the form that `connect(schema=...)` takes, fit for JSON."""

@@ -84,3 +84,21 @@ def test_a_link_gives_the_label_away_only_if_it_points_into_a_short_list(parents
     tables = {"t": rows, "parents": pl.DataFrame({"id": np.arange(parents)})}
     task = reldl.Task.from_labels(rows.select("id", label=col("parent") % 2), entity="t")
     assert left_out(tables, task, t={"foreign_keys": {"parent": "parents"}}) == found
+
+
+@pytest.mark.parametrize(
+    ("condition", "found"),
+    [("banned", "people.banned"), ("people.id IN (SELECT person FROM bans)", "bans.person")],
+)
+def test_what_a_label_reads_from_an_older_row_is_left_out(condition, found):
+    random, placed = np.random.default_rng(0), market()["orders"]["placed"].head(SIZE)
+    people = pl.DataFrame({"id": range(100), "joined": placed.min(), "banned": random.random(100) < 0.5})
+    sales = {"person": random.integers(100, size=SIZE), "placed": placed, "size": random.random(SIZE)}
+    tables = {
+        "people": people,
+        "bans": people.filter("banned").select(person="id"),
+        "sales": pl.DataFrame({"id": range(SIZE)} | sales),
+    }
+    sql = f"SELECT sales.id, {condition} AND size > 0.5 FROM sales JOIN people ON person = people.id"
+    task, link = reldl.Task(sql, entity="sales", horizon="7d"), {"foreign_keys": {"person": "people"}}
+    assert left_out(tables, task, sales=link, bans=link) == {found}
