@@ -23,7 +23,7 @@ BASELINES = {
     "entity_trees": "trees on the entity's table alone",
 }
 
-_MOST_CUTOFFS, _PERIODS = 100, 12
+_MOST_CUTOFFS, _PERIODS, _FEWEST_LABELS = 100, 12, 10
 
 
 class Evaluation(Mapping[str, float]):
@@ -71,11 +71,12 @@ class Evaluation(Mapping[str, float]):
         return ranking.weighed(np.ones(self.count)).top(k / self.count)
 
     def by_cutoff(self) -> pl.DataFrame:
-        """`cutoff`, `count` and each metric. Over 100 cutoffs are grouped into 12 periods, named by their first."""
+        """`cutoff`, `count` and each metric. Many or thin cutoffs are grouped into periods, named by their first."""
         cutoffs = self._holdout.cutoffs
         starts = np.unique(cutoffs)
-        if len(starts) > _MOST_CUTOFFS:
-            starts = np.unique(np.sort(cutoffs)[np.arange(_PERIODS) * len(cutoffs) // _PERIODS])
+        if len(starts) > _MOST_CUTOFFS or 2 * len(starts) > len(cutoffs):
+            periods = np.clip(len(cutoffs) // _FEWEST_LABELS, 1, _PERIODS)
+            starts = np.unique(np.sort(cutoffs)[np.arange(periods) * len(cutoffs) // periods])
         return self._by(time_column("cutoff", starts[np.searchsorted(starts, cutoffs, "right") - 1]))
 
     def by_segment(self) -> pl.DataFrame:

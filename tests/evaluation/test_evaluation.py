@@ -53,6 +53,7 @@ def test_by_cutoff():
 def test_a_cutoff_for_each_label_gives_periods():
     found = evaluation(1200, cutoffs=np.arange(1200) * DAY).by_cutoff()
     assert found["count"].to_list() == [100] * 12
+    assert evaluation(60, cutoffs=np.arange(60) * DAY).by_cutoff()["count"].to_list() == [10] * 6
 
 
 def test_curves_agree_with_the_metrics():
