@@ -48,6 +48,17 @@ def adopt_referenced_keys(findings: Findings, undeclared: list[str]) -> None:
             findings.set_key(name, referenced[0], "Unique, and other tables refer to rows by it.")
 
 
+def adopt_unlinked_keys(findings: Findings, undeclared: list[str]) -> None:
+    """`order_items.item_id` might have named products. Once it is known to be no link, it is the key."""
+    for name in undeclared:
+        linked = {column for link in findings.links(name) for column in link.columns}
+        for column in (x for x in findings.key_candidates(name) if x not in linked):
+            parts, cells = key_name(column), findings.frames[name][column]
+            fits = parts.marker in SERIAL and parts.stem == (noun(name),) and not cells.has_nulls()
+            if fits and not findings.entries[name].get("primary_key") and is_unique(cells):
+                findings.set_key(name, (column,), f"Unique, and {_WHY[_AKIN]}.")
+
+
 def _rank(findings: Findings, table: str, column: str) -> int:
     name, nouns, frame = key_name(column), table_words(table), findings.frames[table]
     if name.marker in SERIAL | {"uuid", "guid"} and name.text in ("", "".join(nouns)):

@@ -11,7 +11,7 @@ from reldl.discovery.composite_links import find_composite_links
 from reldl.discovery.findings import Findings
 from reldl.discovery.inheritance import find_inheritance
 from reldl.discovery.links import find_links
-from reldl.discovery.primary_keys import adopt_referenced_keys, find_primary_keys
+from reldl.discovery.primary_keys import adopt_referenced_keys, adopt_unlinked_keys, find_primary_keys
 from reldl.discovery.timeline import Timeline
 from reldl.discovery.undated import check_dated
 from reldl.schema import Entry
@@ -46,3 +46,4 @@ def _find_keys(findings: Findings, catalog: Catalog) -> None:
         find_links(findings, linkless, by_name_only=any(x.foreign_keys for x in catalog.tables.values()))
         find_composite_links(findings, linkless)
     adopt_referenced_keys(findings, keyless)
+    adopt_unlinked_keys(findings, keyless)

@@ -242,3 +242,12 @@ def test_initials_compounds_and_foreign_plurals_in_a_tiny_database(parent, key, 
 def test_an_abbreviated_first_column_is_a_key():
     tables = {"accounts": {"acct": [*"ABC"]}, "moves": {"src": [*"AABC"], "dst": [*"BCAA"]}}
     assert links(connect(tables).schema) == {"moves.src -> accounts.acct", "moves.dst -> accounts.acct"}
+
+
+@pytest.mark.parametrize(("items", "key"), [(range(1000, 1400), ("item_id",)), ([*range(10)] * 40, ())])
+def test_a_name_that_hints_at_another_table_is_the_key_if_it_is_no_link(items, key):
+    tables = shop()
+    tables["order_items"] = {"order_id": tables.pop("lines")["order_id"], "item_id": items}
+    schema = connect(tables).schema
+    assert schema["order_items"].primary_key == key
+    assert ("order_items.item_id -> products.id" in links(schema)) == (not key)
