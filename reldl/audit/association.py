@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from reldl.graph.kernel import Array
 
@@ -68,7 +67,10 @@ def indicators(groups: Array, most: int = 16) -> Array:
 
 def ranks(values: Array) -> Array:
     """Centred and of unit length, so that a dot product is Spearman's correlation. NaN counts as zero."""
-    return _unit(pl.Series(np.nan_to_num(values.astype(float))).rank().to_numpy())
+    _, inverse, counts = np.unique(
+        np.nan_to_num(values.astype(float)), return_inverse=True, return_counts=True
+    )
+    return _unit((counts.cumsum() - (counts - 1) / 2)[inverse])
 
 
 def _unit(values: Array) -> Array:
