@@ -93,6 +93,11 @@ class Excerpt:
     def cells(self, column: str) -> pl.Series:
         return self.snapshot.frames[self.table][column].gather(self.rows)
 
+    def text(self, column: str) -> pl.Series:
+        """One string for each cell, even if that is a list."""
+        cells = self.cells(column)
+        return cells.cast(pl.List(pl.String)).list.join("\n") if cells.dtype.is_nested() else as_text(cells)
+
     def of_kind(self, *kinds: str) -> list[str]:
         return [name for name, column_type in self.inputs.items() if column_type.kind in kinds]
 
@@ -127,8 +132,8 @@ class Excerpt:
         """Each input's and link's values in a few groups, of which 0 is for missing ones."""
         groups = {name: self.cells(name).is_not_null().to_numpy().astype(np.int64) for name in self.inputs}
         groups |= {name: group_numbers(numbers) for name, numbers in self.numbers.items()}
-        for name in self.of_kind("category", "text"):
-            text = as_text(self.cells(name))
+        for name in self.of_kind("category", "text", "list"):
+            text = self.text(name)
             groups[name] = group_values(text.rank("dense").fill_null(0).to_numpy(), text.is_null().to_numpy())
         for link in self.links:
             parents = self.snapshot.parents(link)[self.rows]

@@ -13,7 +13,6 @@ from reldl.audit.excerpt import Excerpt, Family
 from reldl.audit.growth import holds_passing_states, share_when_young
 from reldl.audit.names import sounds_like_state, sounds_mutable
 from reldl.graph.kernel import Array
-from reldl.snapshot.cells import as_text
 
 _MOST_STATES = 12
 # By the number of supports.
@@ -25,7 +24,7 @@ _KNOWS_CHILDREN = (0.95, 0.95, 0.5)
 def hindsight(excerpt: Excerpt, updated: bool) -> dict[str, str]:
     """The columns that look overwritten. `updated` says that another column of the table is known to be."""
     found, activities = {}, [_Activity(excerpt, x) for x in _children(excerpt)]
-    for column in excerpt.of_kind("number", "category"):
+    for column in excerpt.of_kind("number", "category", "text", "list"):
         supports = {"its table is updated in place": updated, "its name suggests so": sounds_mutable(column)}
         support = [text for text, holds in supports.items() if holds]
         sign = next(_signs(excerpt, activities, column, len(support)), None)
@@ -44,7 +43,7 @@ def _children(excerpt: Excerpt) -> list[Family]:
 def _is_state(excerpt: Excerpt, column: str) -> bool:
     if not sounds_like_state(column) or column in excerpt.numbers:
         return sounds_like_state(column)
-    values = as_text(excerpt.cells(column)).drop_nulls().unique()
+    values = excerpt.text(column).drop_nulls().unique()
     return len(values) <= _MOST_STATES and not values.str.contains("^[A-Z]{2}$").all()
 
 

@@ -64,6 +64,9 @@ def summaries(excerpt: Excerpt, family: Family) -> Iterator[Summary]:
         np.maximum.at(found, owners[kept], values[kept])
         return found[parents]
 
+    def smallest(values: Array, kept: Array | slice) -> Array:
+        return -largest(-values, kept)
+
     ones, members = np.ones(len(owners)), Excerpt(excerpt.snapshot, family.table, family.rows)
     yield Summary("the number of rows", everyone, partial(total, ones), any_of)
     yield Summary("the time of the latest row", parents, partial(latest, family.times), some_of)
@@ -71,7 +74,12 @@ def summaries(excerpt: Excerpt, family: Family) -> Iterator[Summary]:
     for name in members.of_kind("number")[:_MOST_COLUMNS]:
         values = np.nan_to_num(as_numbers(members.cells(name)))
         yield Summary(f"the total of {name!r}", everyone, partial(total, values), some_of)
-        for word, function in (("mean", mean), ("latest", latest), ("largest", largest)):
+        for word, function in (
+            ("mean", mean),
+            ("latest", latest),
+            ("largest", largest),
+            ("smallest", smallest),
+        ):
             yield Summary(f"the {word} {name!r}", parents, partial(function, values), some_of)
     for name in members.of_kind("category")[:_MOST_COLUMNS]:
         codes = as_text(members.cells(name)).rank("dense").fill_null(0).to_numpy()

@@ -97,6 +97,7 @@ def with_customer_columns(tables, **columns):
             n=pl.len(),
             spent=pl.sum("total"),
             mean=pl.mean("total"),
+            least=pl.min("total"),
             last=as_days("placed").max(),
             recent=(as_days("placed") > DAYS - 60).sum(),
             last_id=pl.last("id"),

@@ -27,6 +27,7 @@ CUSTOMER_LEAKS = {
     "log of a total": col("spent").log1p(),
     "total with noise": col("spent") * (1 + 0.03 * col("jitter")),
     "mean": col("mean"),
+    "minimum": col("least"),
     "tier": when(col("spent") > 500)
     .then(lit("x"))
     .when(col("spent") > 100)
@@ -37,6 +38,10 @@ CUSTOMER_LEAKS = {
     "recent count": col("recent"),
     "gone": col("recent") == 0,
     "gone, with mistakes": (col("recent") == 0) ^ (col("jitter") > 1.5),
+    "a note on those who are gone": when(col("recent") == 0).then(
+        pl.format("Left us after call {} to support", "id")
+    ),
+    "a tag on those who are gone": when(col("recent") == 0).then(lit(["a", "b"])).otherwise(lit(["a"])),
     "latest category": col("channel"),
 }
 DAYS_TO_SHIP = (col("shipped") - col("placed")).dt.total_hours() / 24
