@@ -106,14 +106,17 @@ class Database:
 
     def show(self, task: "Task | None" = None, key: object = None, at: "Moment | None" = None) -> "View":
         """A view for a notebook or `print`: of the schema, of a task's labels, or of the rows behind one."""
-        from reldl.display import view_of
+        from reldl.display import database_view, view_of
 
+        if task is None and key is None and at is None:
+            return database_view(self.snapshot(), self._declared, self._catalog.skipped)
         return view_of(self, task, key, at)
 
     def _repr_html_(self) -> str:
-        from reldl.display import database_html
+        from reldl.display import declared_view
 
-        return database_html(self)
+        # Merely displaying a database must not copy it, so until it has been read this shows what is declared.
+        return (self.show() if self._schema else declared_view(self._catalog, self._declared))._repr_html_()
 
     def snapshot(
         self,

@@ -19,13 +19,19 @@ if TYPE_CHECKING:
     from reldl.labels.cutoffs import Moment
     from reldl.model import Model
 
-__all__ = ["View", "database_html", "evaluation_html", "model_html", "view_of", "write_report"]
+__all__ = [
+    "View",
+    "database_view",
+    "declared_view",
+    "evaluation_html",
+    "model_html",
+    "view_of",
+    "write_report",
+]
 
 
 def view_of(db: "Database", task: Task | None, key: object, at: "Moment | None") -> View:
-    """The schema; or a task's labels; or, given a key, the rows behind its latest label up to `at`."""
-    if task is None and key is None and at is None:
-        return database_view(db.snapshot(), db._declared, db._catalog.skipped)
+    """A task's labels; or, given a key, the rows behind its latest label up to `at`."""
     if not isinstance(task, Task):
         raise Error(
             f"Expected a task, not a {type(task).__name__}. Call db.show(task) or db.show(task, key)."
@@ -37,11 +43,6 @@ def view_of(db: "Database", task: Task | None, key: object, at: "Moment | None")
     if at is not None:
         raise Error("`at` picks one label of one entity, so it needs a key. Call db.show(task, key, at).")
     return task_view(task, task.snapshot(db))
-
-
-def database_html(db: "Database") -> str:
-    """Merely displaying a database must not copy it, so until it has been read this shows what is declared."""
-    return (db.show() if db._schema else declared_view(db._catalog, db._declared))._repr_html_()
 
 
 def model_html(model: "Model") -> str:

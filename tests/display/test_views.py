@@ -10,7 +10,6 @@ import pytest
 
 import reldl
 from reldl import synthetic
-from reldl.display import database_html
 from reldl.display.chart import Chart
 from reldl.times import DAY
 from tests import shops
@@ -65,11 +64,11 @@ def test_displaying_a_database_reads_no_rows_until_something_else_has(tmp_path):
     url = synthetic.write_shop(tmp_path / "shop.sqlite", 50)
     db = reldl.connect(url)
     (tmp_path / "shop.sqlite").rename(tmp_path / "away")
-    declared = words(parsed(database_html(db)))
+    declared = words(parsed(db._repr_html_()))
     assert "only what is declared" in declared and "orders.customer_id → customers" in declared
     (tmp_path / "away").rename(tmp_path / "shop.sqlite")
     assert db.schema["orders"].time == "placed_at" and "placed_at" not in declared
-    assert "placed_at" in words(parsed(database_html(db)))
+    assert "placed_at" in words(parsed(db._repr_html_()))
 
 
 def test_views_of_databases_and_tasks_load_no_torch():
