@@ -148,7 +148,7 @@ def main() -> None:
     args = cli.parse_args()
     warnings.simplefilter("ignore")
     if args.folder:
-        print(json.dumps(time_calls(args.folder, layers=args.shapes[0][0].isdigit())))
+        print(json.dumps(time_calls(args.folder, layers=args.shapes[0] in ("100k", "1M"))))
         return
     table = {shape: run(shape) for shape in args.shapes}
     print("| Seconds |", " | ".join(table), "|")

@@ -87,6 +87,10 @@ class Aggregator:
 
         if feature.statistic == "age":
             return age(start)
+        if feature.statistic == "rate":
+            # Rows a horizon since the first. Unlike their count, it does not grow as the database ages.
+            rate: Array = (end - first) / (np.nan_to_num(age(first)) * DAY / unit + 1)
+            return rate
         # The window's count against what the rate since the first row would give.
         days = WINDOWS[feature.window].horizons * unit / DAY
         trend: Array = (end - start + 1) / ((end - first) * days / np.maximum(age(first), days) + 1)

@@ -65,6 +65,7 @@ _OF_ROWS = [
     *(("count", window) for window in ["ever", "in 1/4 horizon", *_HORIZONS]),
     *(("age", window) for window in ["ever", *_LAST]),
     ("count", "at last time"),
+    ("rate", "ever"),
     ("count trend", "in 1 horizon"),
     ("count trend", "in 3 horizons"),
 ]

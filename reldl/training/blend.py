@@ -1,4 +1,4 @@
-"""Combining the parts of a model, and calibrating its probabilities, on validation labels."""
+"""Combining the parts of a model, and calibrating it, on validation labels."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from reldl.graph.walk import NODE
 from reldl.training.examples import Examples
-from reldl.training.objectives import Objective
+from reldl.training.objectives import Median, Objective
 
 _SHARES = np.linspace(0, 1, 11)
 _RESAMPLES = 200
@@ -38,7 +38,7 @@ def fit_blend(
         if network is None or trees is None
         else _share(objective, validation, network, trees)
     )
-    if not objective.is_probability:
+    if isinstance(objective, Median):
         return Blend(share, 1.0, [0.0])
     return Blend(share, *_calibrate(objective, validation, _mix(network, trees, share)))
 
@@ -62,14 +62,20 @@ def _share(objective: Objective, validation: Examples, network: Tensor, trees: T
 
 
 def _calibrate(objective: Objective, validation: Examples, outputs: Tensor) -> tuple[float, list[float]]:
-    """Platt scaling with a prior of no change, which few labels cannot overrule."""
+    """Platt scaling, or its like for a mean, with a prior of no change that few labels cannot overrule."""
+    # A squared error or a deviance is a log likelihood only in units of the labels' noise.
+    noise = (
+        1.0 if objective.is_probability else 2 * float(validation.losses(objective, outputs).mean()) + 1e-9
+    )
     slope, offsets = torch.ones((), requires_grad=True), torch.zeros(outputs.shape[1], requires_grad=True)
     optimizer = torch.optim.LBFGS([slope, offsets], line_search_fn="strong_wolfe")
 
     def closure() -> Tensor:
         optimizer.zero_grad()
         prior = ((slope - 1) / _SLOPE_PRIOR) ** 2 + (offsets / _OFFSET_PRIOR).square().sum()
-        loss = validation.losses(objective, slope * outputs + offsets).mean() + prior / (2 * len(validation))
+        loss = validation.losses(objective, slope * outputs + offsets).mean() / noise + prior / (
+            2 * len(validation)
+        )
         loss.backward()
         return loss
 

@@ -88,6 +88,9 @@ class Reference:
                 if events and events[0][1] > datetime.min
                 else np.nan
             )
+        if statistic == "rate":
+            dated = events and events[0][1] > datetime.min
+            return len(events) / (1 + ((cutoff - events[0][1]) / HORIZON if dated else 0))
         if statistic == "count trend":
             return None
         if statistic == "missing share":

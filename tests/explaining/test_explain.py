@@ -132,7 +132,9 @@ def test_a_labelled_row_has_its_own_lines_but_not_its_label():
     frames = shops.frames(300)
     late = frames["order_items"].group_by("order_id").agg(late=pl.col("damaged").any())
     frames = frames | {"orders": frames["orders"].join(late, "order_id", maintain_order="left")}
-    db, task = reldl.connect(frames, schema=shops.SCHEMA), "SELECT order_id, late FROM orders"
+    # The audit would rightly take `damaged` for a copy of the label.
+    schema = shops.SCHEMA | {"order_items": shops.SCHEMA["order_items"] | {"keep": ["damaged"]}}
+    db, task = reldl.connect(frames, schema=schema), "SELECT order_id, late FROM orders"
     model = reldl.fit(db, reldl.Task(task, entity="orders", horizon="7d"), model=TREES)
     item, order = frames["order_items"].filter("damaged").select("item_id", "order_id").row(-20)
     found = model.explain(db, order)
