@@ -54,6 +54,7 @@ def ratios(args: argparse.Namespace, name: str) -> dict[str, float]:
         "scoring, same work": rates["score_same"] / scoring,
         "training, sage": rates["train_sage"] / training,
         "scoring, sage": rates["score_sage"] / scoring,
+        "scoring, sage, sampler and network alone": rates["score_network"] / scoring,
         "training, rgcn / sage": rates["train_rgcn"] / rates["train_sage"],
         "scoring, rgcn / sage": rates["score_rgcn"] / rates["score_sage"],
         "training, hgt / sage": rates["train_hgt"] / rates["train_sage"],

@@ -17,6 +17,7 @@ import warnings
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 import reldl
@@ -89,9 +90,23 @@ def run(args: argparse.Namespace, spec: dict, name: str, seed: int, url: str | N
     result["predict_seeds_per_s"] = held_out.height / (time.perf_counter() - started)
     result |= {"total_s": total, "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}
     result["labels_match"] = same_labels(task.labels(db), stored)
+    if args.model == "auto":
+        result["gain_low"], result["gain_high"] = gain_over_best_part(model, metric)
     if args.frozen:
         result["test_frozen"] = frozen_scores(model, args.folder, spec["tables"], held_out, about["test"])
     return result
+
+
+def gain_over_best_part(model: reldl.Model, metric: str) -> list[float]:
+    """A 95% interval, over resampled test labels, of how much the blend beats the better of its parts."""
+    test, sign = model._fitted.holdouts["test"], 1 if metric == "auroc" else -1
+
+    def score(name: str, rows: np.ndarray | slice) -> float:
+        return sign * measure(model.kind, test.labels[rows], test.predictions[name][rows])[metric]
+
+    best = max(("network", "trees"), key=lambda part: score(part, slice(None)))
+    draws = np.random.default_rng(0).integers(len(test.labels), size=(100, len(test.labels)))
+    return np.quantile([score("model", x) - score(best, x) for x in draws], [0.025, 0.975]).tolist()
 
 
 def same_labels(ours: pl.DataFrame, stored: pl.DataFrame) -> bool:

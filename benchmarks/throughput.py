@@ -70,16 +70,29 @@ def graph_and_sampling(folder: Path, tables: dict, task: reldl.Task) -> dict:
     return result
 
 
+def network_alone(model: reldl.Model, db: reldl.Database, held_out: pl.DataFrame) -> float:
+    """Seeds a second through the sampler and the network, which is all that the peer's figure covers."""
+    snapshot, rows, cutoffs = model._request(db, held_out, None)
+    inputs = model._inputs
+    given = (
+        inputs.revealed(snapshot),
+        inputs.seeds(snapshot, rows, cutoffs),
+        model._summaries(snapshot, rows, cutoffs),
+    )
+    return len(rows) / np.median([seconds(lambda: model._scorer.parts.outputs(*given)) for _ in range(5)])
+
+
 def rates(
-    db: reldl.Database, task: reldl.Task, network: reldl.GNN, held_out: pl.DataFrame
-) -> tuple[float, float]:
+    name: str, db: reldl.Database, task: reldl.Task, network: reldl.GNN, held_out: pl.DataFrame
+) -> dict:
     model = reldl.fit(db, task, model=network, device="cpu", progress=False)
-    model.predict(db, held_out)
+    model.predict(db, held_out[:: 1 if network.aggregates else 100])
     last = model.history.row(-1, named=True)
     scoring = np.median(
         [seconds(lambda: model.predict(db, held_out)) for _ in range(1 if network is SAME else 5)]
     )
-    return last["examples"] / last["seconds"], held_out.height / scoring
+    found = {f"train_{name}": last["examples"] / last["seconds"], f"score_{name}": held_out.height / scoring}
+    return found | ({"score_network": network_alone(model, db, held_out)} if name == "sage" else {})
 
 
 def main() -> None:
@@ -99,7 +112,7 @@ def main() -> None:
     held_out = task.labels(db).filter(pl.col("split") != "train")
     for conv in ("sage", "rgcn", "hgt"):
         network = replace(reldl.GNN(conv=conv), max_steps=150)
-        result[f"train_{conv}"], result[f"score_{conv}"] = rates(db, task, network, held_out)
+        result |= rates(conv, db, task, network, held_out)
     # As many held-out labels as the peer's four batches, and no more for the fit to score.
     splits = task.to_dict()["cutoffs"]
     short = reldl.Task(
@@ -108,7 +121,7 @@ def main() -> None:
         horizon=str(task.horizon),
         cutoffs={x: splits[x] for x in ("train", "val")},
     )
-    result["train_same"], result["score_same"] = rates(db, short, SAME, held_out.head(4 * 512))
+    result |= rates("same", db, short, SAME, held_out.head(4 * 512))
     print(json.dumps({name: round(value, 3) for name, value in result.items()}))
 
 

@@ -59,10 +59,11 @@ class Feature(NamedTuple):
         return cls(Path(Anchor(entity, latest, parent), tuple(down), up), Measure(*stored[1]), *stored[2:])
 
 
+_FRACTIONS = ["in 1/64 horizon", "in 1/16 horizon", "in 1/4 horizon"]
 _HORIZONS = ["in 1 horizon", "in 3 horizons", "in 12 horizons"]
 _LAST = ["at last time", "of last 4 rows", "of last 16 rows"]
 _OF_ROWS = [
-    *(("count", window) for window in ["ever", "in 1/4 horizon", *_HORIZONS]),
+    *(("count", window) for window in ["ever", *_FRACTIONS, *_HORIZONS]),
     *(("age", window) for window in ["ever", *_LAST]),
     ("count", "at last time"),
     ("rate", "ever"),

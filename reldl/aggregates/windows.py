@@ -20,6 +20,8 @@ class Window(NamedTuple):
 
 WINDOWS = {
     "ever": Window(),
+    "in 1/64 horizon": Window(horizons=1 / 64),
+    "in 1/16 horizon": Window(horizons=1 / 16),
     "in 1/4 horizon": Window(horizons=0.25),
     "in 1 horizon": Window(horizons=1),
     "in 3 horizons": Window(horizons=3),

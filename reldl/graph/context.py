@@ -8,7 +8,7 @@ from reldl.graph.walk import CUTOFF, NODE, visible_children
 from reldl.schema import Link, Schema
 from reldl.times import ALWAYS
 
-_AGE_STEPS = 8
+_AGE_STEPS = 11
 _PER_LINK = 3
 
 
@@ -51,11 +51,11 @@ def _child_links(schema: Schema, table: str) -> list[Link]:
 
 @kernel
 def _ages(out: Array, column: int, visits: Array, times: Array, unit: int) -> None:
-    """Piecewise-linear steps of log age, each threefold, from 1/27 of a unit to 243 units."""
+    """Piecewise-linear steps of log age, each threefold, from 1/729 of a unit to 243 units."""
     for i in range(len(visits)):
         if visits[i, NODE] < len(times):
             age = max(visits[i, CUTOFF] - times[visits[i, NODE]], 1) / unit
-            level = np.log(np.float32(age)) / np.float32(np.log(3.0)) + np.float32(3)
+            level = np.log(np.float32(age)) / np.float32(np.log(3.0)) + np.float32(6)
             for step in range(_AGE_STEPS):
                 out[i, column + step] = min(max(level - step, 0), 1) - 0.5
 
