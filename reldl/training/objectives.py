@@ -141,7 +141,9 @@ class SkewedMean(Objective):
         return (self.mean * outputs[:, 0].double().exp()).clamp(max=self.high)
 
     def tree_problems(self, labels: Array) -> list[TreeProblem]:
-        return [({"objective": "poisson", "poisson_max_delta_step": 0.3}, labels.clip(0) / self.mean, [0.0])]
+        # Unbounded, one huge label makes a leaf overshoot, and leaves multiply.
+        settings = {"objective": "poisson", "poisson_max_delta_step": 0.3, "max_delta_step": 1.0}
+        return [(settings, labels.clip(0) / self.mean, [0.0])]
 
 
 OBJECTIVES = {x.__name__: x for x in (Binary, Multilabel, Multiclass, Mean, Median, SkewedMean)}
