@@ -1,6 +1,6 @@
 """What the audit finds, what that costs or saves in accuracy, and how long it takes.
 
-    python benchmarks/audit.py FOLDER [TASK...] [--drop-ignore] [--model NAME] [--seeds 0 1 2]
+    python -m benchmarks.audit FOLDER [TASK...] [--drop-ignore] [--model NAME] [--seeds 0 1 2]
 
 The folder holds Parquet tables, a dataset.json and tasks/NAME.sql with NAME.labels.parquet. The
 reference keeps every column that dataset.json does not ignore. The audited run gets those `ignore`
