@@ -15,9 +15,9 @@ from pathlib import Path
 from statistics import mean
 
 import polars as pl
-from run import read_task
 
 import reldl
+from benchmarks.run import read_task
 from reldl.audit.report import report
 from reldl.audit.review import review
 from reldl.labels.labelling import label

@@ -1,6 +1,6 @@
 """How much of a schema is found again once every declaration is stripped.
 
-    python benchmarks/discovery.py FOLDER_OR_FILE... [--no-ignore]
+    python -m benchmarks.discovery FOLDER_OR_FILE... [--no-ignore]
 
 A folder's true schema is its dataset.json. A database file's true links are those it declares; its
 true clocks are given as --clock TABLE=COLUMN, or TABLE=@LINK for an inherited one, where `|`

@@ -1,6 +1,6 @@
 """Check explanations by really deleting rows, and print one JSON line for each task.
 
-    python benchmarks/faithfulness.py FOLDER [TASK ...] [--model auto] [--entities 20]
+    python -m benchmarks.faithfulness FOLDER [TASK ...] [--model auto] [--entities 20]
 
 FOLDER is as for `run.py`. For test entities drawn at random, this deletes five rows from the
 frames, connects again and scores again. It compares the mean move of the score for
@@ -18,9 +18,9 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from run import read_task
 
 import reldl
+from benchmarks.run import read_task
 from reldl.explaining import Explanation
 
 DELETED = 5
