@@ -30,10 +30,28 @@ NETWORKS = [
 MODELS = [*NETWORKS, "auto"]
 
 
+def other_cells(random, count):
+    """The kinds of column that the random databases lack."""
+    words = ["red box", "blue lamp", "old green mat"]
+    return {
+        "text": pl.Series(random.choice(words, count), dtype=pl.String),
+        "list": pl.Series([words[:n] for n in random.integers(0, 3, count)], dtype=pl.List(pl.String)),
+        "vector": pl.Series(random.integers(0, 2, (count, 2)).tolist(), dtype=pl.List(pl.Float64)),
+        "date": pl.Series([day(-400 * int(n)) for n in random.integers(1, 3, count)], dtype=pl.Datetime),
+    }
+
+
 class Case:
     def __init__(self, seed):
         self.frames, self.schema = random_database(seed)
         self.random = np.random.default_rng(seed)
+        # Not in every case, since more columns leave fewer rows that tie.
+        self.cells = [random_cells, other_cells] if seed >= 16 else [random_cells]
+        for name in self.frames if seed >= 16 else ():
+            added = other_cells(self.random, self.frames[name].height)
+            self.frames[name] = self.frames[name].with_columns(**added)
+            self.schema[name]["types"] |= {kind: kind for kind in added}
+            self.schema[name]["keep"] += list(added)
         self.model = reldl.fit(reldl.connect(self.frames, schema=self.schema), TASK, model=MODELS[seed % 4])
         self.keys = self.frames["t0"]["id"]
         self.scores = self.score(self.frames)
@@ -60,12 +78,13 @@ class Case:
                 for column, parent in table["foreign_keys"].items()
                 if column != table["time_from"]
             }
-            changed = chosen.with_columns(**random_cells(self.random, chosen.height), **links)
+            cells = {x: y for make in self.cells for x, y in make(self.random, chosen.height).items()}
+            changed = chosen.with_columns(**cells, **links)
             frames[name] = pl.concat([frame.filter(~rows[name]), changed], how="vertical_relaxed")
         return frames
 
 
-@pytest.fixture(scope="module", params=range(16))
+@pytest.fixture(scope="module", params=range(20))
 def case(request):
     return Case(request.param)
 
