@@ -87,6 +87,10 @@ class Database:
         self._schema: Schema | None = None
         self._snapshots: dict[object, Snapshot] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """For a worker process: the rows read so far, but neither the source nor what was derived."""
+        return vars(self) | {"_snapshots": {}}
+
     @property
     def schema(self) -> Schema:
         """Keys, links, clocks and column types: as overridden, or else as declared, or else as inferred."""

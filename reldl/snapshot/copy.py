@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -24,10 +26,18 @@ class Copy:
     """The rows read so far, as stored. They always come from one read, so that tables agree."""
 
     def __init__(self, source: Source, catalog: Catalog) -> None:
-        self._source = source
+        self._source: Source | None = source
         self._catalog = catalog
         self._held: dict[str, Selection] = {}
         self._frames: dict[str, pl.DataFrame] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_source": None}
+
+    @property
+    def folder(self) -> Path | None:
+        """Where files that are derived from these rows can be kept, and go when they do. None in memory."""
+        return None
 
     def covers(self, selections: Sequence[Selection]) -> bool:
         return all(x.table in self._held and self._widened(x) == self._held[x.table] for x in selections)
@@ -49,6 +59,8 @@ class Copy:
         return tuple(filter(set(columns).__contains__, self._catalog.tables[table].columns))
 
     def _read(self, selections: list[Selection]) -> dict[str, pl.DataFrame]:
+        if self._source is None:
+            raise Error("This database was sent without its source. Use it once before you send it.")
         sizes = [self._catalog.tables[selection.table].rows for selection in selections]
         total = None if None in sizes else sum(filter(None, sizes))
         batches: dict[str, list[pa.RecordBatch]] = defaultdict(list)
