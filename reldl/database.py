@@ -1,10 +1,12 @@
 """What `connect` returns."""
 
 import json
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from zoneinfo import available_timezones
 
@@ -15,15 +17,20 @@ from reldl.discovery.entities import with_entity
 from reldl.discovery.since import Moment, Since
 from reldl.discovery.time_types import find_time
 from reldl.errors import Error, unknown
-from reldl.schema import Entry, Schema
+from reldl.schema import Schema
 from reldl.schema.overrides import Overrides, declare, read_overrides, without_tables
 from reldl.schema.text import summarize
 from reldl.snapshot.columns import conform
 from reldl.snapshot.conforming import conformed
 from reldl.snapshot.copy import Copy, source_errors
 from reldl.snapshot.selection import declared_columns, may_read, model_columns
+from reldl.snapshot.settings import Settings
 from reldl.snapshot.snapshot import Snapshot
-from reldl_connectors import Catalog, Selection, Source, open_source
+from reldl.snapshot.stored import StoredCopy
+from reldl.store.appending import AppendOnly, read_append_only
+from reldl.store.folder import is_snapshot
+from reldl.store.store import Store, reopen
+from reldl_connectors import Catalog, Selection, open_source
 
 if TYPE_CHECKING:
     from sqlalchemy import URL, Engine
@@ -41,20 +48,36 @@ def connect(
     tables: Sequence[str] | Mapping[str, Sequence[str] | None] | None = None,
     timezone: str | None = None,
     since: Moment | Mapping[str, Moment] | None = None,
+    snapshot: str | PathLike[str] | None = None,
+    append_only: AppendOnly = None,
 ) -> "Database":
     """Open a database for reading. Rows are copied, and the rest of the schema inferred, on first use.
 
     Args:
         source: A SQLAlchemy URL or Engine, a SQLite or DuckDB file, a folder of Parquet or CSV
-            files, or a dict of frames.
+            files, a dict of frames, or a snapshot's folder.
         schema: Overrides for what is declared or inferred, as a dict or the path of a YAML file.
         namespaces: The database schemas to read, if not the default one.
         tables: The tables and views to read, or a dict of them to their columns.
         timezone: How to read times that have no zone. By default UTC, or a model's own zone.
         since: Leave out events before this moment; or a dict of tables to their moments.
+        snapshot: A folder in which to keep the rows instead of in memory. It is brought up to date now.
+        append_only: Tables of which a snapshot fetches only the new rows, found by an increasing primary
+            key; or a dict of tables to a column that increases.
     """
     if timezone not in (None, "UTC") and str(timezone) not in available_timezones():
         raise unknown("time zone", timezone, sorted(available_timezones()))
+    if isinstance(source, str | PathLike) and is_snapshot(_absolute(source)):
+        if any(option is not None for option in (namespaces, tables, snapshot, append_only)):
+            raise Error(
+                f"{source} is a snapshot, which opens as it was made. Give namespaces, tables, snapshot "
+                "and append_only only with its source."
+            )
+        return _reopened(_absolute(source), schema=schema, timezone=timezone, since=since)
+    if snapshot is None and append_only:
+        raise Error("append_only says how to refresh a snapshot. Give snapshot= a folder too.")
+    if snapshot is not None and not (isinstance(snapshot, str | PathLike) and os.fspath(snapshot)):
+        raise Error(f"snapshot must be the path of a folder, not {snapshot!r}.")
     overrides = read_overrides(schema)
     with source_errors():
         opened = open_source(source, namespaces=namespaces, tables=tables)
@@ -63,27 +86,44 @@ def connect(
             # One schema file serves every choice of tables.
             everything = open_source(source, namespaces=namespaces).catalog()
             overrides = without_tables(overrides, everything.tables.keys() - catalog.tables.keys())
-    database = Database(
-        opened, catalog, declare(catalog, overrides), timezone and str(timezone), Since(since, catalog)
-    )
+    settings = Settings(overrides, timezone and str(timezone), since)
+    if snapshot is None:
+        database = Database(opened.name, catalog, settings, Copy(opened, catalog))
+    else:
+        keys = {name: entry.get("primary_key", ()) for name, entry in declare(catalog, overrides).items()}
+        store = Store(_absolute(snapshot), read_append_only(append_only, catalog, keys), settings.to_dict())
+        database = Database(opened.name, catalog, settings, StoredCopy(opened, catalog, store))
+        database._update(catalog)
     if catalog.skipped:
         reasons = "; ".join(f"{name!r} ({reason})" for name, reason in catalog.skipped.items())
         warnings.warn(f"These tables cannot be read and are left out: {reasons}", stacklevel=2)
     return database
 
 
-class Database:
-    """A source, and one local copy of its rows. To see newer rows, connect again."""
+def _absolute(folder: str | PathLike[str]) -> Path:
+    return Path(os.path.expanduser(folder)).absolute()  # noqa: PTH111 (Path.expanduser raises on ~typo)
 
-    def __init__(
-        self, source: Source, catalog: Catalog, declared: dict[str, Entry], timezone: str | None, since: Since
-    ) -> None:
-        self._name = source.name
+
+def _reopened(folder: Path, **given: Any) -> "Database":
+    manifest, generation = reopen(folder)
+    options = manifest.settings | {name: value for name, value in given.items() if value is not None}
+    timezone = options["timezone"] and str(options["timezone"])
+    settings = Settings(read_overrides(options["schema"]), timezone, options["since"])
+    copy = StoredCopy(None, manifest.catalog, generation=generation)
+    return Database(f"the snapshot in {folder}", manifest.catalog, settings, copy)
+
+
+class Database:
+    """A source, and one local copy of its rows. To see newer rows, call `refresh`."""
+
+    def __init__(self, name: str, catalog: Catalog, settings: Settings, copy: Copy) -> None:
+        self._name = name
         self._catalog = catalog
-        self._declared = declared
-        self._timezone = timezone
-        self._since = since
-        self._copy = Copy(source, catalog)
+        self._settings = settings
+        self._declared = declare(catalog, settings.overrides)
+        self._timezone = settings.timezone
+        self._since = Since(settings.since, catalog)
+        self._copy = copy
         self._schema: Schema | None = None
         self._snapshots: dict[object, Snapshot] = {}
 
@@ -95,6 +135,15 @@ class Database:
     def schema(self) -> Schema:
         """Keys, links, clocks and column types: as overridden, or else as declared, or else as inferred."""
         return self._schema or self.snapshot().schema
+
+    def refresh(self) -> pl.DataFrame:
+        """Catch up with the source. Returns each `table` with its `rows` and how many were `copied`.
+
+        Without a snapshot on disk the copy is only forgotten, so `rows` is null until the next use reads them.
+        """
+        counts = self._update(self._copy.present_catalog())
+        columns = {"table": pl.String, "rows": pl.Int64, "copied": pl.Int64}
+        return pl.DataFrame([(name, *x) for name, x in counts.items()], columns, orient="row")
 
     def graph(self) -> "DatabaseGraph":
         """The heterogeneous graph: rows as nodes, links as edges."""
@@ -170,6 +219,16 @@ class Database:
         lines = [summarize(name, self._declared[name], table.columns) for name, table in tables.items()]
         lines += [f"{name}: left out ({reason})" for name, reason in self._catalog.skipped.items()]
         return "\n  ".join([f"Database {self._name}", *lines])
+
+    def _update(self, catalog: Catalog) -> dict[str, tuple[int | None, int]]:
+        declared, since = declare(catalog, self._settings.overrides), Since(self._settings.since, catalog)
+        skips, columns = since.for_declared(declared), declared_columns(catalog, declared)
+        before = self._copy.folder if self._snapshots or self._schema else None
+        counts = self._copy.refresh(catalog, [Selection(x, tuple(columns[x]), skips.get(x)) for x in columns])
+        if before is None or before != self._copy.folder or declared != self._declared:
+            self._schema, self._snapshots = None, {}
+        self._catalog, self._declared, self._since = catalog, declared, since
+        return counts
 
     def _read(
         self, schema: Schema | None, stored: dict[str, pl.DataFrame], columns: dict[str, list[str]], zone: str

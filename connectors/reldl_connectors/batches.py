@@ -1,7 +1,7 @@
 """Columns whose values differ in type, brought to one type without loss."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -62,18 +62,27 @@ def _from_one_kind(values: Sequence[Any]) -> pa.Array:
         return from_numerals(as_text(values)) if numeric else as_text(values)
 
 
-def _widen(chunks: list[pa.Array]) -> list[pa.Array]:
-    filled = {chunk.type for chunk in chunks if chunk.null_count < len(chunk)}
-    types = filled or {chunk.type for chunk in chunks}
+def widening(chunks: Callable[[], Iterable[pa.Array]]) -> Callable[[pa.Array], pa.Array]:
+    """What brings each chunk of a column to the type that `concat` gives it. They are read one at a time."""
+    seen = {(chunk.type, chunk.null_count < len(chunk)) for chunk in chunks()}
+    types = {dtype for dtype, is_filled in seen if is_filled} or {dtype for dtype, _ in seen}
     if len(types) == 1:
         [only] = types
-        return [chunk if chunk.type == only else pa.nulls(len(chunk), only) for chunk in chunks]
-    chunks = [chunk if chunk.type in types else pa.nulls(len(chunk)) for chunk in chunks]
-    if widened := _cast_to_first(chunks, _wider_types(types)):
-        return widened
+        return lambda chunk: chunk if chunk.type == only else pa.nulls(len(chunk), only)
+
+    def typed(chunk: pa.Array) -> pa.Array:
+        return chunk if chunk.type in types else pa.nulls(len(chunk))
+
+    for wider in _wider_types(types):
+        if all(_cast_to_first([typed(chunk)], [wider]) for chunk in chunks()):
+            return lambda chunk: typed(chunk).cast(wider)
     if any(map(_is_binary, types)):
-        return [(c if _is_binary(c.type) else _spell(c)).cast(pa.large_binary()) for c in chunks]
-    return [_spell(chunk) for chunk in chunks]
+        return lambda x: (x if _is_binary(x.type) else _spell(typed(x))).cast(pa.large_binary())
+    return lambda chunk: _spell(typed(chunk))
+
+
+def _widen(chunks: list[pa.Array]) -> list[pa.Array]:
+    return list(map(widening(lambda: chunks), chunks))
 
 
 def _wider_types(types: set[pa.DataType]) -> list[pa.DataType]:
@@ -108,6 +117,10 @@ def _spell(chunk: pa.Array) -> pa.Array:
     if pa.types.is_nested(chunk.type):
         return as_text(chunk.to_pylist())
     text = chunk.cast(pa.large_string())
+    if pa.types.is_timestamp(chunk.type) or pa.types.is_time(chunk.type):
+        # Without trailing zeros, so that no earlier step to a finer unit shows.
+        text = pc.replace_substring_regex(text, r"\.0+(Z?)$|(\.\d*[1-9])0+(Z?)$", r"\1\2\3")
+        return pc.replace_substring_regex(text, r" 00:00:00Z?$", "")
     if not pa.types.is_floating(chunk.type):
         return text
     # An integer that an earlier step made a float must read as it would have without that step.

@@ -1,9 +1,11 @@
 """What all engines share, so that each says only how to connect, list, describe and fetch."""
 
+import json
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Generic, TypeVar
 
 import pyarrow as pa
@@ -12,7 +14,7 @@ from reldl_connectors.catalog import Catalog, Table
 from reldl_connectors.errors import ConnectorError, explained, listing, unknown
 from reldl_connectors.portable import portable
 from reldl_connectors.scope import Scope
-from reldl_connectors.source import Selection, Source
+from reldl_connectors.source import Selection, Source, Transaction
 
 Session = TypeVar("Session")
 
@@ -29,8 +31,9 @@ class Unreadable:
 class Connector(Source, Generic[Session]):
     secrets: tuple[str, ...] = ()
 
-    def __init__(self, name: str, scope: Scope) -> None:
+    def __init__(self, name: str, scope: Scope, place: str) -> None:
         self.name = name
+        self.identity = json.dumps([place, *sorted(scope.namespaces)])
         self.scope = scope
 
     def __repr__(self) -> str:
@@ -39,6 +42,10 @@ class Connector(Source, Generic[Session]):
     @abstractmethod
     def connect(self) -> AbstractContextManager[Session]:
         """Open one read-only transaction."""
+
+    def connect_frugally(self) -> AbstractContextManager[Session]:
+        """The same, for an engine that would otherwise keep what it reads in this process's memory."""
+        return self.connect()
 
     def list_namespaces(self, session: Session) -> list[str]:
         return []
@@ -56,6 +63,25 @@ class Connector(Source, Generic[Session]):
     @abstractmethod
     def fetch(self, session: Session, selection: Selection) -> Iterable[pa.RecordBatch]:
         """One or more batches that hold the selected columns, in order."""
+
+    def tally(self, session: Session, selection: Selection, key: str | None) -> tuple[int, int] | None:
+        """As `Transaction.tally`. An engine that answers must also apply `Selection.only` in `fetch`."""
+        return None
+
+    def stamp_files(self) -> str | None:
+        return None
+
+    def stamp(self) -> str | None:
+        with explained(f"Cannot read {self.name}", self.secrets):
+            return self.stamp_files()
+
+    def reads_views(self) -> bool:
+        """Whether any chosen table is one that is read only when named. It may depend on anything."""
+        if not self.scope.tables:
+            return False
+        with self.connect() as session:
+            listed = self._listed(session)
+        return not all(map(listed.get, self.scope.tables))
 
     def catalog(self) -> Catalog:
         with explained(f"Cannot read {self.name}", self.secrets), self.connect() as session:
@@ -75,10 +101,35 @@ class Connector(Source, Generic[Session]):
     def read(self, selections: Sequence[Selection]) -> Iterator[tuple[str, pa.RecordBatch]]:
         with explained(f"Cannot read {self.name}", self.secrets), self.connect() as session:
             for selection in selections:
-                with explained(f"Copying table {selection.table!r} from {self.name} failed", self.secrets):
-                    for batch in self.fetch(session, selection):
-                        columns = [portable(column) for column in batch.columns]
-                        yield selection.table, pa.record_batch(columns, names=selection.columns)
+                yield from ((selection.table, batch) for batch in self._batches(session, selection))
+
+    @contextmanager
+    def transaction(self) -> Iterator[Transaction]:
+        # The caller's own failures, such as a full disk, must not be blamed on the source.
+        stack = ExitStack()
+        with explained(f"Cannot read {self.name}", self.secrets):
+            session = stack.enter_context(self.connect_frugally())
+        try:
+            yield Transaction(partial(self._batches, session), partial(self._tally, session))
+        finally:
+            with suppress(Exception):  # Nothing was written, so a connection that is gone loses nothing.
+                stack.close()
+
+    def _batches(self, session: Session, selection: Selection) -> Generator[pa.RecordBatch, None, None]:
+        with explained(f"Copying table {selection.table!r} from {self.name} failed", self.secrets):
+            for batch in self.fetch(session, selection):
+                yield pa.record_batch([portable(column) for column in batch.columns], names=selection.columns)
+
+    def _tally(self, session: Session, selection: Selection, key: str | None) -> tuple[int, int] | None:
+        with explained(f"Counting the rows of table {selection.table!r} in {self.name} failed", self.secrets):
+            return self.tally(session, selection, key)
+
+    def _listed(self, session: Session) -> dict[str, bool]:
+        return {
+            self.scope.label(namespace, name): by_default
+            for namespace in self.scope.namespaces or (None,)
+            for name, by_default in self.list_tables(session, namespace).items()
+        }
 
     def _choose(self, session: Session) -> dict[str | None, list[str]]:
         """The tables to describe in each namespace."""
@@ -87,11 +138,7 @@ class Connector(Source, Generic[Session]):
         for name in scope.namespaces:
             if name not in known:
                 raise unknown("namespace", name, known, self.name)
-        listed = {
-            scope.label(namespace, name): by_default
-            for namespace in scope.namespaces or (None,)
-            for name, by_default in self.list_tables(session, namespace).items()
-        }
+        listed = self._listed(session)
         chosen: dict[str | None, list[str]] = {}
         for label in scope.tables or filter(listed.get, listed):
             if label not in listed:

@@ -1,13 +1,35 @@
 """The contract that every engine fulfils."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
+from decimal import Decimal
+from typing import Literal
 
 import pyarrow as pa
 
 from reldl_connectors.catalog import Catalog
+
+KEY_MODULUS = 1_000_003
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A test of one column against a number, or against text that the source reads as the column's type."""
+
+    column: str
+    operator: Literal["=", ">"]
+    value: Decimal | str
+
+    @property
+    def literal(self) -> str | None:
+        """The value in SQL. None unless every engine spells it alike, with nothing to escape."""
+        if isinstance(self.value, Decimal):
+            return f"{self.value:f}" if self.value.is_finite() else None
+        return f"'{self.value}'" if re.fullmatch(r"[\w :.+/-]*", self.value, re.ASCII) else None
 
 
 @dataclass(frozen=True)
@@ -18,6 +40,18 @@ class Selection:
     columns: tuple[str, ...]
     since: tuple[str, datetime] | None = None
     """A time column and a naive bound. A source may skip earlier rows; it must return all others."""
+    only: Comparison | None = None
+    """The test that rows must pass. Only for a source that can `tally`."""
+
+
+@dataclass(frozen=True)
+class Transaction:
+    """One state of a source, which can be asked several things in turn."""
+
+    batches: Callable[[Selection], Generator[pa.RecordBatch, None, None]]
+    """One table's rows, as `Source.read` gives them."""
+    tally: Callable[[Selection, str | None], tuple[int, int] | None]
+    """The number of rows, and the sum of `abs(key % KEY_MODULUS)` if a key is named. None without SQL."""
 
 
 class Source(ABC):
@@ -25,6 +59,16 @@ class Source(ABC):
 
     name: str
     """Says where the data is, for messages. Never holds a password."""
+    identity: str
+    """Tells this source from others, however its path or its password is spelt. Never holds a password."""
+
+    @abstractmethod
+    def stamp(self) -> str | None:
+        """Text that stays the same only while the rows do. None where that cannot be told cheaply."""
+
+    @abstractmethod
+    def transaction(self) -> AbstractContextManager[Transaction]:
+        """One read-only transaction, in which the engine caches as little as it can."""
 
     @abstractmethod
     def catalog(self) -> Catalog:

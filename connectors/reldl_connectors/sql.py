@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from reldl_connectors.batches import from_numerals, from_values
-from reldl_connectors.source import Selection
+from reldl_connectors.source import KEY_MODULUS, Selection
 
 _VALUES_PER_BATCH = 100_000
 
@@ -51,11 +51,23 @@ def first_day(selection: Selection, is_time: Callable[[str], bool]) -> tuple[str
     return column, max(bound.date(), date.min + timedelta(days=1)) - timedelta(days=1)
 
 
-def where(selection: Selection, is_time: Callable[[str], bool], mark: str = '"') -> str:
-    if not (start := first_day(selection, is_time)):
-        return ""
-    column = quote(start[0], mark=mark)
-    return f" WHERE {column} >= DATE '{start[1]}' OR {column} IS NULL"
+def where(selection: Selection, is_time: Callable[[str], bool], mark: str = '"', undated: str = "") -> str:
+    """`undated` is a further test, after the time column's name, for values that stand for null."""
+    tests = []
+    if start := first_day(selection, is_time):
+        column = quote(start[0], mark=mark)
+        kept = filter(None, (f">= DATE '{start[1]}'", "IS NULL", undated))
+        tests.append(f"({' OR '.join(f'{column} {test}' for test in kept)})")
+    if only := selection.only:
+        assert only.literal
+        tests.append(f"{quote(only.column, mark=mark)} {only.operator} {only.literal}")
+    return f" WHERE {' AND '.join(tests)}" if tests else ""
+
+
+def tally_of(key: str | None, mark: str = '"') -> str:
+    """The two values of `Transaction.tally`, to select."""
+    remainders = "0" if key is None else f"coalesce(sum(abs({quote(key, mark=mark)} % {KEY_MODULUS})), 0)"
+    return f"count(*) AS n, {remainders} AS remainders"
 
 
 def row_batches(

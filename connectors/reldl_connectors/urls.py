@@ -13,6 +13,11 @@ from reldl_connectors.errors import ConnectorError, explained
 _FAMILIES = {"postgres": "postgresql", "mariadb": "mysql"}
 _DRIVERS = {"postgresql": "psycopg", "mysql": "pymysql"}
 _SECRET_OPTION = re.compile("pass|pwd|secret|token|key|credential|odbc_connect", re.IGNORECASE)
+_PLACE = re.compile(
+    "host(addr)?|port|server|dsn|unix_socket|service(_name)?|db(name)?|database|catalog|schema|options|user|role",
+    re.IGNORECASE,
+)
+_PORTS = {"postgresql": 5432, "mysql": 3306}
 _CONNECT_SECONDS = "10"
 
 
@@ -45,6 +50,16 @@ def display(database: URL | Engine) -> str:
     """Without the password, and without the options, where others may hide."""
     url = url_of(database)
     return str(URL.create(url.get_backend_name(), url.username, None, url.host, url.port, url.database))
+
+
+def place(database: URL | Engine) -> str:
+    """The user, the server and the database, with the options that can choose among them."""
+    url = url_of(database)
+    options = {key: values for key, values in url.normalized_query.items() if _PLACE.fullmatch(key)}
+    odbc = [part.split("=", 1) for x in url.normalized_query.get("odbc_connect", ()) for part in x.split(";")]
+    options |= {key: tuple(values) for key, *values in odbc if _PLACE.fullmatch(key.strip())}
+    port = url.port or _PORTS.get(family(database))
+    return repr((family(database), url.username, url.host, port, url.database, sorted(options.items())))
 
 
 def secrets(database: URL | Engine) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from reldl.errors import Error
 from reldl.progress import progress_bar
+from reldl.store.selections import covers, ordered, widened
 from reldl_connectors import Catalog, ConnectorError, Selection, Source, concat
 
 
@@ -25,8 +26,8 @@ def source_errors() -> Iterator[None]:
 class Copy:
     """The rows read so far, as stored. They always come from one read, so that tables agree."""
 
-    def __init__(self, source: Source, catalog: Catalog) -> None:
-        self._source: Source | None = source
+    def __init__(self, source: Source | None, catalog: Catalog) -> None:
+        self._source = source
         self._catalog = catalog
         self._held: dict[str, Selection] = {}
         self._frames: dict[str, pl.DataFrame] = {}
@@ -39,26 +40,31 @@ class Copy:
         """Where files that are derived from these rows can be kept, and go when they do. None in memory."""
         return None
 
+    def present_catalog(self) -> Catalog:
+        if self._source is None:
+            raise Error("This database was opened without its source. Connect to the source to refresh it.")
+        with source_errors():
+            return self._source.catalog()
+
+    def refresh(self, catalog: Catalog, selections: Sequence[Selection]) -> dict[str, tuple[int | None, int]]:
+        """Each table's number of rows, and how many were copied. In memory they are read on next use."""
+        self._catalog, self._held, self._frames = catalog, {}, {}
+        return {selection.table: (None, 0) for selection in selections}
+
     def covers(self, selections: Sequence[Selection]) -> bool:
-        return all(x.table in self._held and self._widened(x) == self._held[x.table] for x in selections)
+        return covers(self._held, selections)
 
     def frames(self, selections: Sequence[Selection]) -> dict[str, pl.DataFrame]:
         """The selected columns. If any is not held yet, everything is read again."""
+        catalog = self._catalog
         if not self.covers(selections):
-            wanted = self._held | {selection.table: self._widened(selection) for selection in selections}
-            self._frames = self._read(list(wanted.values()))
-            self._held = wanted
-        return {x.table: self._frames[x.table][list(self._ordered(x.table, x.columns))] for x in selections}
+            wanted = self._held | {x.table: widened(catalog, self._held, x) for x in selections}
+            self._read(list(wanted.values()))
+        return {
+            x.table: self._frames[x.table][list(ordered(catalog, x.table, x.columns))] for x in selections
+        }
 
-    def _widened(self, selection: Selection) -> Selection:
-        held = self._held.get(selection.table, selection)
-        columns = self._ordered(selection.table, held.columns + selection.columns)
-        return Selection(selection.table, columns, held.since if held.since == selection.since else None)
-
-    def _ordered(self, table: str, columns: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(filter(set(columns).__contains__, self._catalog.tables[table].columns))
-
-    def _read(self, selections: list[Selection]) -> dict[str, pl.DataFrame]:
+    def _read(self, selections: Sequence[Selection]) -> None:
         if self._source is None:
             raise Error("This database was sent without its source. Use it once before you send it.")
         sizes = [self._catalog.tables[selection.table].rows for selection in selections]
@@ -70,7 +76,8 @@ class Copy:
                 batches[table].append(batch)
                 bar.update(batch.num_rows)
         # Each table's batches are let go as soon as its frame is made.
-        return {table: _frame(concat(batches.pop(table))) for table in list(batches)}
+        self._frames = {table: _frame(concat(batches.pop(table))) for table in list(batches)}
+        self._held = {selection.table: selection for selection in selections}
 
 
 def _frame(table: pa.Table) -> pl.DataFrame:

@@ -19,7 +19,7 @@ from reldl_connectors.sql import first_day, row_batches
 
 class Alchemy(Connector[sa.Connection]):
     def __init__(self, database: sa.URL | sa.Engine, scope: Scope) -> None:
-        super().__init__(urls.display(database), scope)
+        super().__init__(urls.display(database), scope, urls.place(database))
         self.secrets = urls.secrets(database)
         self._engine = urls.engine_for(database)
 

@@ -14,12 +14,15 @@ from reldl_connectors.connector import MARKER, Connector, Unreadable
 from reldl_connectors.errors import cause
 from reldl_connectors.scope import Scope
 from reldl_connectors.source import Selection
-from reldl_connectors.sql import quote, where
+from reldl_connectors.sql import quote, tally_of, where
+from reldl_connectors.stamps import stamp_of_database
 
 _HERE = "database_name = current_database() AND schema_name = coalesce(?, current_schema())"
 _HUGE = ("HUGEINT", "UHUGEINT", "BIGNUM")
 # Arrow would get these as the engine's private bytes, or without their zone.
 _AS_TEXT = (*_HUGE, "BIT", "TIME WITH TIME ZONE", "VARIANT", "GEOMETRY")
+_BEGIN = "SET SESSION TimeZone = 'UTC'; BEGIN TRANSACTION READ ONLY"
+_CACHE_MB, _COLUMN_MB = 128, 2
 
 
 def connect_to(path: Path, *, read_only: bool) -> DuckDBPyConnection:
@@ -32,14 +35,36 @@ def connect_to(path: Path, *, read_only: bool) -> DuckDBPyConnection:
 
 class DuckDB(Connector[DuckDBPyConnection]):
     def __init__(self, path: Path, scope: Scope) -> None:
-        super().__init__(str(path), scope)
+        super().__init__(str(path), scope, str(path.resolve()))
         self._path = path
 
     @contextmanager
     def connect(self) -> Iterator[DuckDBPyConnection]:
         with connect_to(self._path, read_only=True) as session:
-            session.execute("SET SESSION TimeZone = 'UTC'; BEGIN TRANSACTION READ ONLY")
+            session.execute(_BEGIN)
             yield session
+
+    @contextmanager
+    def connect_frugally(self) -> Iterator[DuckDBPyConnection]:
+        """DuckDB caches the blocks that it reads in up to 80% of memory. A scan needs a few for each column."""
+        reads_views = self.reads_views()
+        with self.connect() as session:
+            query = (
+                "SELECT coalesce(max(column_count), 0), (FROM duckdb_connection_count()) FROM duckdb_tables()"
+            )
+            [(widest, connections)] = session.sql(query).fetchall()
+            # A view may need the memory, and the limit would bind this process's other connections too.
+            if reads_views or connections > 1:
+                yield session
+                return
+            session.execute(f"SET threads = 2; SET memory_limit = '{_CACHE_MB + _COLUMN_MB * widest}MB'")
+            try:
+                yield session
+            finally:
+                session.execute("ROLLBACK; RESET memory_limit; RESET threads")
+
+    def stamp_files(self) -> str | None:
+        return None if self.reads_views() else stamp_of_database(self._path, ".wal")
 
     def list_namespaces(self, session: DuckDBPyConnection) -> list[str]:
         query = "SELECT schema_name FROM duckdb_schemas() WHERE database_name = current_database()"
@@ -83,16 +108,25 @@ class DuckDB(Connector[DuckDBPyConnection]):
             )
 
     def fetch(self, session: DuckDBPyConnection, selection: Selection) -> Iterator[pa.RecordBatch]:
-        table = full_name(session, *self.scope.locate(selection.table))
-        types = columns_of(session, table)
+        rows, types = self._selected(session, selection)
         columns = ", ".join(quote(x) + "::VARCHAR" * (types.get(x) in _AS_TEXT) for x in selection.columns)
-        recent = where(selection, lambda column: types[column].startswith(("DATE", "TIMESTAMP")))
-        with session.sql(f"SELECT {columns} FROM {table}{recent}").to_arrow_reader(2**17) as reader:
+        with session.sql(f"SELECT {columns} FROM {rows}").to_arrow_reader(2**17) as reader:
             batch = next(reader, pa.RecordBatch.from_pylist([], reader.schema))
             while batch is not None:
                 pairs = zip(selection.columns, batch.columns, strict=True)
                 yield pa.record_batch({x: from_numerals(a) if types[x] in _HUGE else a for x, a in pairs})
                 batch = next(reader, None)
+
+    def tally(self, session: DuckDBPyConnection, selection: Selection, key: str | None) -> tuple[int, int]:
+        rows = self._selected(session, selection)[0]
+        [(count, remainders)] = session.sql(f"SELECT {tally_of(key)} FROM {rows}").fetchall()
+        return count, int(remainders)
+
+    def _selected(self, session: DuckDBPyConnection, selection: Selection) -> tuple[str, dict[str, str]]:
+        """What follows FROM, and the type of each column."""
+        table = full_name(session, *self.scope.locate(selection.table))
+        types = columns_of(session, table)
+        return table + where(selection, lambda name: types[name].startswith(("DATE", "TIMESTAMP"))), types
 
 
 def full_name(session: DuckDBPyConnection, namespace: str | None, table: str) -> str:

@@ -18,7 +18,7 @@ from reldl_connectors.source import Selection
 
 class Frames(Connector[None]):
     def __init__(self, frames: Mapping[str, Any], scope: Scope) -> None:
-        super().__init__("the dict of frames", scope)
+        super().__init__("the dict of frames", scope, f"frames {sorted(map(str, frames))}")
         self._frames = {str(name): _accepted(str(name), frame) for name, frame in frames.items()}
 
     def connect(self) -> nullcontext[None]:

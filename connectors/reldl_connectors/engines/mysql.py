@@ -14,7 +14,7 @@ from reldl_connectors.connector import MARKER, Unreadable
 from reldl_connectors.engines.alchemy import Alchemy
 from reldl_connectors.errors import ConnectorError
 from reldl_connectors.source import Selection
-from reldl_connectors.sql import Transfer, exact_number, finish, quote, row_batches, where
+from reldl_connectors.sql import Transfer, exact_number, finish, quote, row_batches, tally_of, where
 
 _TABLES = sa.text(
     "SELECT table_name, table_type, table_comment, table_rows FROM information_schema.tables "
@@ -51,13 +51,7 @@ class MySQL(Alchemy):
     def fetch(self, session: sa.Connection, selection: Selection) -> Iterator[pa.RecordBatch]:
         table = self.reflect(session, selection.table)
         transfers = [_transfer(quote(name, mark="`"), table.c[name].type) for name in selection.columns]
-        query = (
-            f"SELECT {', '.join(x.sql for x in transfers)} FROM {quote(table.schema, table.name, mark='`')}"
-        )
-        if recent := where(selection, lambda name: isinstance(table.c[name].type, _TIMES), mark="`"):
-            assert selection.since
-            # Zero dates sort first, but they stand for null.
-            query += f"{recent} OR {quote(selection.since[0], mark='`')} < '0001-01-01'"
+        query = f"SELECT {', '.join(x.sql for x in transfers)} FROM {_selected(table, selection)}"
         result = session.exec_driver_sql(query, execution_options=_STREAMING)
         driver: Any = session.connection.dbapi_connection
         try:
@@ -71,6 +65,18 @@ class MySQL(Alchemy):
             with suppress(Exception):  # It may have closed itself.
                 driver.close()
             raise
+
+    def tally(self, session: sa.Connection, selection: Selection, key: str | None) -> tuple[int, int]:
+        rows = _selected(self.reflect(session, selection.table), selection)
+        query = f"SELECT {tally_of(key, mark='`')} FROM {rows}"
+        [(count, remainders)] = session.exec_driver_sql(query, execution_options=_STREAMING).all()
+        return count, int(remainders)
+
+
+def _selected(table: sa.Table, selection: Selection) -> str:
+    # Zero dates sort first, but they stand for null.
+    tests = where(selection, lambda name: isinstance(table.c[name].type, _TIMES), "`", "< '0001-01-01'")
+    return quote(table.schema, table.name, mark="`") + tests
 
 
 def _transfer(column: str, dtype: object) -> Transfer:

@@ -16,7 +16,7 @@ from reldl_connectors.connector import MARKER, Connector, Unreadable
 from reldl_connectors.engines import postgresql_catalog as catalog
 from reldl_connectors.scope import Scope
 from reldl_connectors.source import Selection
-from reldl_connectors.sql import Transfer, exact_number, finish, quote, row_batches, where
+from reldl_connectors.sql import Transfer, exact_number, finish, quote, row_batches, tally_of, where
 
 Query = Callable[[str], Iterator[pa.RecordBatch]]
 
@@ -39,7 +39,7 @@ _TIMES = {
 
 class PostgreSQL(Connector[Query]):
     def __init__(self, database: sa.URL | sa.Engine, scope: Scope) -> None:
-        super().__init__(urls.display(database), scope)
+        super().__init__(urls.display(database), scope, urls.place(database))
         self.secrets = urls.secrets(database)
         self._database = database
         if isinstance(database, sa.URL):
@@ -85,14 +85,23 @@ class PostgreSQL(Connector[Query]):
             )
 
     def fetch(self, session: Query, selection: Selection) -> Iterator[pa.RecordBatch]:
+        rows, types = self._selected(session, selection)
+        transfers = [_transfer(quote(name), types.get(name, "")) for name in selection.columns]
+        fields = ", ".join(f"{transfer.sql} AS c{i}" for i, transfer in enumerate(transfers))
+        for batch in session(f"SELECT {fields} FROM {rows}"):
+            yield finish(batch, transfers)
+
+    def tally(self, session: Query, selection: Selection, key: str | None) -> tuple[int, int]:
+        tally = f"SELECT {tally_of(key)} FROM {self._selected(session, selection)[0]}"
+        [row] = _rows(session, f"SELECT n, remainders::int8 AS remainders FROM ({tally}) AS tally")
+        return row["n"], row["remainders"]
+
+    def _selected(self, session: Query, selection: Selection) -> tuple[str, dict[str, str]]:
+        """What follows FROM, and the type of each column."""
         table = quote(*self.scope.locate(selection.table))
         columns = _rows(session, catalog.columns(f"{catalog.literal(table)}::regclass"))
         types = {column["name"]: column["type"] for column in columns}
-        transfers = [_transfer(quote(name), types.get(name, "")) for name in selection.columns]
-        fields = ", ".join(f"{transfer.sql} AS c{i}" for i, transfer in enumerate(transfers))
-        recent = where(selection, lambda name: _bare(types[name]) in _TIMES)
-        for batch in session(f"SELECT {fields} FROM {table}{recent}"):
-            yield finish(batch, transfers)
+        return table + where(selection, lambda name: _bare(types[name]) in _TIMES), types
 
     def _links(self, keys: list[dict[str, Any]]) -> Iterator[ForeignKey]:
         for key in keys:

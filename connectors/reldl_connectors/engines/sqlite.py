@@ -13,7 +13,8 @@ from reldl_connectors.catalog import ForeignKey, Table
 from reldl_connectors.connector import MARKER, Connector, Unreadable
 from reldl_connectors.scope import Scope
 from reldl_connectors.source import Selection
-from reldl_connectors.sql import quote, row_batches
+from reldl_connectors.sql import quote, row_batches, tally_of, where
+from reldl_connectors.stamps import stamp_of_database
 
 if TYPE_CHECKING:
     from sqlalchemy import Engine
@@ -38,7 +39,9 @@ _AFFINITIES |= dict.fromkeys(("REAL", "FLOA", "DOUB"), pa.float64())
 
 class SQLite(Connector[sqlite3.Connection]):
     def __init__(self, database: "Path | Engine", scope: Scope) -> None:
-        super().__init__(str(database) if isinstance(database, Path) else "the SQLite engine", scope)
+        name = str(database) if isinstance(database, Path) else "the SQLite engine"
+        file = database if isinstance(database, Path) else Path(database.url.database or ":memory:")
+        super().__init__(name, scope, str(file.resolve()))
         self._database = database
 
     @contextmanager
@@ -78,13 +81,26 @@ class SQLite(Connector[sqlite3.Connection]):
                 yield Unreadable(self.scope.label(namespace, name), str(error))
 
     def fetch(self, session: sqlite3.Connection, selection: Selection) -> Iterator[pa.RecordBatch]:
-        # `since` is not pushed down: a column may spell its times in any way, even in several.
         namespace, name = self.scope.locate(selection.table)
         declared = self._table(session, namespace, name).columns
         # Unqualified, the name of a column that is gone would be taken for a string.
         columns = ", ".join(quote("t", column) for column in selection.columns)
-        with closing(session.execute(f"SELECT {columns} FROM {quote(namespace, name)} AS t")) as cursor:
+        with closing(session.execute(f"SELECT {columns} FROM {self._selected(selection)}")) as cursor:
             yield from row_batches(cursor.fetchmany, {x: _affinity(declared[x]) for x in selection.columns})
+
+    def tally(self, session: sqlite3.Connection, selection: Selection, key: str | None) -> tuple[int, int]:
+        [(count, remainders)] = session.execute(f"SELECT {tally_of(key)} FROM {self._selected(selection)}")
+        return count, remainders
+
+    def stamp_files(self) -> str | None:
+        # An Engine may have attached other files, or be inside a transaction.
+        if isinstance(self._database, Path) and not self.reads_views():
+            return stamp_of_database(self._database, "-wal")
+        return None
+
+    def _selected(self, selection: Selection) -> str:
+        # `since` is not pushed down: a column may spell its times in any way, even in several.
+        return f"{quote(*self.scope.locate(selection.table))} AS t{where(selection, lambda _: False)}"
 
     def _table(self, session: sqlite3.Connection, namespace: str | None, name: str) -> Table:
         def pragma(sql: str, subject: str = name) -> list[sqlite3.Row]:

@@ -15,6 +15,7 @@ from reldl_connectors.errors import ConnectorError, explained, listing
 from reldl_connectors.locating import CSV_SUFFIXES
 from reldl_connectors.scope import Scope
 from reldl_connectors.source import Selection
+from reldl_connectors.stamps import stamp_of
 
 Paths = dict[str, list[Path]]
 _WORKBOOKS = (".xlsx", ".xls", ".ods")
@@ -22,7 +23,7 @@ _WORKBOOKS = (".xlsx", ".xls", ".ods")
 
 class Folder(Connector[Paths]):
     def __init__(self, path: Path, scope: Scope) -> None:
-        super().__init__(str(path), scope)
+        super().__init__(str(path), scope, str(path.resolve()))
         self._path = path
 
     def connect(self) -> nullcontext[Paths]:
@@ -56,6 +57,11 @@ class Folder(Connector[Paths]):
     def fetch(self, session: Paths, selection: Selection) -> Iterator[pa.RecordBatch]:
         path = _only(session[selection.table])
         yield from _format(path).fetch(path, selection)
+
+    def stamp_files(self) -> str | None:
+        with self.connect() as tables:
+            paths = [path for name in self.scope.tables or tables for path in _inputs(tables.get(name, []))]
+        return stamp_of(part for path in paths for part in parquet.parts(path))
 
 
 def _may_be_table(path: Path) -> bool:

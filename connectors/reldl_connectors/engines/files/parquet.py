@@ -46,7 +46,8 @@ def describe(name: str, path: Path) -> Table | Unreadable:
 def fetch(path: Path, selection: Selection) -> Iterator[pa.RecordBatch]:
     partitions = _partitions(path)
     for index, part in enumerate(parts(path)):
-        with pq.ParquetFile(part) as file:
+        # By default Arrow would hold whole row groups, of any size.
+        with pq.ParquetFile(part, pre_buffer=False, buffer_size=2**20) as file:
             schema = file.schema_arrow
             stored = [column for column in selection.columns if column in schema.names]
             batches = file.iter_batches(columns=stored or schema.names[:1])

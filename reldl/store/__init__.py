@@ -1,0 +1,1 @@
+"""The copy of a source's rows that lives on disk."""

@@ -1,0 +1,56 @@
+"""The file that says what a snapshot is of, and which generation of its rows is the current one."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from reldl.errors import Error
+from reldl.store.files import damaged
+from reldl_connectors import Catalog, ForeignKey, Table
+
+FORMAT_VERSION = 1
+MANIFEST = "reldl-snapshot.json"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    source: str
+    """Its name, for messages."""
+    identity: str
+    """A hash of the source's identity."""
+    stamp: str | None
+    generation: str
+    appended: list[str]
+    """The tables whose older rows were taken on trust rather than read."""
+    catalog: Catalog
+    settings: dict[str, Any]
+    """How the rows are to be read, which is not the store's concern."""
+
+    def to_json(self) -> str:
+        return json.dumps({"format": FORMAT_VERSION, **asdict(self)}, indent=1)
+
+
+def read_manifest(folder: Path) -> Manifest | None:
+    """None until a first copy has finished."""
+    file = folder / MANIFEST
+    try:
+        fields = json.loads(file.read_bytes())
+        if (version := fields.pop("format")) > FORMAT_VERSION:
+            raise Error(
+                f"The snapshot in {folder} has format {version}, and this reldl reads up to {FORMAT_VERSION}. "
+                "Upgrade reldl."
+            )
+        tables = {name: _table(**table) for name, table in fields["catalog"]["tables"].items()}
+        return Manifest(**fields | {"catalog": Catalog(tables, fields["catalog"]["skipped"])})
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        raise damaged(file) from None
+
+
+def _table(primary_key: list[str], unique: list[list[str]], foreign_keys: list[Any], **rest: Any) -> Table:
+    links = (ForeignKey(tuple(x["columns"]), x["table"], tuple(x["references"])) for x in foreign_keys)
+    return Table(
+        primary_key=tuple(primary_key), unique=tuple(map(tuple, unique)), foreign_keys=tuple(links), **rest
+    )
