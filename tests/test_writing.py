@@ -1,5 +1,6 @@
 import csv
 import json
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
@@ -59,6 +60,41 @@ def store(request, tmp_path):
     if kind.endswith("engine"):
         database.source = database.source.execution_options(isolation_level="AUTOCOMMIT")
     return Store(kind, tmp_path, database)
+
+
+def test_batches_are_written_as_one_frame_would_be(store):
+    store.write(pl.concat([scores(MARCH, {1: 0.1}), scores(APRIL, {2: 0.2})]))
+    shuffled = scores(APRIL, {5: 0.5}).select("prediction", "cutoff", "id")
+    store.write(iter([scores(APRIL, {3: None}), scores(APRIL, {4: 0.4}), shuffled.clear(), shuffled]))
+    assert store.rows() == [(1, 0.1), (3, None), (4, 0.4), (5, 0.5)]
+
+
+def test_an_error_among_the_batches_arrives_unchanged_and_changes_nothing(
+    store, monkeypatch, tmp_path_factory
+):
+    def failing():
+        yield scores(MARCH, {2: 0.2})
+        raise ZeroDivisionError
+
+    store.write(scores(MARCH, {1: 0.1}))
+    monkeypatch.setattr("tempfile.tempdir", str(spare := tmp_path_factory.mktemp("spare")))
+    with pytest.raises(ZeroDivisionError):
+        store.write(failing())
+    assert (store.rows(), list(spare.iterdir())) == ([(1, 0.1)], [])
+
+
+def test_batches_may_use_their_destination_and_are_not_kept_in_memory(store):
+    def batches():
+        earlier = []
+        for key in (2, 3, 4):
+            assert store.rows("customers") == [(1, 0.5)]
+            store.write(scores(APRIL, {key: 0.9}))
+            assert not any(frame() is not None for frame in earlier[:-1])
+            earlier.append(weakref.ref(frame := scores(MARCH, {key: 0.1})))
+            yield frame
+
+    store.write(batches())
+    assert store.rows() == [(2, 0.1), (3, 0.1), (4, 0.1), (4, 0.9)]
 
 
 def test_a_rerun_replaces_its_own_cutoff_only(store):
@@ -126,7 +162,7 @@ def test_an_interrupted_file_keeps_the_old_scores(store, monkeypatch):
 
     store.write(scores(MARCH, {1: 0.1}))
     before = set(store.folder.iterdir())
-    monkeypatch.setattr(pl.DataFrame, f"write_{store.kind}", interrupt)
+    monkeypatch.setattr(pl.LazyFrame, f"sink_{store.kind}", interrupt)
     with pytest.raises(KeyboardInterrupt):
         store.write(scores(MARCH, {1: 0.2}))
     assert (store.rows(), set(store.folder.iterdir())) == ([(1, 0.1)], before)
@@ -178,6 +214,11 @@ def test_a_leftover_marker_claims_no_other_file(tmp_path):
     [
         (scores(MARCH, {1: 0.5}).drop("cutoff"), "s.csv", None, "column 'cutoff'"),
         (scores(MARCH, {1: 0.5}).to_pandas(), "s.csv", None, "Polars frame"),
+        ([], "s.csv", None, "no frames"),
+        (7, "s.csv", None, "got a int"),
+        ([scores(MARCH, {1: 0.5}), None], "s.db", "scores", "got a NoneType"),
+        ([scores(MARCH, {1: 0.5}), scores(MARCH, {"a": 0.5})], "s.db", "scores", "differ in column 'id'"),
+        ([scores(MARCH, {1: 0.5}), scores(MARCH, {2: 0.5}).with_columns(x=1)], "s.csv", None, "column 'x'"),
         (scores(MARCH, {1: 0.5}), "s.db", None, "Name the table"),
         (scores(MARCH, {1: 0.5}), "s.xlsx", None, "must end in"),
         (scores(MARCH, {1: 0.5}), "typo/s.db", "scores", "no file or folder at .*typo"),

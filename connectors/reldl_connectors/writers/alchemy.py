@@ -13,6 +13,7 @@ from reldl_connectors.connector import MARKER
 from reldl_connectors.errors import ConnectorError
 from reldl_connectors.sql import quote
 from reldl_connectors.writers.rules import check_columns, nested_as_json, not_ours
+from reldl_connectors.writers.scores import Scores
 
 # Named outright, since the user's Engine may be set to commit each statement.
 _ISOLATION = {"sqlite": "SERIALIZABLE", "postgresql": "READ COMMITTED", "mysql": "REPEATABLE READ"}
@@ -28,24 +29,24 @@ _TYPES: dict[object, TypeEngine[Any]] = {
 }
 
 
-def write_table(scores: pl.DataFrame, database: sa.URL | sa.Engine, namespace: str | None, name: str) -> None:
+def write_table(scores: Scores, database: sa.URL | sa.Engine, namespace: str | None, name: str) -> None:
     family, what = urls.family(database), f"Table {name!r} of {urls.display(database)}"
     if family not in _ISOLATION:
         raise ConnectorError(f"Cannot write to {family}. Use PostgreSQL, MySQL, SQLite, DuckDB or a file.")
-    scores = pl.DataFrame([_storable(column, family) for column in scores])
+    empty = pl.DataFrame([_storable(column, family) for column in scores.empty])
     engine = urls.engine_for(database)
     with engine.connect().execution_options(isolation_level=_ISOLATION[family]) as session, session.begin():
         number = zlib.crc32(name.encode())
         _take_turn(session, family, number)
-        table = _define(session, scores, namespace, name, index=f"reldl_cutoff_{number:x}")
+        table = _define(session, empty, namespace, name, index=f"reldl_cutoff_{number:x}")
         if not sa.inspect(session).has_table(name, namespace):
             table.create(session)
         elif MARKER not in _label(session, namespace, name):
             raise not_ours(what)
         else:
             with session.execute(sa.select(sa.text("*")).select_from(table).where(sa.false())) as nothing:
-                check_columns(nothing.keys(), scores, what)
-        _replace(session, table, scores)
+                check_columns(nothing.keys(), empty, what)
+        _replace(session, table, scores, family)
 
 
 def _take_turn(session: sa.Connection, family: str, number: int) -> None:
@@ -85,13 +86,15 @@ def _label(session: sa.Connection, namespace: str | None, name: str) -> str:
     return session.exec_driver_sql(query, (name,)).scalar() or ""
 
 
-def _replace(session: sa.Connection, table: sa.Table, scores: pl.DataFrame) -> None:
-    cutoff = table.c[scores.columns.index("cutoff")]
-    for cutoffs in scores.select("cutoff").unique().iter_slices(500):
+def _replace(session: sa.Connection, table: sa.Table, scores: Scores, family: str) -> None:
+    cutoff = table.c[scores.empty.columns.index("cutoff")]
+    for cutoffs in scores.cutoffs().to_frame().iter_slices(500):
         session.execute(table.delete().where(cutoff.in_(cutoffs["cutoff"].to_list())))
     keys = table.c.keys()
-    for rows in scores.iter_slices(_ROWS_PER_INSERT):
-        session.execute(table.insert(), [dict(zip(keys, row, strict=True)) for row in rows.iter_rows()])
+    for batch in scores:
+        for part in batch.iter_slices(_ROWS_PER_INSERT):
+            rows = pl.DataFrame([_storable(column, family) for column in part]).iter_rows()
+            session.execute(table.insert(), [dict(zip(keys, row, strict=True)) for row in rows])
 
 
 def _storable(column: pl.Series, family: str) -> pl.Series:

@@ -8,47 +8,58 @@ from pathlib import Path
 from uuid import uuid4
 
 import polars as pl
+from polars.selectors import by_name
 
 from reldl_connectors.connector import MARKER
 from reldl_connectors.engines.files import delimited, parquet
 from reldl_connectors.errors import ConnectorError
 from reldl_connectors.writers.rules import check_columns, nested_as_json, not_ours
+from reldl_connectors.writers.scores import Scores
 
 _FORMULA = r"^(\s*[-=+@]|[\t\r])"
 _NUMBER = r"^-[0-9.]+$"
 
 
-def write_parquet(scores: pl.DataFrame, path: Path) -> None:
+def write_parquet(scores: Scores, path: Path) -> None:
+    rows = scores.lazy()
     if path.exists():
         if not parquet.holds_scores(path):
             raise not_ours(str(path))
-        scores = _merge(pl.read_parquet(path, glob=False), scores, path)
+        kept = _kept(pl.scan_parquet(path, glob=False), scores.empty, scores.cutoffs(), path)
+        rows = pl.concat([kept, rows.select(by_name(*kept.collect_schema()))], how="vertical_relaxed")
     with _replacing(path) as draft:
-        scores.write_parquet(draft, metadata={MARKER: ""})
+        rows.sink_parquet(draft, metadata={MARKER: ""})
 
 
-def write_csv(scores: pl.DataFrame, path: Path) -> None:
+def write_csv(scores: Scores, path: Path) -> None:
     if path.suffix.lower() != ".csv":
         raise ConnectorError(f"Cannot write {path}. Name a file that ends in .csv or .parquet.")
-    names = _inert(pl.Series(scores.columns))
-    text = pl.DataFrame([_cells(column).alias(name) for name, column in zip(names, scores, strict=True)])
+    kept = _text(scores.empty).lazy()
     if path.exists():
         if not delimited.holds_scores(path):
             raise not_ours(str(path))
         # As a row, since Polars leaves the quotes in a header doubled.
-        rows = pl.read_csv(path, has_header=False, infer_schema=False, glob=False)
-        text = _merge(rows[1:].rename(rows.row(0, named=True)), text, path)
+        rows = pl.scan_csv(path, has_header=False, infer_schema=False, glob=False)
+        old = rows.slice(1).rename(rows.head(1).collect().row(0, named=True))
+        kept = _kept(old, _text(scores.empty), _cells(scores.cutoffs()), path)
     with _replacing(path) as draft:
-        text.write_csv(draft)
+        kept.sink_csv(draft)
+        with draft.open("ab") as file:
+            for batch in scores:
+                _text(batch).select(by_name(*kept.collect_schema())).write_csv(file, include_header=False)
         # The marker goes first, so that scores are never there without it.
         with _replacing(delimited.marker_path(path)) as marker:
             marker.write_bytes(delimited.marker_text(draft))
 
 
-def _merge(old: pl.DataFrame, new: pl.DataFrame, path: Path) -> pl.DataFrame:
-    check_columns(old.columns, new, str(path))
-    kept = old.join(new.select("cutoff").unique(), on="cutoff", how="anti", maintain_order="left")
-    return pl.concat([kept, new.select(pl.selectors.by_name(old.columns))], how="vertical_relaxed")
+def _kept(old: pl.LazyFrame, new: pl.DataFrame, cutoffs: pl.Series, path: Path) -> pl.LazyFrame:
+    check_columns(old.collect_schema(), new, str(path))
+    return old.filter(~pl.col("cutoff").is_in(cutoffs.implode()).fill_null(False))
+
+
+def _text(scores: pl.DataFrame) -> pl.DataFrame:
+    names = _inert(pl.Series(scores.columns))
+    return pl.DataFrame([_cells(column).alias(name) for name, column in zip(names, scores, strict=True)])
 
 
 def _cells(column: pl.Series) -> pl.Series:

@@ -24,4 +24,6 @@ def check_columns(existing: Iterable[str], scores: pl.DataFrame, what: str) -> N
 
 
 def nested_as_json(column: pl.Series) -> pl.Series:
-    return pl.Series(column.name, as_text(column.to_list())) if column.dtype.is_nested() else column
+    return (
+        pl.Series(column.name, as_text(column.to_list()), pl.String) if column.dtype.is_nested() else column
+    )
