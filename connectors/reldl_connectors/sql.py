@@ -10,6 +10,8 @@ import pyarrow as pa
 from reldl_connectors.batches import from_numerals, from_values
 from reldl_connectors.source import KEY_MODULUS, Selection
 
+BATCH_ROWS = 2**14
+"""For readers that make their own batches. Few enough that rows of long text stay within memory."""
 _VALUES_PER_BATCH = 100_000
 
 

@@ -14,7 +14,7 @@ from reldl_connectors.connector import MARKER, Connector, Unreadable
 from reldl_connectors.errors import cause
 from reldl_connectors.scope import Scope
 from reldl_connectors.source import Selection
-from reldl_connectors.sql import quote, tally_of, where
+from reldl_connectors.sql import BATCH_ROWS, quote, tally_of, where
 from reldl_connectors.stamps import stamp_of_database
 
 _HERE = "database_name = current_database() AND schema_name = coalesce(?, current_schema())"
@@ -110,7 +110,7 @@ class DuckDB(Connector[DuckDBPyConnection]):
     def fetch(self, session: DuckDBPyConnection, selection: Selection) -> Iterator[pa.RecordBatch]:
         rows, types = self._selected(session, selection)
         columns = ", ".join(quote(x) + "::VARCHAR" * (types.get(x) in _AS_TEXT) for x in selection.columns)
-        with session.sql(f"SELECT {columns} FROM {rows}").to_arrow_reader(2**17) as reader:
+        with session.sql(f"SELECT {columns} FROM {rows}").to_arrow_reader(BATCH_ROWS) as reader:
             batch = next(reader, pa.RecordBatch.from_pylist([], reader.schema))
             while batch is not None:
                 pairs = zip(selection.columns, batch.columns, strict=True)

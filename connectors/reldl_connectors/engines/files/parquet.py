@@ -12,6 +12,7 @@ from reldl_connectors.catalog import Table
 from reldl_connectors.connector import MARKER, Unreadable
 from reldl_connectors.engines.files.cells import typed
 from reldl_connectors.source import Selection
+from reldl_connectors.sql import BATCH_ROWS
 
 SUFFIXES = (".parquet", ".pq")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -50,7 +51,7 @@ def fetch(path: Path, selection: Selection) -> Iterator[pa.RecordBatch]:
         with pq.ParquetFile(part, pre_buffer=False, buffer_size=2**20) as file:
             schema = file.schema_arrow
             stored = [column for column in selection.columns if column in schema.names]
-            batches = file.iter_batches(columns=stored or schema.names[:1])
+            batches = file.iter_batches(BATCH_ROWS, columns=stored or schema.names[:1])
             for batch in batches if file.metadata.num_rows else [pa.RecordBatch.from_pylist([], schema)]:
                 columns = [
                     batch[column] if column in stored else pa.repeat(partitions[column][index], len(batch))
