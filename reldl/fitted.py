@@ -1,13 +1,11 @@
 """Everything that a fit leaves behind, and its form in the model file."""
 
 from dataclasses import asdict, dataclass, replace
-from os import PathLike
 from typing import Any, Self
 
 import numpy as np
 import torch
 
-from reldl import model_file
 from reldl.audit.reveal import revealed_schema
 from reldl.evaluation.baselines import Baselines, Summarise, previous_labels
 from reldl.evaluation.holdout import Holdout
@@ -24,6 +22,7 @@ from reldl.snapshot.snapshot import Snapshot
 from reldl.times import show
 from reldl.training.control import Curve
 from reldl.training.objectives import OBJECTIVES
+from reldl.training.tensor_files import Stored
 
 _CHUNK = 2**17
 
@@ -66,8 +65,8 @@ class Fitted:
     def predict(self, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Array:
         inputs, objective = self.summaries.inputs, self.scorer.objective
         parts = [objective.predictions(torch.zeros(0, objective.outputs)).numpy()]
-        for start in range(0, len(rows), _CHUNK):
-            chunk = snapshot, rows[start : start + _CHUNK], cutoffs[start : start + _CHUNK]
+        for part in chunks(rows, cutoffs) if len(rows) else ():
+            chunk = snapshot, *part
             parts.append(
                 self.scorer.predict(inputs.revealed(snapshot), inputs.seeds(*chunk), self.summaries(*chunk))
             )
@@ -88,7 +87,7 @@ class Fitted:
             predictions | self.baselines.predict(self.scorer.objective, summarise, previous),
         )
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def stored(self) -> Stored:
         objective, (settings, weights) = self.scorer.objective, self.scorer.stored()
         holdouts = {split: holdout.to_arrays() for split, holdout in self.holdouts.items()}
         header = {
@@ -104,14 +103,13 @@ class Fitted:
             },
             "holdouts": {split: list(columns) for split, columns in holdouts.items()},
         }
-        arrays = {f"network/{name}": tensor for name, tensor in weights.items()}
+        arrays = {f"network/{name}": tensor.cpu() for name, tensor in weights.items()}
         for split, columns in holdouts.items():
             arrays |= {f"{split}/{name}": torch.tensor(x) for name, x in columns.items()}
-        model_file.write(path, header, arrays)
+        return header, arrays
 
     @classmethod
-    def load(cls, path: str | PathLike[str], device: torch.device) -> Self:
-        header, arrays = model_file.read(path)
+    def restore(cls, header: dict[str, Any], arrays: dict[str, torch.Tensor], device: torch.device) -> Self:
         inputs = Inputs.from_dict(header["inputs"])
         summaries = Summaries.from_dict(header["summaries"], inputs)
         curves = {part: Curve(**curve) for part, curve in header["record"]["curves"].items()}
@@ -137,6 +135,11 @@ class Fitted:
                 for split, names in header["holdouts"].items()
             },
         )
+
+
+def chunks(rows: Array, cutoffs: Array) -> list[tuple[Array, Array]]:
+    """The parts that are scored at once, which bound the memory. There is always one."""
+    return [(rows[i : i + _CHUNK], cutoffs[i : i + _CHUNK]) for i in range(0, max(len(rows), 1), _CHUNK)]
 
 
 def summariser(summaries: Summaries, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Summarise:

@@ -1,7 +1,7 @@
 """A fitted model."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date, datetime
 from os import PathLike
 
@@ -9,14 +9,16 @@ import numpy as np
 import polars as pl
 import torch
 
+from reldl import model_file
 from reldl.audit.report import COLUMNS
 from reldl.database import Database
+from reldl.distributed import Workers
 from reldl.errors import Error, InSampleWarning
 from reldl.evaluation import Evaluation
 from reldl.evaluation.outcomes import predictions_in
 from reldl.evaluation.quantiles import quantiles_given
 from reldl.explaining import Explanation, explain, importance_frame
-from reldl.fitted import Fitted
+from reldl.fitted import Fitted, chunks
 from reldl.graph.kernel import Array
 from reldl.labels import Task
 from reldl.labels.clocks import has_time
@@ -78,6 +80,7 @@ class Model:
         *,
         at: Moment | None = None,
         quantiles: Sequence[float] = (),
+        workers: int | None = None,
     ) -> pl.DataFrame:
         """Score entities: their key column(s), `cutoff` and `prediction`.
 
@@ -90,21 +93,21 @@ class Model:
                 order. By default, the task's population.
             at: The cutoff, in UTC unless it has a zone. By default, the last midnight that the data covers.
             quantiles: For regression, levels such as `[0.1, 0.9]`, which add `quantile_0.1` and so on.
+            workers: How many Ray workers score, each on a core or a GPU. By default, this process.
         """
-        if len(quantiles) and (self.kind != "regression" or not all(0 < level < 1 for level in quantiles)):
-            raise Error(
-                f"`quantiles` needs a regression model and levels between 0 and 1, not {self.kind} and {quantiles}."
-            )
-        snapshot, rows, cutoffs = self._request(db, entities, at)
-        self._warn(snapshot, cutoffs, at)
-        predicted = self._fitted.predict(snapshot, rows, cutoffs)
-        columns = self._prediction_columns(predicted)
-        if len(quantiles):
-            found = quantiles_given(predicted, quantiles, self._fitted.holdouts["val"])
-            columns |= {
-                f"quantile_{level}": pl.Series(x) for level, x in zip(quantiles, found.T, strict=True)
-            }
-        return self._frame(snapshot, rows, cutoffs, columns, sort=entities is None)
+        return pl.concat(self._batches(db, entities, at, quantiles, workers))
+
+    def predict_batches(
+        self,
+        db: Database,
+        entities: object = None,
+        *,
+        at: Moment | None = None,
+        quantiles: Sequence[float] = (),
+        workers: int | None = None,
+    ) -> Iterator[pl.DataFrame]:
+        """The rows of `predict` in frames of bounded size, scored as they are taken. `reldl.write` takes them."""
+        return self._batches(db, entities, at, quantiles, workers)
 
     def features(self, db: Database, entities: object = None, *, at: Moment | None = None) -> pl.DataFrame:
         """The exact aggregates that the model reads, the most useful first. Arguments are those of `predict`."""
@@ -114,7 +117,7 @@ class Model:
             name: pl.Series(x, nan_to_null=True)
             for name, x in zip(self._summaries.names, table.T, strict=True)
         }
-        return self._frame(snapshot, rows, cutoffs, columns, sort=entities is None)
+        return self._frame(snapshot, rows, cutoffs, columns)
 
     def evaluate(
         self,
@@ -199,16 +202,52 @@ class Model:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to one file, which `reldl.load` reads."""
-        self._fitted.save(path)
+        model_file.write(path, *self._fitted.stored())
 
     def __repr__(self) -> str:
         return f"<{self.kind} model ({self._scorer.parts}) of {repr(self.task)[1:]}"
 
+    def _batches(
+        self,
+        db: Database,
+        entities: object,
+        at: Moment | None,
+        quantiles: Sequence[float],
+        workers: int | None,
+    ) -> Iterator[pl.DataFrame]:
+        """No generator itself, so that errors and warnings come at the call."""
+        if len(quantiles) and (self.kind != "regression" or not all(0 < level < 1 for level in quantiles)):
+            raise Error(
+                f"`quantiles` needs a regression model and levels between 0 and 1, not {self.kind} and {quantiles}."
+            )
+        neural = self._scorer.parts.neural
+        on_gpus = neural is not None and neural.frame.device.type == "cuda"
+        team = None if workers is None else Workers.available(workers, on_gpus)
+        snapshot, rows, cutoffs = self._request(db, entities, at)
+        self._warn(snapshot, cutoffs, at)
+        parts = chunks(rows, cutoffs)
+        if team:
+            from reldl.distributed.scoring import score_on
+
+            predictions = score_on(team, self._fitted, db, parts)
+        else:
+            predictions = (self._fitted.predict(snapshot, *part) for part in parts)
+        return (
+            self._frame(snapshot, *part, self._prediction_columns(x) | self._quantile_columns(x, quantiles))
+            for part, x in zip(parts, predictions, strict=True)
+        )
+
     def _request(self, db: Database, entities: object, at: Moment | None) -> tuple[Snapshot, Array, Array]:
+        """The rows and cutoffs asked for: in the order given, or else in that of their keys."""
         snapshot = self._inputs.snapshot(db)
-        return snapshot, *self._inputs.request(
+        rows, cutoffs = self._inputs.request(
             snapshot, entities, None if at is None else to_instant(at, "cutoff `at`")
         )
+        if entities is not None:
+            return snapshot, rows, cutoffs
+        keys = keys_at(snapshot, self.task.entity, rows, ())
+        order = keys.select(pl.struct(pl.all()).arg_sort()).to_series().to_numpy()
+        return snapshot, rows[order], cutoffs[order]
 
     def _inputs_end(self, snapshot: Snapshot, at: Moment | None) -> int:
         if not has_time(snapshot):
@@ -217,12 +256,11 @@ class Model:
         return int(self.task.inputs_end(np.array([cutoff]))[0])
 
     def _frame(
-        self, snapshot: Snapshot, rows: Array, cutoffs: Array, columns: dict[str, pl.Series], sort: bool
+        self, snapshot: Snapshot, rows: Array, cutoffs: Array, columns: dict[str, pl.Series]
     ) -> pl.DataFrame:
         columns = {"cutoff": time_column("cutoff", cutoffs), **columns}
         keys = keys_at(snapshot, self.task.entity, rows, columns)
-        frame = keys.hstack([column.alias(name) for name, column in columns.items()])
-        return frame.sort(pl.nth(range(keys.width))) if sort else frame
+        return keys.hstack([column.alias(name) for name, column in columns.items()])
 
     def _prediction_columns(self, predicted: Array) -> dict[str, pl.Series]:
         if predicted.ndim == 1:
@@ -236,17 +274,23 @@ class Model:
         chances = {f"probability_{name}": pl.Series(x) for name, x in zip(classes, predicted.T, strict=True)}
         return {"prediction": prediction, **chances}
 
+    def _quantile_columns(self, predicted: Array, levels: Sequence[float]) -> dict[str, pl.Series]:
+        if not len(levels):
+            return {}
+        found = quantiles_given(predicted, levels, self._fitted.holdouts["val"])
+        return {f"quantile_{level}": pl.Series(x) for level, x in zip(levels, found.T, strict=True)}
+
     def _warn(self, snapshot: Snapshot, cutoffs: Array, at: Moment | None) -> None:
         if message := self._record.in_sample(cutoffs):
-            warnings.warn(message, InSampleWarning, stacklevel=3)
+            warnings.warn(message, InSampleWarning, stacklevel=4)
         # A stalled feed can empty the population, and then only `at` tells the cutoff.
         dated = cutoffs[cutoffs != NEVER]
         if len(dated) or at is not None:
             end = self._inputs_end(snapshot, to_datetime(dated.max()) if len(dated) else at)
             if message := stall_message(self._fitted.feeds.at(self.task, snapshot, end)):
-                warnings.warn(message, StalledFeedWarning, stacklevel=3)
+                warnings.warn(message, StalledFeedWarning, stacklevel=4)
 
 
 def load(path: str | PathLike[str], *, device: str | torch.device = "auto") -> Model:
     """Read a model that `Model.save` wrote, on whichever device it was fitted."""
-    return Model(Fitted.load(path, choose_device(device)))
+    return Model(Fitted.restore(*model_file.read(path), choose_device(device)))

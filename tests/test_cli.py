@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 import pytest
 import sqlalchemy as sa
+from polars.testing import assert_frame_equal
 
 import reldl
 from reldl import synthetic
@@ -48,6 +49,26 @@ def test_inspect_saves_a_schema_that_can_be_passed_back(run, tmp_path):
     assert found["rows"]["customers"] == 300
     schema.write_text("products: {ignore: [price]}")
     assert run("inspect", "shop", "--schema", schema)["schema"]["products"]["ignore"] == ["price"]
+
+
+def test_fit_passes_on_its_checkpoint_and_workers(run, tmp_path):
+    fit = "fit", "shop", "churn.sql", "-o", tmp_path / "m", "--model", "trees"
+    run(*fit, "--checkpoint", tmp_path / "work")
+    assert list((tmp_path / "work").glob("*/trees-*"))
+    assert "`workers` is 0" in run(*fit, "--workers", 0, code=1)["error"]
+    predict = "predict", "m", "shop", "--at", "2023-12-01", "-o", tmp_path / "s.csv"
+    assert "`workers` is 0" in run(*predict, "--workers", 0, code=1)["error"]
+
+
+def test_predict_streams_and_measures_drift_on_a_sample(run, tmp_path, monkeypatch):
+    predict = "predict", "m", "shop", "--at", "2023-12-01", "-o"
+    count = run(*predict, tmp_path / "whole.csv")["count"]
+    monkeypatch.setattr("reldl.fitted._CHUNK", 7)
+    monkeypatch.setattr("reldl.cli.sample._MOST_ROWS", count // 3)
+    streamed = run(*predict, tmp_path / "streamed.csv")
+    assert_frame_equal(pl.read_csv(tmp_path / "streamed.csv"), pl.read_csv(tmp_path / "whole.csv"))
+    assert streamed["count"] == count
+    assert [x["rows"] for x in streamed["drift"] if not x["table"]] == [len(range(0, count, 4))]
 
 
 def test_labels(run, tmp_path):

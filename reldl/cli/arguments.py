@@ -50,7 +50,9 @@ def parser() -> argparse.ArgumentParser:
     fit.add_argument("--seed", type=int, default=0)
     fit.add_argument("--time-budget", metavar="DURATION", help="such as 10min")
     fit.add_argument("--refit", action="store_true", help="finally train again on all labels")
+    fit.add_argument("--checkpoint", metavar="FOLDER", help="save the work there, and resume from it")
     _add_device(fit)
+    _add_workers(fit)
 
     evaluate = command("evaluate", "show held-out metrics, or compare stored scores with what happened")
     _add_model(evaluate)
@@ -64,6 +66,7 @@ def parser() -> argparse.ArgumentParser:
     _add_model(predict)
     _add_source(predict)
     _add_output(predict, "scores")
+    _add_workers(predict)
     predict.add_argument("--at", metavar="DATE", help="the cutoff; by default today's UTC midnight")
     predict.add_argument(
         "--allow-stalled",
@@ -86,6 +89,14 @@ def _add_source(command: argparse.ArgumentParser, optional: bool = False) -> Non
     command.add_argument("--timezone", metavar="ZONE", help="of times that have none; UTC, or the model's")
     command.add_argument("--namespaces", type=_names, metavar="A,B", help="the database schemas to read")
     command.add_argument("--tables", type=_names, metavar="A,B", help="the tables and views to read")
+    command.add_argument("--snapshot", metavar="FOLDER", help="keep the rows on disk there, not in memory")
+    command.add_argument(
+        "--append-only",
+        type=_names,
+        metavar="A,B",
+        help="the tables of which --snapshot copies only new rows",
+    )
+    command.add_argument("--memory-limit", metavar="SIZE", help="such as 6GB")
 
 
 def _add_task(command: argparse.ArgumentParser) -> None:
@@ -99,6 +110,10 @@ def _add_model(command: argparse.ArgumentParser) -> None:
 
 def _add_device(command: argparse.ArgumentParser) -> None:
     command.add_argument("--device", default="auto", help="auto (the default), cpu or cuda")
+
+
+def _add_workers(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--workers", type=int, metavar="N", help="share the work among so many Ray workers")
 
 
 def _add_output(command: argparse.ArgumentParser, what: str) -> None:

@@ -2,7 +2,7 @@
 
 import warnings
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import polars as pl
 # Through the package's lazy names, so that commands without a model load no torch.
 import reldl
 from reldl.cli.failures import Stalled
+from reldl.cli.sample import Sample
 from reldl.errors import Error, unknown
 from reldl.monitoring.feeds import stall_message
 from reldl.snapshot.cells import as_items
@@ -51,7 +52,7 @@ def fit(options: Namespace) -> Result:
     # Found out now, rather than after an hour of training.
     if target.is_dir() or not target.parent.is_dir():
         raise Error(f"Cannot save the model to {options.output!r}. Name a file in a folder that exists.")
-    settings = {name: getattr(options, name) for name in ("model", "seed", "time_budget", "device", "refit")}
+    settings = _given(options, "model", "seed", "time_budget", "device", "refit", "checkpoint", "workers")
     model = reldl.fit(_connect(options), task, **settings)
     model.save(target)
     evaluation = model.evaluate()
@@ -82,15 +83,24 @@ def predict(options: Namespace) -> Result:
         )
     # Rows without a time have no cutoff, so the day of scoring stands in for it.
     timed = any(table.is_timed for table in model.schema)
-    scores = model.predict(db, at=at if timed else None).with_columns(pl.col("cutoff").fill_null(at))
-    if scores.is_empty():
-        raise Error(f"There is no entity to score at {show(cutoff)}. Check --at and the task's population.")
-    drift = model.drift(db, scores, at=at)
-    for x in drift.filter(pl.col("drifted") | (pl.col("unseen") > 0)).iter_rows(named=True):
-        warnings.warn(_drift_message(x), stacklevel=1)
-    _write(scores, options)
-    result = {"cutoff": at, "count": scores.height, "feeds": feeds.to_dicts(), "drift": drift.to_dicts()}
-    return f"Wrote {scores.height:,} scores at {show(cutoff)}", result
+    batches = model.predict_batches(db, at=at if timed else None, workers=options.workers)
+    seen, result = Sample(), {"cutoff": at, "feeds": feeds.to_dicts()}
+
+    def checked() -> Iterator[pl.DataFrame]:
+        """An error after the last batch still leaves the destination as it was."""
+        for batch in batches:
+            yield seen.add(batch.with_columns(pl.col("cutoff").fill_null(at)))
+        if not seen.count:
+            raise Error(
+                f"There is no entity to score at {show(cutoff)}. Check --at and the task's population."
+            )
+        drift = model.drift(db, seen.rows, at=at)
+        for x in drift.filter(pl.col("drifted") | (pl.col("unseen") > 0)).iter_rows(named=True):
+            warnings.warn(_drift_message(x), stacklevel=1)
+        result["drift"] = drift.to_dicts()
+
+    _write(checked(), options)
+    return f"Wrote {seen.count:,} scores at {show(cutoff)}", result | {"count": seen.count}
 
 
 def report(options: Namespace) -> Result:
@@ -104,15 +114,21 @@ COMMANDS: dict[str, Callable[[Namespace], Result]] = {
 
 
 def _connect(options: Namespace) -> "reldl.Database":
-    settings = {name: getattr(options, name) for name in ("schema", "timezone", "namespaces", "tables")}
-    return reldl.connect(options.source, **settings)
+    reading = _given(options, "schema", "timezone", "namespaces", "tables")
+    return reldl.connect(
+        options.source, **reading, **_given(options, "snapshot", "append_only", "memory_limit")
+    )
+
+
+def _given(options: Namespace, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(options, name)) is not None}
 
 
 def _load(options: Namespace) -> "reldl.Model":
     return reldl.load(options.model_file, device=options.device)
 
 
-def _write(frame: pl.DataFrame, options: Namespace) -> None:
+def _write(frame: pl.DataFrame | Iterable[pl.DataFrame], options: Namespace) -> None:
     reldl.write(frame, options.output, options.table, namespace=options.table_namespace)
 
 

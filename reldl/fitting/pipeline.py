@@ -4,6 +4,7 @@ import math
 import time
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from os import PathLike
 
 import numpy as np
 import torch
@@ -11,11 +12,13 @@ import torch
 from reldl.audit.report import report
 from reldl.audit.review import review
 from reldl.database import Database
+from reldl.distributed import Workers
 from reldl.errors import Error, unknown
 from reldl.explaining import importance_of
 from reldl.fitted import Fitted, Record
 from reldl.fitting.baselines import fit_baselines
 from reldl.fitting.checks import check_learnable, settle_population
+from reldl.fitting.identity import identity
 from reldl.fitting.search import require_optuna
 from reldl.fitting.search import search as run_search
 from reldl.fitting.study import Recipe, Study
@@ -30,6 +33,7 @@ from reldl.nn.config import CONVS, GNN
 from reldl.scoring.scorer import Parts, Scorer
 from reldl.times import NEVER, SECOND, Duration
 from reldl.training.blend import fit_blend
+from reldl.training.checkpoints import Checkpoint
 from reldl.training.control import Control, Curve
 from reldl.training.devices import choose_device
 from reldl.training.loop import batch_size
@@ -46,6 +50,8 @@ def fit(
     device: str | torch.device = "auto",
     search: int = 0,
     refit: bool = False,
+    checkpoint: str | PathLike[str] | None = None,
+    workers: int | None = None,
     progress: bool | None = None,
 ) -> Model:
     """Train on the task's training labels until the validation loss stops falling.
@@ -63,9 +69,13 @@ def fit(
         device: "cpu", "cuda", or "auto" for a GPU where there is one.
         search: How many other settings to try on the validation labels.
         refit: Finally train again on all labels. `evaluate` still reports the model before that.
+        checkpoint: A folder to save the work in. Called again in the same way, a killed fit resumes.
+        workers: How many Ray workers train the network, each on a core or a GPU. By default, this process.
         progress: Whether to show progress bars; by default, in terminals and notebooks.
     """
-    recipe, where, deadline = _recipe(model), choose_device(device), _deadline(time_budget)
+    recipe, deadline = _recipe(model), _deadline(time_budget)
+    # The workers may have GPUs though this machine has none.
+    where = choose_device("auto" if workers and device == "cuda" else device)
     if not isinstance(task, Task):
         raise Error(
             f"Expected a task, not a {type(task).__name__}. Make one with reldl.Task(sql, entity=...)."
@@ -75,7 +85,9 @@ def fit(
             raise Error(f"`{name}` is {count!r}. Give a whole number of 0 or more.")
     if search:
         require_optuna()
-    control = Control(int(seed), progress, deadline)
+    on_gpus = device == "cuda" or where.type == "cuda"
+    team = None if workers is None else Workers.available(workers, on_gpus)
+    control, saved = Control(int(seed), progress, deadline), Checkpoint(checkpoint)
 
     source = task.snapshot(db)
     labels = label(task, source)
@@ -85,7 +97,8 @@ def fit(
     snapshot = inputs.snapshot(db)
     notes = settle_population(inputs, snapshot, labels)
     summarised = bool(recipe.trees or (recipe.network and recipe.network.aggregates))
-    study = Study(inputs, snapshot, labels, summarised, control.seed, where)
+    study = Study(inputs, db, labels, summarised, control.seed, where, team, saved)
+    saved.begin(lambda: identity(study, recipe))
 
     growth = len(labels.rows) / len(labels.of("train"))
     # A refit takes more rounds over more labels, and is of use only if it finishes.
@@ -132,6 +145,7 @@ def fit(
     )
     for split, predicted in predictions.items():
         fitted.holdouts[split] = fitted.beside_baselines(snapshot, labels, labels.of(split), predicted)
+    saved.end()
     return Model(fitted)
 
 

@@ -1,11 +1,13 @@
 """Everything that a fit prepares once, however many models it then trains."""
 
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 import torch
 
+from reldl.database import Database
+from reldl.distributed import Workers
 from reldl.fitting.selection import choose
 from reldl.graph.kernel import Array
 from reldl.inputs import Inputs
@@ -14,14 +16,14 @@ from reldl.nn.config import GNN
 from reldl.scoring.neural import Frame, Neural
 from reldl.scoring.scorer import Parts
 from reldl.scoring.summaries import Summaries
-from reldl.snapshot.snapshot import Snapshot
 from reldl.times import DAY
+from reldl.training.checkpoints import Checkpoint, Slot
 from reldl.training.control import Control, Curve
 from reldl.training.devices import repeatable
 from reldl.training.examples import Examples
-from reldl.training.loop import train_network
+from reldl.training.loop import Lesson, train_network
 from reldl.training.objectives import fit_objective
-from reldl.training.trees import Trees, train_trees
+from reldl.training.trees import Forest, Trees, train_trees
 
 _HALF_LIFE = 0.3
 """As a share of the training period."""
@@ -41,13 +43,16 @@ class Study:
     def __init__(
         self,
         inputs: Inputs,
-        snapshot: Snapshot,
+        db: Database,
         labels: Labels,
         summarised: bool,
         seed: int,
         device: torch.device,
+        workers: Workers | None,
+        checkpoint: Checkpoint,
     ) -> None:
-        task, training = inputs.task, labels.of("train")
+        task, training, snapshot = inputs.task, labels.of("train"), inputs.snapshot(db)
+        self.db, self.workers, self.checkpoint = db, workers, checkpoint
         self.inputs, self.labels, self.revealed = inputs, labels, inputs.revealed(snapshot)
         weights = (
             np.ones(len(labels.rows))
@@ -82,9 +87,7 @@ class Study:
         if recipe.trees:
             # Without validation the rounds are fixed, and the trees may take what they need.
             with control.share((_TREES_TIME if recipe.network else 0.9) if validation else 1):
-                forest, curves["trees"] = train_trees(
-                    self.objective, examples, validation, recipe.trees, control
-                )
+                forest, curves["trees"] = self._train_trees(recipe.trees, examples, validation, control)
         if recipe.network and not (forest and control.must_stop()):
             # An interrupt while the tables are being encoded must not lose the trees.
             with control.interruptible() if forest else nullcontext():
@@ -93,22 +96,47 @@ class Study:
                 )
         return Parts(neural, forest), curves
 
+    def _train_trees(
+        self, config: Trees, examples: Examples, validation: Examples | None, control: Control
+    ) -> tuple[Forest, Curve]:
+        finished, cuts = self.checkpoint.slot("trees", [config, len(examples)]), control.cuts
+        if stored := finished.read():
+            return Forest.from_dict(stored[0]["forest"]), Curve(**stored[0]["curve"])
+        forest, curve = train_trees(self.objective, examples, validation, config, control)
+        if control.cuts == cuts:
+            finished.write({"forest": forest.to_dict(), "curve": asdict(curve)}, {})
+        return forest, curve
+
     def _train_network(
         self, config: GNN, examples: Examples, validation: Examples | None, until: int, control: Control
     ) -> tuple[Neural, Curve]:
+        finished, running = (self.checkpoint.slot(x, [config, len(examples)]) for x in ("network", "running"))
         with repeatable(control.seed, self.frame.device):
-            sample = examples.at_most(8192, control.seed).summaries
+            sample, cuts = examples.at_most(8192, control.seed).summaries, control.cuts
             neural = Neural.untrained(self.frame, config, self.revealed, until, sample)
-            return neural, train_network(
-                neural.network,
-                neural.loader(self.revealed),
+            if stored := finished.read():
+                neural.network.load_state_dict(stored[1])
+                return neural, Curve(**stored[0])
+            lesson = Lesson(
                 self.objective,
                 neural.prepared(examples),
                 validation and neural.prepared(validation),
-                config,
-                control,
                 to_score=len(self.examples) - len(examples),
             )
+            curve = self._teach(neural, lesson, control, running)
+        if control.cuts == cuts:
+            finished.write(asdict(curve), neural.network.state_dict())
+            running.clear()
+        return neural, curve
+
+    def _teach(self, neural: Neural, lesson: Lesson, control: Control, slot: Slot) -> Curve:
+        # Made first in either case, so that workers find a snapshot's tables encoded already.
+        loader = neural.loader(self.revealed)
+        if not self.workers:
+            return train_network(neural.network, loader, lesson, control, slot)
+        from reldl.distributed.training import train_on
+
+        return train_on(self.workers, self.db, self.inputs, neural, lesson, control, slot)
 
     def _seen_until(self, training: Array) -> int:
         """Statistics are fitted on the rows that the latest of these examples could see."""

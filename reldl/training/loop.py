@@ -1,32 +1,42 @@
 """The training loop of every network."""
 
-import copy
 import math
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from reldl.errors import Error
 from reldl.graph.kernel import Array
 from reldl.graph.walk import CUTOFF
 from reldl.nn.config import GNN
 from reldl.nn.network import Network
+from reldl.training.checkpoints import Slot
 from reldl.training.control import Control, Curve
 from reldl.training.devices import bfloat16_products, core_for_sampling
 from reldl.training.examples import Examples
 from reldl.training.loader import Loader
 from reldl.training.objectives import Objective
+from reldl.training.state import State
+from reldl.training.team import ALONE, Team
 
 _SCORING_BATCH = 512
 _MOST_VALIDATION = 8192
-_WARM_UP = 20
 _PATIENCE = 4
-_AVERAGE_OVER = 200
-_WEIGHT_DECAY = 0.05
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What a network learns from."""
+
+    objective: Objective
+    examples: Examples
+    validation: Examples | None
+    to_score: int
+    """How many examples to keep time in hand for."""
 
 
 @torch.no_grad()
@@ -42,64 +52,75 @@ def outputs_for(network: Network, loader: Loader, seeds: Array, summaries: Array
 
 
 def train_network(
-    network: Network,
-    loader: Loader,
-    objective: Objective,
-    examples: Examples,
-    validation: Examples | None,
-    config: GNN,
-    control: Control,
-    to_score: int = 0,
+    network: Network, loader: Loader, lesson: Lesson, control: Control, slot: Slot, team: Team = ALONE
 ) -> Curve:
     """Leave the network at the running average of its weights that did best on the validation labels.
 
-    Without any, train for `config.max_steps`. Time is kept in hand to score `to_score` examples.
+    Without any, train for `max_steps`. It goes on from what `slot` holds, and saves there as it goes.
     """
-    size = batch_size(config, len(examples))
-    checked = validation and validation.at_most(_MOST_VALIDATION, control.seed)
+    config, examples, device = network.config, lesson.examples, loader.device
+    size, state = batch_size(config, len(examples)), State(network, config)
+    checked = lesson.validation and lesson.validation.at_most(_MOST_VALIDATION, control.seed)
     # Scoring is about three times as fast as training, so checks take at most a quarter of the time.
     interval = max(min(len(examples) // size, 32), len(checked or ()) // size, 10)
-    averaged, curve, best = copy.deepcopy(network), Curve(), None
-    weights: list[Tensor] = list(network.parameters())
-    averages: list[Tensor] = list(averaged.parameters())
-    optimizer = torch.optim.AdamW(weights, config.learning_rate, weight_decay=_WEIGHT_DECAY, fused=True)
-    parts = islice(_shuffled(examples.weights, size, control.seed), config.max_steps)
-    started, checking = time.perf_counter(), 0.0
-    network.train()
+    if stored := slot.read():
+        state.restore(*stored)
+    parts = map(
+        team.share, islice(_shuffled(examples.weights, size, control.seed), state.step, config.max_steps)
+    )
+    forward = team.averaging(network.train())
     with (
         control.training(f"Training {config.conv}", "examples") as bar,
-        bfloat16_products(config, loader.device),
+        bfloat16_products(config, device),
         core_for_sampling(config),
     ):
-        for step, (part, batch) in enumerate(loader.batches(examples.seeds, examples.summaries, parts), 1):
-            optimizer.param_groups[0]["lr"] = config.learning_rate * min(step / _WARM_UP, 1)
-            optimizer.zero_grad()
-            labels = torch.from_numpy(examples.labels[part]).to(loader.device, non_blocking=True)
-            objective.losses(network(batch), labels).mean().backward()
-            optimizer.step()
-            with torch.no_grad():
-                torch._foreach_lerp_(averages, weights, max(4 / (step + 3), 1 / _AVERAGE_OVER))
+        started = time.perf_counter()
+        for part, batch in loader.batches(examples.seeds, examples.summaries, parts):
+            _seed_step(device, control.seed, state.step, team.rank)
+            labels = torch.from_numpy(examples.labels[part]).to(device, non_blocking=True)
+            state.descend(lesson.objective.losses(forward(batch), labels).sum() * (team.size / size))
+            state.seconds += time.perf_counter() - started
             bar.update(size)
-            seconds = time.perf_counter() - started - checking
-            scoring = (to_score + len(checked or ())) * seconds / (step * size) / 2
-            last = step == config.max_steps or control.must_stop(scoring)
-            if checked and (last or step % interval == 0):
-                outputs = outputs_for(averaged, loader, checked.seeds, checked.summaries)
-                curve.add(step, step * size, seconds, float(checked.losses(objective, outputs).mean()))
-                if not math.isfinite(curve.val_loss[-1]):
-                    raise Error("Training diverged. Lower the `learning_rate` of the GNN.")
-                if curve.best_step == step:
-                    best = copy.deepcopy(averaged.state_dict())
-                bar.set_postfix_str(f"validation loss {min(curve.val_loss):.4f}")
-                checking = time.perf_counter() - started - seconds
-            if last or curve.stalled(_PATIENCE):
+            scoring = (
+                (lesson.to_score * team.size + len(checked or ())) * state.seconds / (state.step * size) / 2
+            )
+            last = state.step == config.max_steps
+            late = not last and bool(team.total(control.must_stop(scoring), device))
+            due = last or state.step % interval == 0
+            if checked and due:
+                state.record(_loss(state.averaged, loader, lesson.objective, checked, team), size)
+                bar.set_postfix_str(f"validation loss {min(state.curve.val_loss):.4f}")
+            if last or state.curve.stalled(_PATIENCE):
                 break
-    network.load_state_dict(best or averaged.state_dict())
-    return curve
+            if team.rank == 0:
+                slot.update(state.stored, now=late)
+            if late:
+                # After saving, since a fit that had not run out of time would make no check here.
+                if checked and not due:
+                    state.record(_loss(state.averaged, loader, lesson.objective, checked, team), size)
+                break
+            started = time.perf_counter()
+    network.load_state_dict(state.best or state.averaged.state_dict())
+    return state.curve
 
 
 def batch_size(config: GNN, examples: int) -> int:
     return min(config.batch_size or int(np.clip(examples // 64, 64, 512)), examples)
+
+
+def _loss(network: Network, loader: Loader, objective: Objective, examples: Examples, team: Team) -> float:
+    mine, total = examples[team.share(np.arange(len(examples)))], 0.0
+    if len(mine):
+        total = float(mine.losses(objective, outputs_for(network, loader, mine.seeds, mine.summaries)).sum())
+    return team.total(total, loader.device) / len(examples)
+
+
+def _seed_step(device: torch.device, *entropy: int) -> None:
+    """Each step draws from a stream of its own, so that no generator's state needs saving."""
+    generator = (
+        torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+    )
+    generator.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
 
 
 def _shuffled(weights: Array, size: int, seed: int) -> Iterator[Array]:

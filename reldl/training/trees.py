@@ -1,8 +1,8 @@
 """Gradient-boosted trees on the summaries."""
 
 import time
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import Any, Self
 
 import lightgbm
 import numpy as np
@@ -63,6 +63,13 @@ class Forest:
             for x in self.boosters
         ]
         return torch.from_numpy(np.column_stack(raw)).float()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"config": asdict(self.config), "boosters": [x.model_to_string() for x in self.boosters]}
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        return cls(Trees(**stored["config"]), [lightgbm.Booster(model_str=x) for x in stored["boosters"]])
 
 
 def train_trees(

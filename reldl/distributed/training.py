@@ -1,0 +1,165 @@
+"""The training loop, run by Ray Train on several workers."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from uuid import uuid4
+
+import ray
+import torch
+from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
+from ray.train.collective import broadcast_from_rank_zero
+from ray.train.torch import TorchTrainer, get_device
+from torch import Tensor
+
+from reldl.database import Database
+from reldl.distributed.cluster import Workers
+from reldl.distributed.hooks import MeetThroughFile, NoRestartAfterError
+from reldl.errors import Error
+from reldl.graph.kernel import Array
+from reldl.inputs import Inputs
+from reldl.progress import progress_bar
+from reldl.scoring.neural import Frame, Neural
+from reldl.training.checkpoints import Checkpoint, Slot
+from reldl.training.control import Control, Curve
+from reldl.training.devices import repeatable
+from reldl.training.loop import Lesson, batch_size, train_network
+from reldl.training.team import Team
+from reldl.training.tensor_files import Stored
+
+_RESTARTS = 3
+
+
+def train_on(
+    workers: Workers,
+    db: Database,
+    inputs: Inputs,
+    neural: Neural,
+    lesson: Lesson,
+    control: Control,
+    slot: Slot,
+) -> Curve:
+    """Do what `train_network` does. Ray restarts workers that die, and they resume from `slot`."""
+    if (size := batch_size(neural.config, len(lesson.examples))) < workers.count:
+        raise Error(
+            f"A batch of {size} examples cannot be shared by {workers.count} `workers`. "
+            "Ask for fewer, or raise the `batch_size` of the GNN."
+        )
+    with TemporaryDirectory(prefix="reldl-ray-", dir=slot.path and slot.path.parent) as scratch:
+        job = _Job(
+            db,
+            inputs.to_dict(),
+            replace(neural.frame, device=torch.device("cpu")),
+            (neural.to_dict(), _weights(neural)),
+            lesson,
+            slot if slot.path else Checkpoint(scratch).slot("running", None),
+            ends=time.time() + control.seconds_left,
+            stop_file=Path(scratch, "stop"),
+        )
+        trainer = _Trainer(
+            _work,
+            train_loop_config={"job": ray.put(job)},
+            torch_config=MeetThroughFile(),  # type: ignore[arg-type]
+            scaling_config=ScalingConfig(num_workers=workers.count, use_gpu=workers.on_gpus),
+            run_config=RunConfig(
+                storage_path=scratch,
+                failure_config=FailureConfig(max_failures=_RESTARTS),
+                callbacks=[NoRestartAfterError()],
+            ),
+        )
+        weights, curve, cuts = _outcome(trainer, job, control)
+    neural.network.load_state_dict({name: torch.tensor(x) for name, x in weights.items()})
+    control.cuts += cuts
+    return curve
+
+
+@dataclass(frozen=True)
+class _Job:
+    db: Database
+    inputs: dict[str, Any]
+    frame: Frame
+    neural: Stored
+    lesson: Lesson
+    slot: Slot
+    ends: float
+    """On the clock of `time.time`, which machines share, and which runs on through a restart."""
+    stop_file: Path
+    """Appears when the user interrupts."""
+
+
+_Outcome = tuple[dict[str, Array], Curve, int]
+
+
+def _outcome(trainer: TorchTrainer, job: _Job, control: Control) -> _Outcome:
+    # On the main thread, Ray would take Ctrl-C to end the program and drop the best weights.
+    with (
+        ThreadPoolExecutor(1) as pool,
+        progress_bar("Training on Ray", "", control.progress, bar_format="{desc}: {elapsed}") as bar,
+    ):
+        running = pool.submit(trainer.fit)
+        try:
+            with control.interruptible():
+                while wait([running], timeout=1).not_done:
+                    bar.refresh()
+        finally:
+            job.stop_file.touch()
+        try:
+            outcome: _Outcome = running.result().return_value
+        except TrainingFailedError as failure:
+            if isinstance(cause := getattr(failure, "controller_failure", None), Error):
+                raise Error(str(cause)) from None
+            raise Error(
+                "Ray gave up on the workers. Check that each has enough memory, and that the snapshot and "
+                f"`checkpoint` are folders that every machine shares. {failure}"
+            ) from failure
+    return outcome
+
+
+class _Trainer(TorchTrainer):
+    def _create_default_callbacks(self) -> list[Any]:
+        # That one polls the dashboard, and without a dashboard holds up the end of each run by 20 seconds.
+        callbacks = super()._create_default_callbacks()
+        return [x for x in callbacks if type(x).__name__ != "PlacementGroupCleanerCallback"]
+
+
+class _Remote(Control):
+    """The driver's deadline and interrupts, as a worker sees them."""
+
+    def __init__(self, job: _Job) -> None:
+        super().__init__(job.frame.seed, progress=False)
+        self._job = job
+
+    @property
+    def seconds_left(self) -> float:
+        return 0 if self._job.stop_file.exists() else self._job.ends - time.time()
+
+
+def _work(config: dict[str, "ray.ObjectRef[_Job]"]) -> _Outcome:
+    job, device = ray.get(config["job"]), get_device()
+    team = _meet(job.stop_file.parent, device)
+    inputs, control = Inputs.from_dict(job.inputs), _Remote(job)
+    neural = Neural.from_dict(*job.neural, replace(job.frame, device=device))
+    loader = neural.loader(inputs.revealed(inputs.snapshot(job.db)))
+    with repeatable(control.seed, device):
+        curve = train_network(neural.network, loader, job.lesson, control, job.slot, team)
+    weights = {name: x.numpy() for name, x in _weights(neural).items()}  # Ray Train returns no tensors.
+    return weights, curve, int(team.total(control.cuts, device))
+
+
+def _meet(folder: Path, device: torch.device) -> Team:
+    context = ray.train.get_context()
+    team = Team(context.get_world_rank(), context.get_world_size())
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    # A new file after each restart.
+    store = torch.distributed.FileStore(str(folder / broadcast_from_rank_zero(uuid4().hex)), team.size)
+    backend = "nccl" if device.type == "cuda" else "gloo"
+    torch.distributed.init_process_group(backend, store=store, world_size=team.size, rank=team.rank)
+    return team
+
+
+def _weights(neural: Neural) -> dict[str, Tensor]:
+    return {name: x.cpu() for name, x in neural.network.state_dict().items()}
