@@ -1,21 +1,26 @@
 """Computing features for seeds."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from itertools import chain
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from reldl.aggregates.events import Events, anchor_nodes, events_along
 from reldl.aggregates.features import Feature, Measure, measured
 from reldl.aggregates.paths import Path
+from reldl.aggregates.threads import run_all
 from reldl.aggregates.windows import STATISTICS, WINDOWS, ages, summarise, window_bounds
 from reldl.graph.build import graph_of
 from reldl.graph.graph import Graph
-from reldl.graph.kernel import Array
+from reldl.graph.kernel import Array, inverse
 from reldl.graph.walk import CUTOFF
 from reldl.snapshot.cells import as_text
 from reldl.snapshot.columns import instants
+from reldl.snapshot.keys import at_parents
+from reldl.snapshot.shelf import Parts, slices
 from reldl.snapshot.snapshot import Snapshot
 from reldl.times import DAY, NEVER
 
@@ -24,16 +29,22 @@ _WINDOW = {name: i for i, name in enumerate(WINDOWS)}
 _Key = TypeVar("_Key")
 
 
+class _Asked(NamedTuple):
+    """Seeds in order of their anchor rows, so that those of one row share its running totals."""
+
+    owners: Array
+    cutoffs: Array
+    places: Array
+    """Where each seed stands in that order."""
+    unit: int
+
+
 class Aggregator:
-    """Computes features on one snapshot, and keeps the event lists and columns that they need."""
+    """Computes features on one snapshot, which keeps the event lists and columns that they need."""
 
     def __init__(self, snapshot: Snapshot, graph: Graph | None = None) -> None:
-        """`graph` links the snapshot's rows, by default as they are. Several of its nodes may share a row."""
-        # Not the snapshot itself, which holds this in turn.
-        self._frames, self._timezone = snapshot.frames, snapshot.timezone
-        self._graph = graph or graph_of(snapshot)
-        self._events: dict[Path, Events] = {}
-        self._values: dict[tuple[str, Measure], Array] = {}
+        """By default the graph is the snapshot's own. Another, whose nodes may share rows, needs a new snapshot."""
+        self._snapshot, self._graph = snapshot, graph or graph_of(snapshot)
 
     def fill(self, out: Array, features: Mapping[int, Feature], seeds: Array, unit: int) -> None:
         """Write each feature to its row of `out`, with NaN where there is nothing to summarise.
@@ -44,32 +55,42 @@ class Aggregator:
         for anchor, of_anchor in _grouped(features, lambda i: features[i].path.anchor):
             owners = anchor_nodes(self._graph, anchor, seeds)
             order = np.argsort(owners, kind="stable")
-            back = np.argsort(order)
+            asked = _Asked(owners[order], cutoffs[order], inverse(order), unit)
+            jobs = []
             for path, of_path in _grouped(of_anchor, lambda i: features[i].path):
-                if not path.down:
+                if path.down:
+                    jobs.append(self._jobs(out, {i: features[i] for i in of_path}, path, asked))
+                else:
                     out[of_path] = [self._of_row(features[i], owners, cutoffs) for i in of_path]
-                    continue
-                if path not in self._events:
-                    self._events[path] = events_along(self._graph, path)
-                events = self._events[path]
-                bounds = window_bounds(owners[order], cutoffs[order], events.starts, events.times, unit)
-                for measure, places in _grouped(of_path, lambda i: features[i].measure):
-                    if measure.column is None:
-                        found = np.array(
-                            [self._of_rows(features[i], events, bounds, cutoffs[order], unit) for i in places]
-                        )
-                    else:
-                        wanted = [
-                            (STATISTICS.index(features[i].statistic), _WINDOW[features[i].window])
-                            for i in places
-                        ]
-                        found = summarise(
-                            self._measured(path.table, measure), events.nodes, bounds, np.array(wanted)
-                        )
-                    out[places] = found.take(back, axis=1)
+            run_all(chain(*jobs), len(seeds))
+
+    def _jobs(
+        self, out: Array, features: dict[int, Feature], path: Path, asked: _Asked
+    ) -> Iterator[Callable[[], None]]:
+        """One for each measure along the path. What they share is made here, on the calling thread."""
+        events = Events(*self._snapshot.keep(("events", path), lambda: events_along(self._graph, path)))
+        bounds = window_bounds(asked.owners, asked.cutoffs, events.starts, events.times, asked.unit)
+
+        def fill(places: list[int], values: Array | None) -> None:
+            wanted = [features[i] for i in places]
+            if values is None:
+                found = np.array(
+                    [self._of_rows(x, events, bounds, asked.cutoffs, asked.unit) for x in wanted]
+                )
+            else:
+                pairs = np.array([(STATISTICS.index(x.statistic), _WINDOW[x.window]) for x in wanted])
+                found = summarise(values, events.nodes, bounds, pairs)
+            out[places] = found.take(asked.places, axis=1)
+
+        for measure, places in _grouped(features, lambda i: features[i].measure):
+            yield partial(
+                fill, places, None if measure.column is None else self._measured(path.table, measure)
+            )
 
     def _of_row(self, feature: Feature, nodes: Array, cutoffs: Array) -> Array:
-        values = self._measured(feature.path.table, feature.measure)[nodes]
+        values = self._measured(feature.path.table, feature.measure)
+        missing = NEVER if values.dtype == np.int64 else np.nan
+        values = at_parents(values, nodes, missing, missing)
         if feature.statistic == "value":
             return values
         days = ages(values, cutoffs)
@@ -97,24 +118,25 @@ class Aggregator:
         return trend
 
     def _measured(self, table: str, measure: Measure) -> Array:
-        """The measure for each node, and then a missing one for node -1. Times stay instants."""
-        if (table, measure) not in self._values:
-            nodes = self._graph.nodes[table]
-            values = (
-                nodes.times
-                if measure.column is None
-                else self._read(table, measure.column, measure.value)[nodes.rows]
-            )
-            self._values[table, measure] = np.append(
-                values, NEVER if values.dtype == np.int64 else np.float32("nan")
-            )
-        return self._values[table, measure]
+        """The measure for each node. Times stay instants."""
+        nodes, (column, value) = self._graph.nodes[table], measure
+        if column is None:
+            return nodes.times
 
-    def _read(self, table: str, column: str, value: str | None) -> Array:
-        cells, column_type = self._frames[table][column], self._graph.schema[table].types[column]
-        if column_type.is_temporal:
-            return instants(cells, column_type, self._timezone)
-        return measured(as_text(cells).str.len_chars() if column_type.kind == "text" else cells, value)
+        def read() -> Parts:
+            cells, column_type = self._snapshot.frames[table][column], self._graph.schema[table].types[column]
+            values = np.empty(len(cells), np.int64 if column_type.is_temporal else np.float32)
+            for rows in slices(len(cells)):
+                if column_type.is_temporal:
+                    values[rows] = instants(cells[rows], column_type, self._snapshot.timezone)
+                else:
+                    is_text = column_type.kind == "text"
+                    values[rows] = measured(
+                        as_text(cells[rows]).str.len_chars() if is_text else cells[rows], value
+                    )
+            return ((values[nodes.rows[part]],) for part in slices(len(nodes)))
+
+        return self._snapshot.keep(("measured", table, measure), read)[0]
 
 
 def _grouped(places: Iterable[int], key: Callable[[int], _Key]) -> Iterable[tuple[_Key, list[int]]]:

@@ -6,11 +6,13 @@ import numpy as np
 import polars as pl
 
 from reldl.aggregates.paths import Anchor, Path
-from reldl.graph.build import adjacency
+from reldl.graph.build import grouped
 from reldl.graph.context import child_ranges
 from reldl.graph.graph import Graph
 from reldl.graph.kernel import Array, kernel
 from reldl.graph.walk import ALONE, CUTOFF, NODE, REACH
+from reldl.snapshot.keys import at_parents
+from reldl.snapshot.shelf import Parts, slices
 from reldl.times import ALWAYS, NEVER
 
 
@@ -24,37 +26,47 @@ class Events:
     times: Array
 
 
-def events_along(graph: Graph, path: Path) -> Events:
-    """An event is visible once every row on its way is.
+def events_along(graph: Graph, path: Path) -> Parts:
+    """The arrays of the path's `Events`."""
+    last = graph.nodes[path.down[-1].child]
+    owners, times = np.empty(len(last), np.int32), np.empty(len(last), np.int64)
+    for part in slices(len(last)):
+        owners[part], times[part] = _owners_and_times(graph, path, np.arange(part.start, part.stop))
+    order = None
+    # Nodes are in the order of their own times already, which is nearly always that of the events.
+    if not ((times == last.times) | (times == NEVER)).all():
+        keys = {"time": times, "own": last.fingerprints}
+        if path.up:
+            keys["parent"] = _at(graph.nodes[path.up.parent].fingerprints, graph.edges[path.up].parents, 0)
+        order = pl.DataFrame(keys).select(pl.arg_sort_by(list(keys))).to_series().to_numpy()
+    starts, places = grouped(owners if order is None else owners[order], len(graph.nodes[path.anchor.table]))
+    for part in slices(len(places)):
+        found = places[part] if order is None else order[places[part]].astype(np.int32)
+        nodes = graph.edges[path.up].parents[found] if path.up else found
+        yield starts[:0] if part.start else starts, nodes, times[found]
+
+
+def _owners_and_times(graph: Graph, path: Path, nodes: Array) -> tuple[Array, Array]:
+    """An event is visible once every row on its way is. One that never is has no owner.
 
     Rows that inherit their time from the anchor row are part of it and count as static, so that a
     row labelled as of its own time has its own lines.
     """
-    last = graph.nodes[path.down[-1].child]
-    owners, way = np.arange(len(last)), []
+    owners, way = nodes, []
     for link in reversed(path.down):
         way.append((link, _at(graph.nodes[link.child].times, owners, NEVER)))
         owners = _at(graph.edges[link].parents, owners, -1)
     anchor_times = _at(graph.nodes[path.anchor.table].times, owners, NEVER)
-    times, inherits = np.full(len(last), ALWAYS), path.anchor.parent is None
+    times, inherits = np.full(len(nodes), ALWAYS), path.anchor.parent is None
     for link, step_times in reversed(way):
         inherits &= link in graph.schema[link.child].time_from
         times = np.maximum(
             times, np.where(step_times == anchor_times, ALWAYS, step_times) if inherits else step_times
         )
-    nodes, content = np.arange(len(last)), {"own": last.fingerprints}
     if path.up:
-        nodes, parents = graph.edges[path.up].parents, graph.nodes[path.up.parent]
-        times = np.maximum(times, _at(parents.times, nodes, NEVER))
-        content["parent"] = _at(parents.fingerprints, nodes, 0)
-    order = np.arange(len(last))
-    # Nodes are in the order of their own times already, which is nearly always that of the events.
-    if not ((times == last.times) | (times == NEVER)).all():
-        keys = pl.DataFrame({"time": times, **content})
-        order = keys.select(pl.arg_sort_by(keys.columns)).to_series().to_numpy().astype(np.int64)
-    owners = np.where(times == NEVER, -1, owners).astype(np.int64)
-    _, starts, places = adjacency(owners, order, np.arange(len(graph.nodes[path.anchor.table])))
-    return Events(starts, nodes[order[places]].astype(np.int32), times[order[places]])
+        parents = graph.edges[path.up].parents[nodes]
+        times = np.maximum(times, _at(graph.nodes[path.up.parent].times, parents, NEVER))
+    return np.where(times == NEVER, -1, owners), times
 
 
 def anchor_nodes(graph: Graph, anchor: Anchor, seeds: Array) -> Array:
@@ -62,17 +74,13 @@ def anchor_nodes(graph: Graph, anchor: Anchor, seeds: Array) -> Array:
     nodes = np.where(seeds[:, REACH] == ALONE, -1, seeds[:, NODE])
     if anchor.parent is None:
         return nodes
-    ranges, children = (
-        np.column_stack([nodes.clip(0), nodes + 1]),
-        np.arange(len(graph.edges[anchor.parent].parents)),
-    )
-    if anchor.latest:
-        ranges, children = child_ranges(graph, anchor.latest, seeds), graph.edges[anchor.latest].children
     parents, times = graph.edges[anchor.parent].parents, graph.nodes[anchor.table].times
+    if not anchor.latest:
+        nodes = _at(parents, nodes, -1).astype(np.int64)
+        return np.where(_at(times, nodes, NEVER) < seeds[:, CUTOFF], nodes, -1)
+    ranges, children = child_ranges(graph, anchor.latest, seeds), graph.edges[anchor.latest].children
     prints = graph.nodes[anchor.parent.child].fingerprints
-    return _last_parents(
-        ranges, seeds[:, CUTOFF].copy(), children.astype(np.int32, copy=False), prints, parents, times
-    )
+    return _last_parents(ranges, seeds[:, CUTOFF].copy(), children, prints, parents, times)
 
 
 @kernel
@@ -96,5 +104,4 @@ def _last_parents(
 
 def _at(values: Array, places: Array, otherwise: int) -> Array:
     """`values[places]`, with `otherwise` for -1."""
-    found: Array = np.append(values, values.dtype.type(otherwise))[places]
-    return found
+    return at_parents(values, places, otherwise, otherwise)

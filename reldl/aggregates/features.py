@@ -118,10 +118,10 @@ def candidates(snapshot: Snapshot, entity: str, until: int) -> Iterator[Feature]
 
 
 def _measures(snapshot: Snapshot, table: str, until: int) -> Iterator[Measure]:
-    past = pl.Series(snapshot.exists_from(table) < until)
+    past = snapshot.past_rows(table, until)
     for column, column_type in snapshot.schema.inputs(table).items():
         if column_type.kind in ("category", "list"):
-            cells = snapshot.frames[table][column].filter(past)
+            cells = snapshot.frames[table][column].gather(past)
             values = as_text(as_items(cells)[0] if column_type.kind == "list" else cells)
             counted = (
                 values.drop_nulls()

@@ -68,16 +68,16 @@ def summarise(values: Array, nodes: Array, bounds: Array, wanted: Array) -> Arra
     """
     out = np.full((len(wanted), len(bounds)), np.nan, np.float32)
     longest = (bounds[:, -1] - bounds[:, 0]).max() if len(bounds) else 0
-    running = np.zeros((longest + 1, 5))
-    running[0, 3:] = np.nan
+    running = np.empty((longest + 1, 5))
+    running[0, :3], running[0, 3], running[0, 4] = 0, np.inf, -np.inf
     first, filled = -1, 0
     for i in range(len(bounds)):
         end = bounds[i, -1] - bounds[i, 0]
         if end and bounds[i, 0] != first:
             first, filled = bounds[i, 0], 0
-        while filled < end:
-            _extend(running, filled, values[nodes[first + filled]])
-            filled += 1
+        if filled < end:
+            _extend(running[filled : end + 1], values, nodes[first + filled : first + end])
+            filled = end
         for j in range(len(wanted)):
             statistic, start = wanted[j, 0], bounds[i, wanted[j, 1]] - bounds[i, 0]
             count, total = running[end, 0] - running[start, 0], running[end, 1] - running[start, 1]
@@ -110,15 +110,16 @@ def summarise(values: Array, nodes: Array, bounds: Array, wanted: Array) -> Arra
 
 
 @kernel
-def _extend(running: Array, at: int, value: float) -> None:
-    """Add a value to the running count, sum, sum of squares, minimum and maximum."""
-    known = not np.isnan(value)
-    addend = np.float64(value) if known else 0.0
-    running[at + 1, 0] = running[at, 0] + known
-    running[at + 1, 1] = running[at, 1] + addend
-    running[at + 1, 2] = running[at, 2] + addend * addend
-    running[at + 1, 3] = np.fmin(running[at, 3], value)
-    running[at + 1, 4] = np.fmax(running[at, 4], value)
+def _extend(running: Array, values: Array, nodes: Array) -> None:
+    """From its first row, carry on the running count, sum, sum of squares, minimum and maximum."""
+    count, total, squares, low, high = running[0]
+    for i in range(len(nodes)):
+        value = np.float64(values[np.uint32(nodes[i])])
+        addend = value if value == value else 0.0
+        count, total, squares = count + (value == value), total + addend, squares + addend * addend
+        low, high = value if value < low else low, value if value > high else high
+        running[i + 1, 0], running[i + 1, 1], running[i + 1, 2] = count, total, squares
+        running[i + 1, 3], running[i + 1, 4] = low, high
 
 
 def ages(times: Array, cutoffs: Array) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from reldl.snapshot.keys import exact
+from reldl.snapshot.keys import exact, repeated
 
 _PLACEHOLDERS = (0, -1)
 
@@ -22,7 +22,7 @@ def can_be_key(column: pl.Series) -> bool:
 
 def is_unique(column: pl.Series) -> bool:
     """Whether no value occurs twice. The first rows settle it for most columns."""
-    return all(part.n_unique() == len(part) for part in (column.head(1000).drop_nulls(), column.drop_nulls()))
+    return all(repeated(part.to_frame()).is_empty() for part in (column.head(1000), column))
 
 
 class Values:

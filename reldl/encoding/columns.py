@@ -4,6 +4,7 @@ The statistics are plain numbers and strings, so that a model file can hold them
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import NormalDist
 from typing import Any, ClassVar, Self
 
@@ -69,7 +70,11 @@ class Number(Encoding):
 
     def normal_scores(self, numbers: Array) -> Array:
         """Zero for NaN."""
-        return _interpolate(numbers, np.array(self.knots, np.float64), np.array(self.scores, np.float64))
+        return _interpolate(numbers, *self._curve)
+
+    @cached_property
+    def _curve(self) -> tuple[Array, Array]:
+        return np.array(self.knots, np.float64), np.array(self.scores, np.float64)
 
 
 @kernel

@@ -87,7 +87,7 @@ class GraphLoader:
             store.num_nodes = len(nodes)
             store.tf = frame[torch.tensor(nodes)]
             store.batch = torch.tensor(owners)
-            store.n_id = torch.tensor(np.where(blank, -1, self._rows[table][nodes]))
+            store.n_id = torch.tensor(np.where(blank, -1, self._rows[table][nodes]), dtype=torch.int64)
             if table in self._times:
                 # A row that is scored as of its own date counts from the day's start, so would be negative.
                 ages = np.where(blank, 0, visits[:, CUTOFF] - self._times[table][nodes]).clip(min=0)
@@ -128,7 +128,8 @@ def _unroll(sample: Sample, entity: str) -> tuple[dict[str, Array], dict[Relatio
                 members[relation.source],
                 np.column_stack([np.repeat(seeds, counts), sources[picks]]),
             )
-            members[relation.source], places = distinct(np.concatenate([known, heard]))
+            codes, places = distinct(np.concatenate([known, heard]) @ [2**32, 1])
+            members[relation.source] = np.column_stack(np.divmod(codes, 2**32))
             edges[relation].append(np.stack([places[len(known) :], np.repeat(fresh, counts)]))
         done = found
     return members, {relation: np.hstack(parts) for relation, parts in edges.items()}

@@ -1,6 +1,7 @@
 """Whole tables as TensorFrames."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -9,10 +10,12 @@ import polars as pl
 import torch
 from torch_frame import TensorFrame, stype
 from torch_frame.data import MultiEmbeddingTensor, MultiNestedTensor
+from torch_frame.data.stats import StatType
 
 from reldl.encoding.columns import ENCODINGS, Encoding, Stats
 from reldl.graph.kernel import Array
 from reldl.schema import ColumnType
+from reldl.snapshot.shelf import Parts, joined, slices
 from reldl.snapshot.snapshot import Snapshot
 
 
@@ -26,8 +29,8 @@ class TableEncoding:
     def fit(cls, snapshot: Snapshot, table: str, until: int) -> Self:
         """Learn from the rows that exist strictly before `until`."""
         inputs, frame = snapshot.schema.inputs(table), snapshot.frames[table]
-        past = pl.Series(snapshot.exists_from(table) < until)
-        return cls({name: ENCODINGS[x.kind].fit(frame[name].filter(past)) for name, x in inputs.items()})
+        past = snapshot.past_rows(table, until)
+        return cls({name: ENCODINGS[x.kind].fit(frame[name].gather(past)) for name, x in inputs.items()})
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any], inputs: dict[str, ColumnType]) -> Self:
@@ -46,23 +49,41 @@ class TableEncoding:
 
     def encode(self, frame: pl.DataFrame, rows: Array) -> TensorFrame:
         """Encode `rows` of the frame in that order. A row number past the last gives a row of missing values."""
-        index = pl.Series(rows).set(pl.Series(rows >= frame.height), None)
-        parts: dict[stype, list[Any]] = defaultdict(list)
-        for name, encoding in self.columns.items():
-            parts[encoding.stype] += encoding.encode(frame[name].gather(index))
-        names = {kind: list(columns) for kind, columns in self.stats.items()}
-        return TensorFrame(
-            {kind: _join(kind, parts[kind], len(rows)) for kind in names}, names, num_rows=len(rows)
-        )
+        compact = self.assemble(joined(self.parts(frame, rows)), len(rows))
+        compact.feat_dict |= {x: y.long() for x, y in compact.feat_dict.items() if y.dtype == torch.int16}
+        return compact
+
+    def parts(self, frame: pl.DataFrame, rows: Array) -> Parts:
+        """The same cells as plain arrays of few bytes, a slice at a time, for `assemble`."""
+        kinds = list(self.stats)
+        width = sum(x.get(StatType.EMB_DIM, 1) for group in self.stats.values() for x in group.values())
+        for part in slices(len(rows), width):
+            index = pl.Series(rows[part]).set(pl.Series(rows[part] >= frame.height), None)
+            columns: dict[stype, list[Any]] = defaultdict(list)
+            for name, encoding in self.columns.items():
+                columns[encoding.stype] += encoding.encode(frame[name].gather(index))
+            yield [array for kind in kinds for array in _stacked(kind, columns[kind], len(index))]
+
+    def assemble(self, arrays: Sequence[Array], height: int) -> TensorFrame:
+        """A frame on the arrays' own memory. Its codes have 16 bits, where encoders take 64."""
+        # `from_numpy` warns of arrays that are read-only.
+        tensors, cells, stats = map(torch.from_dlpack, arrays), {}, self.stats
+        for kind, columns in stats.items():
+            cells[kind] = next(tensors)
+            if kind == stype.embedding:
+                bounds = torch.tensor([0, *(x[StatType.EMB_DIM] for x in columns.values())]).cumsum(0)
+                cells[kind] = MultiEmbeddingTensor(height, len(columns), cells[kind], bounds)
+            if kind == stype.multicategorical:
+                bounds = torch.cat([torch.zeros(1, dtype=torch.int64), next(tensors).cumsum(0)])
+                cells[kind] = MultiNestedTensor(height, len(columns), cells[kind], bounds)
+        return TensorFrame(cells, {kind: list(columns) for kind, columns in stats.items()}, num_rows=height)
 
 
-def _join(kind: stype, parts: list[Any], height: int) -> Any:
-    if kind == stype.embedding:
-        offsets = torch.tensor([0, *(part.shape[1] for part in parts)]).cumsum(0)
-        return MultiEmbeddingTensor(height, len(parts), torch.from_numpy(np.hstack(parts)), offsets)
+def _stacked(kind: stype, columns: list[Any], height: int) -> list[Array]:
     if kind == stype.multicategorical:
-        cells = np.concatenate([rows * len(parts) + i for i, (_, rows) in enumerate(parts)])
-        values = np.concatenate([codes for codes, _ in parts])[np.argsort(cells, kind="stable")]
-        bounds = np.append(0, np.bincount(cells, minlength=height * len(parts)).cumsum())
-        return MultiNestedTensor(height, len(parts), torch.from_numpy(values), torch.from_numpy(bounds))
-    return torch.from_numpy(np.stack(parts, axis=1))
+        cells = np.concatenate([rows * len(columns) + i for i, (_, rows) in enumerate(columns)])
+        codes = np.concatenate([codes for codes, _ in columns])[np.argsort(cells, kind="stable")]
+        return [codes, np.bincount(cells, minlength=height * len(columns))]
+    if kind == stype.embedding:
+        return [np.hstack(columns)]
+    return [np.stack(columns, 1, dtype=np.float32 if kind == stype.numerical else np.int16, casting="unsafe")]

@@ -6,7 +6,7 @@ import numpy as np
 
 from reldl.explaining.reach import spanned
 from reldl.explaining.sources import Sources
-from reldl.graph.build import adjacency
+from reldl.graph.build import grouped
 from reldl.graph.graph import Edges, Graph, Nodes
 from reldl.graph.kernel import Array
 
@@ -34,13 +34,15 @@ def copies(graph: Graph, scope: dict[str, Array], count: int) -> Graph:
     """
     nodes, edges = {}, {}
     for table, kept in scope.items():
-        columns = np.arange(len(kept)), graph.nodes[table].times[kept], graph.nodes[table].fingerprints[kept]
+        rows, whole = np.arange(len(kept), dtype=np.int32), graph.nodes[table]
+        columns = rows, whole.times[kept], whole.fingerprints[kept]
         nodes[table] = Nodes(*(x.repeat(count) for x in columns))
     for link, real in graph.edges.items():
         parents, kept = real.parents[scope[link.child]], scope[link.parent]
         places = np.searchsorted(kept, parents)[:, None] * count + np.arange(count)
         places[~np.isin(parents, kept)] = -1
-        edges[link] = Edges(*adjacency(places.ravel(), np.arange(places.size), np.arange(len(kept) * count)))
+        parents = places.ravel().astype(np.int32)
+        edges[link] = Edges(parents, *grouped(parents, len(kept) * count))
     return Graph(graph.schema, nodes, edges)
 
 

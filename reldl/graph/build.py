@@ -1,12 +1,17 @@
 """From a snapshot to its graph."""
 
+from functools import cache, partial
+
 import numpy as np
-import polars as pl
 
 from reldl.graph.fingerprints import fingerprints
 from reldl.graph.graph import Edges, Graph, Nodes
-from reldl.graph.kernel import Array, kernel
+from reldl.graph.kernel import Array, inverse, kernel
+from reldl.schema import Link
+from reldl.snapshot.shelf import Parts
 from reldl.snapshot.snapshot import Snapshot
+
+_SHORT_RUN = 96
 
 
 def graph_of(snapshot: Snapshot) -> Graph:
@@ -15,33 +20,74 @@ def graph_of(snapshot: Snapshot) -> Graph:
 
 
 def _build(snapshot: Snapshot) -> Graph:
-    nodes = {name: _sorted(snapshot.times(name), x) for name, x in fingerprints(snapshot).items()}
-    edges = {
-        link: Edges(*adjacency(snapshot.parents(link), nodes[link.child].rows, nodes[link.parent].of_row))
-        for link in snapshot.schema.links
-    }
+    hashes = cache(partial(fingerprints, snapshot))
+
+    def sorted_rows(name: str) -> Parts:
+        times, prints = snapshot.times(name), hashes().pop(name)
+        rows = time_order(times, prints)
+        return [(rows, times[rows], prints[rows])]
+
+    def adjacency(link: Link) -> Parts:
+        parent = nodes[link.parent]
+        parents = _parent_nodes(snapshot.parents(link), nodes[link.child].rows, inverse(parent.rows))
+        return [(parents, *grouped(parents, len(parent)))]
+
+    nodes = {x: Nodes(*snapshot.keep(("nodes", x), partial(sorted_rows, x))) for x in snapshot.schema.tables}
+    edges = {x: Edges(*snapshot.keep(("edges", x), partial(adjacency, x))) for x in snapshot.schema.links}
     return Graph(snapshot.schema, nodes, edges)
 
 
-def _sorted(times: Array, hashes: Array) -> Nodes:
-    order = pl.DataFrame({"time": times, "hash": hashes}).select(pl.arg_sort_by("time", "hash"))
-    rows = order.to_series().to_numpy().astype(np.int64)
-    return Nodes(rows, times[rows], hashes[rows])
+def time_order(times: Array, prints: Array) -> Array:
+    """The positions in order of time, and then of fingerprint. Most tables are stored in order of time."""
+    order = np.arange(len(times), dtype=np.int32)
+    if (times[1:] < times[:-1]).any():
+        order[:] = np.argsort(times)
+    for start, stop in _order_short_ties(order, times, prints):
+        order[start:stop] = order[start:stop][np.argsort(prints[order[start:stop]])]
+    return order
 
 
 @kernel
-def adjacency(parent_rows: Array, child_rows: Array, parent_nodes: Array) -> tuple[Array, Array, Array]:
-    """A counting sort by parent, which keeps each parent's children in time order."""
-    parents = np.full(len(child_rows), -1, np.int32)
-    starts = np.zeros(len(parent_nodes) + 1, np.int64)
+def _order_short_ties(order: Array, times: Array, prints: Array) -> list[tuple[int, int]]:
+    """Sort each short run of one time in place. The long ones are returned, since NumPy sorts them faster."""
+    long_runs, start = [], 0
+    while start < len(order):
+        stop = start + 1
+        while stop < len(order) and times[order[stop]] == times[order[start]]:
+            stop += 1
+        if stop - start > _SHORT_RUN:
+            long_runs.append((start, stop))
+        else:
+            for i in range(start + 1, stop):
+                moved, at = order[i], i
+                while at > start and prints[order[at - 1]] > prints[moved]:
+                    order[at] = order[at - 1]
+                    at -= 1
+                order[at] = moved
+        start = stop
+    return long_runs
+
+
+@kernel
+def _parent_nodes(parent_rows: Array, child_rows: Array, node_of_row: Array) -> Array:
+    parents = np.empty(len(child_rows), np.int32)
     for child, row in enumerate(child_rows):
-        if parent_rows[row] >= 0:
-            parents[child] = parent_nodes[parent_rows[row]]
-            starts[parents[child] + 1] += 1
-    starts = np.cumsum(starts)
-    children, free = np.empty(starts[-1], np.int32), starts[:-1].copy()
+        parents[child] = node_of_row[parent_rows[row]] if parent_rows[row] >= 0 else -1
+    return parents
+
+
+@kernel
+def grouped(parents: Array, count: int) -> tuple[Array, Array]:
+    """`Edges.starts` and `children`, by a counting sort, which keeps each parent's children in time order."""
+    starts = np.zeros(count + 2, np.int64)
+    for parent in parents:
+        if parent >= 0:
+            starts[parent + 2] += 1
+    for parent in range(count):
+        starts[parent + 2] += starts[parent + 1]
+    children = np.empty(starts[-1], np.int32)
     for child, parent in enumerate(parents):
         if parent >= 0:
-            children[free[parent]] = child
-            free[parent] += 1
-    return parents, starts, children
+            children[starts[parent + 1]] = child
+            starts[parent + 1] += 1
+    return starts[:-1], children

@@ -8,6 +8,7 @@ from reldl.graph.kernel import Array, hash_bytes, kernel, mix
 from reldl.schema import ColumnType
 from reldl.snapshot.cells import as_items, as_numbers, as_text
 from reldl.snapshot.columns import instants
+from reldl.snapshot.shelf import slices
 from reldl.snapshot.snapshot import Snapshot
 
 _ROUNDS = 2
@@ -20,18 +21,13 @@ def fingerprints(snapshot: Snapshot) -> dict[str, Array]:
     future decide which of two rows is sampled.
     """
     hashes = {table.name: _own(snapshot, table.name) for table in snapshot.schema}
+    previous = {name: np.empty_like(x) for name, x in hashes.items()}
     for _ in range(_ROUNDS):
-        previous = dict(hashes)
+        for name, x in hashes.items():
+            previous[name][:] = x
         for link in sorted(snapshot.schema.links):
-            from_parents, from_children = _exchange(
-                snapshot.parents(link),
-                previous[link.child],
-                snapshot.times(link.child),
-                previous[link.parent],
-                snapshot.times(link.parent),
-            )
-            hashes[link.child] = mix(hashes[link.child], from_parents)
-            hashes[link.parent] = mix(hashes[link.parent], from_children)
+            child, parent = ((hashes[x], previous[x], snapshot.times(x)) for x in (link.child, link.parent))
+            _exchange(snapshot.parents(link), *child, *parent)
     return hashes
 
 
@@ -44,12 +40,13 @@ def utf8(strings: pl.Series) -> tuple[Array, Array]:
 
 
 def _own(snapshot: Snapshot, name: str) -> Array:
-    state: Array = mix(
-        np.zeros(snapshot.frames[name].height, np.uint64), snapshot.times(name).view(np.uint64)
-    )
-    for column, column_type in snapshot.schema.inputs(name).items():
-        state = mix(state, _hash_cells(snapshot.frames[name][column], column_type, snapshot.timezone))
-    return state
+    frame, inputs = snapshot.frames[name], snapshot.schema.inputs(name)
+    hashes = np.zeros(frame.height, np.uint64)
+    for rows in slices(frame.height):
+        _fold(hashes[rows], snapshot.times(name)[rows].astype(np.uint64))
+        for column, column_type in inputs.items():
+            _fold(hashes[rows], _hash_cells(frame[column][rows], column_type, snapshot.timezone))
+    return hashes
 
 
 def _hash_cells(cells: pl.Series, column_type: ColumnType, timezone: str) -> Array:
@@ -79,13 +76,28 @@ def _hash_strings(data: Array, bounds: Array) -> Array:
 
 
 @kernel
+def _fold(hashes: Array, values: Array) -> None:
+    for i in range(len(hashes)):
+        hashes[i] = mix(hashes[i], values[i])
+
+
+@kernel
 def _exchange(
-    parents: Array, child_hashes: Array, child_times: Array, parent_hashes: Array, parent_times: Array
-) -> tuple[Array, Array]:
-    from_parents, from_children = np.zeros_like(child_hashes), np.zeros_like(parent_hashes)
+    parents: Array,
+    child_hashes: Array,
+    child_previous: Array,
+    child_times: Array,
+    parent_hashes: Array,
+    parent_previous: Array,
+    parent_times: Array,
+) -> None:
+    """Fold each side's previous hashes into the other's."""
+    from_children = np.zeros(len(parent_hashes), np.uint64)
     for child, parent in enumerate(parents):
+        heard = np.uint64(0)
         if parent >= 0 and parent_times[parent] <= child_times[child]:
-            from_parents[child] = parent_hashes[parent]
+            heard = parent_previous[parent]
         if parent >= 0 and child_times[child] <= parent_times[parent]:
-            from_children[parent] += child_hashes[child]
-    return from_parents, from_children
+            from_children[parent] += child_previous[child]
+        child_hashes[child] = mix(child_hashes[child], heard)
+    _fold(parent_hashes, from_children)

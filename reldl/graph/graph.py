@@ -4,9 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-
-from reldl.graph.kernel import Array
+from reldl.graph.kernel import Array, inverse, read_only
 from reldl.schema import Link, Schema
 
 
@@ -41,15 +39,16 @@ class Nodes:
     fingerprints: Array
     """A hash of each node's time and content; never of its key, nor of anything later than it."""
 
+    def __post_init__(self) -> None:
+        read_only(self.rows, self.times, self.fingerprints)
+
     def __len__(self) -> int:
         return len(self.rows)
 
     @cached_property
     def of_row(self) -> Array:
         """The node of each row of the snapshot."""
-        nodes = np.empty_like(self.rows)
-        nodes[self.rows] = np.arange(len(self))
-        return nodes
+        return inverse(self.rows)
 
 
 @dataclass(frozen=True)
@@ -61,6 +60,9 @@ class Edges:
     starts: Array
     children: Array
     """`children[starts[p]:starts[p + 1]]` are those of parent `p`, oldest first."""
+
+    def __post_init__(self) -> None:
+        read_only(self.parents, self.starts, self.children)
 
 
 @dataclass(frozen=True)

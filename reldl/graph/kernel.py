@@ -19,6 +19,21 @@ def kernel(function: _Function) -> _Function:
         return cast(_Function, numba.njit(nogil=True)(function))
 
 
+def read_only(*arrays: Array) -> None:
+    """Mapped arrays are, and each loop would be compiled again for ones that are not."""
+    for array in arrays:
+        array.flags.writeable = False
+
+
+@kernel
+def inverse(order: Array) -> Array:
+    """Where each position stands in a permutation."""
+    places = np.empty(len(order), np.int32)
+    for place, position in enumerate(order):
+        places[position] = place
+    return places
+
+
 @kernel
 def mix(state: Any, value: Any) -> Any:
     """Fold `value` into a 64-bit hash with the SplitMix64 finaliser. Takes uint64 scalars or arrays.

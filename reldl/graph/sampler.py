@@ -9,7 +9,7 @@ import numpy as np
 from reldl.graph.context import child_ranges
 from reldl.graph.graph import Graph, Nodes, Relation, relations_into
 from reldl.graph.kernel import Array
-from reldl.graph.walk import ALONE, LINKED, OWN, distinct, pick_children, pick_parents
+from reldl.graph.walk import ALONE, LINKED, OWN, distinct, packed, pick_children, pick_parents, unpacked
 from reldl.schema import Schema
 
 Strategy = Literal["recent", "uniform"]
@@ -82,29 +82,33 @@ class Sampler:
         self._seed = seed if strategy == "uniform" else -1
 
     def sample(self, seeds: Array) -> Sample:
-        first, places = distinct(seeds)
-        visits, blocks = {self.entity: first}, []
+        asked, cutoffs = packed(seeds)
+        first, places = distinct(asked)
+        codes, blocks = {self.entity: first}, []
+        visits = {self.entity: unpacked(first, cutoffs)}
         for hop, k in zip(self.hops, self.neighbors, strict=True):
-            targets = {table: len(visits[table]) for table in hop}
-            picked = {r: self._pick(r, visits[table], k) for table, into in hop.items() for r in into}
-            edges = {}
-            for table in tables_of(hop):
-                known = visits.get(table, first[:0])
-                relations = [relation for relation in picked if relation.source == table]
-                visits[table], sources = distinct(np.concatenate([known, *(picked[r][1] for r in relations)]))
-                start = len(known)
-                for relation in relations:
-                    offsets, found = picked[relation]
+            targets, edges = {table: len(codes[table]) for table in hop}, {}
+            picked: dict[str, dict[Relation, tuple[Array, Array]]] = {table: {} for table in tables_of(hop)}
+            for table, into in hop.items():
+                for relation in into:
+                    picked[relation.source][relation] = self._pick(relation, visits[table], codes[table], k)
+            for table, along in picked.items():
+                known = codes.get(table, first[:0])
+                codes[table], sources = distinct(np.concatenate([known, *(x for _, x in along.values())]))
+                visits[table], start = unpacked(codes[table], cutoffs), len(known)
+                for relation, (offsets, found) in along.items():
                     edges[relation] = offsets, sources[start : start + len(found)]
                     start += len(found)
             blocks.append(Block(targets, edges))
         return Sample(visits, blocks, places)
 
-    def _pick(self, relation: Relation, visits: Array, k: int) -> tuple[Array, Array]:
+    def _pick(self, relation: Relation, visits: Array, codes: Array, k: int) -> tuple[Array, Array]:
         link, source = relation.link, self.graph.nodes[relation.source]
         edges = self.graph.edges[link]
         if not relation.from_children:
-            return pick_parents(visits, edges.parents, source.times)
+            return pick_parents(visits, codes, edges.parents, source.times)
         ranges = child_ranges(self.graph, link, visits)
         inherits = link in self.graph.schema[link.child].time_from
-        return pick_children(visits, ranges, inherits, edges.children, source.fingerprints, k, self._seed)
+        return pick_children(
+            visits, codes, ranges, inherits, edges.children, source.fingerprints, k, self._seed
+        )

@@ -2,6 +2,7 @@
 
 They work on visits. A visit is a node as seen from one cutoff: a row of three integers, its node,
 its cutoff and its reach. Equal visits have equal neighbours, so a batch holds each only once.
+While sampling, a visit is packed into one integer, its code, with its cutoff as a place in the batch's.
 """
 
 import numpy as np
@@ -17,18 +18,29 @@ LINKED = 1
 OWN = 2
 """The reach of a labelled row in a one-label-per-row task, and of rows that inherit its time."""
 
+_NODE_SHIFT, _CUTOFF_SHIFT = 2, 34
+_REACH_BITS, _NODE_BITS = 2**_NODE_SHIFT - 1, 2**_CUTOFF_SHIFT - 2**_NODE_SHIFT
+
+
+def packed(visits: Array) -> tuple[Array, Array]:
+    """The visits' codes, and their distinct cutoffs."""
+    cutoffs, places = distinct(visits[:, CUTOFF].copy())
+    return places << _CUTOFF_SHIFT | visits[:, NODE] << _NODE_SHIFT | visits[:, REACH], cutoffs
+
 
 @kernel
-def children_before(node: int, limit: int, starts: Array, children: Array, times: Array) -> tuple[int, int]:
-    """The range in `children` of a node's children from strictly before `limit`."""
-    low, high = starts[node], starts[node + 1]
-    while low < high:
-        middle = (low + high) >> 1
-        if times[children[middle]] < limit:
-            low = middle + 1
-        else:
-            high = middle
-    return starts[node], low
+def unpacked(codes: Array, cutoffs: Array) -> Array:
+    visits = np.empty((len(codes), 3), np.int64)
+    for i, code in enumerate(codes):
+        visits[i, NODE], visits[i, REACH] = (code & _NODE_BITS) >> _NODE_SHIFT, code & _REACH_BITS
+        visits[i, CUTOFF] = cutoffs[code >> _CUTOFF_SHIFT]
+    return visits
+
+
+@kernel
+def _step(code: int, node: int, reach: int) -> int:
+    """The code of another node at the same cutoff."""
+    return code >> _CUTOFF_SHIFT << _CUTOFF_SHIFT | np.int64(node) << _NODE_SHIFT | reach  # type: ignore[return-value]
 
 
 @kernel
@@ -42,19 +54,29 @@ def visible_children(
         if reach == OWN and inherits:
             limit = own_times[node] + 1
         if reach != ALONE:
-            ranges[i, 0], ranges[i, 1] = children_before(node, limit, starts, children, times)
+            low, high = starts[node], starts[node + 1]
+            # Most rows that are reached lie in the past with all their children.
+            if low < high and times[children[high - 1]] < limit:
+                low = high
+            while low < high:
+                middle = (low + high) >> 1
+                if times[children[middle]] < limit:
+                    low = middle + 1
+                else:
+                    high = middle
+            ranges[i, 0], ranges[i, 1] = starts[node], low
     return ranges
 
 
 @kernel
-def pick_parents(visits: Array, parents: Array, times: Array) -> tuple[Array, Array]:
-    """Each visit's parent if it is visible, as segment offsets and new visits."""
-    offsets, found = np.zeros(len(visits) + 1, np.int64), np.empty((len(visits), 3), np.int64)
+def pick_parents(visits: Array, codes: Array, parents: Array, times: Array) -> tuple[Array, Array]:
+    """Each visit's parent if it is visible, as segment offsets and codes."""
+    offsets, found = np.zeros(len(visits) + 1, np.int64), np.empty(len(visits), np.int64)
     n = 0
     for i in range(len(visits)):
         parent = -1 if visits[i, REACH] == ALONE else parents[visits[i, NODE]]
         if parent >= 0 and times[parent] < visits[i, CUTOFF]:
-            found[n, NODE], found[n, CUTOFF], found[n, REACH] = parent, visits[i, CUTOFF], LINKED
+            found[n] = _step(codes[i], parent, LINKED)
             n += 1
         offsets[i + 1] = n
     return offsets, found[:n]
@@ -62,49 +84,58 @@ def pick_parents(visits: Array, parents: Array, times: Array) -> tuple[Array, Ar
 
 @kernel
 def pick_children(
-    visits: Array, ranges: Array, inherits: bool, children: Array, fingerprints: Array, k: int, seed: int
+    visits: Array,
+    codes: Array,
+    ranges: Array,
+    inherits: bool,
+    children: Array,
+    prints: Array,
+    k: int,
+    seed: int,
 ) -> tuple[Array, Array]:
     """Up to `k` children of each visit: the latest, or a uniform draw if `seed` is not negative."""
-    offsets = np.zeros(len(visits) + 1, np.int64)
-    offsets[1:] = np.cumsum(np.minimum(ranges[:, 1] - ranges[:, 0], k))
-    found = np.empty((offsets[-1], 3), np.int64)
-    places = np.empty(k, np.int64)
+    offsets, most = np.zeros(len(visits) + 1, np.int64), 0
     for i in range(len(visits)):
-        first, end, n = ranges[i, 0], ranges[i, 1], offsets[i + 1] - offsets[i]
-        if seed >= 0 and end - first > k:
+        most = max(most, ranges[i, 1] - ranges[i, 0])
+        offsets[i + 1] = offsets[i] + min(ranges[i, 1] - ranges[i, 0], k)
+    found, places = np.empty(offsets[-1], np.int64), np.empty(min(k, most) + 1, np.int64)
+    marks = np.zeros(most // 8 + 1 if seed >= 0 else 0, np.uint64)
+    for i in range(len(visits)):
+        first, end, at = ranges[i, 0], ranges[i, 1], offsets[i]
+        code = _step(codes[i], 0, OWN if inherits and visits[i, REACH] == OWN else LINKED)
+        if end - first <= k:
+            for j in range(end - first):
+                found[at + j] = code | np.int64(children[first + j]) << _NODE_SHIFT
+            continue
+        if seed >= 0:
             # The latest child's fingerprint stands for the row: it owes nothing to keys.
-            state = mix(mix(np.uint64(seed), np.uint64(visits[i, CUTOFF])), fingerprints[children[end - 1]])
-            _draw(places, first, end, state)
+            state = mix(mix(np.uint64(seed), np.uint64(visits[i, CUTOFF])), prints[children[end - 1]])
+            _draw(places, marks, first, end, state)
         else:
-            for j in range(n):
-                places[j] = end - n + j
-        reach = OWN if inherits and visits[i, REACH] == OWN else LINKED
-        for j in range(n):
-            at = offsets[i] + j
-            found[at, NODE], found[at, CUTOFF], found[at, REACH] = (
-                children[places[j]],
-                visits[i, CUTOFF],
-                reach,
-            )
-        if n < end - first:
-            _unlink_twins(found[offsets[i] :], places, first, end, children, fingerprints)
+            for j in range(k):
+                places[j] = end - k + j
+        for j in range(k):
+            found[at + j] = code | np.int64(children[places[j]]) << _NODE_SHIFT
+        _unlink_twins(found[at:], places[:k], first, end, children, prints)
     return offsets, found
 
 
 @kernel
-def _draw(places: Array, first: int, end: int, state: np.uint64) -> None:
-    """Fill `places` with distinct positions from the range, ascending, by Floyd's algorithm."""
-    for j in range(len(places)):
-        top = end - len(places) + j
-        state = mix(state, np.uint64(j))
-        place = first + np.int64(state % np.uint64(top - first + 1))
-        at = np.searchsorted(places[:j], place)
-        if at < j and places[at] == place:
-            places[j] = top
-        else:
-            for later in range(j, at, -1):
-                places[later] = places[later - 1]
-            places[at] = place
+def _draw(places: Array, marks: Array, first: int, end: int, state: np.uint64) -> None:
+    """Fill all but the last of `places` with distinct positions from the range, ascending, by Floyd's algorithm.
+
+    `marks` has a zero byte for each position, and is left so.
+    """
+    taken, count = marks.view(np.uint8), 0
+    for top in range(end - first - len(places) + 1, end - first):
+        place = np.int64((mix(state, np.uint64(top)) >> np.uint64(32)) * np.uint64(top + 1) >> np.uint64(32))
+        taken[top if taken[place] else place] = 1
+    for word in range((end - first + 7) // 8):
+        if marks[word]:
+            for place in range(8 * word, 8 * word + 8):
+                places[count] = first + place
+                count += taken[place]
+            marks[word] = 0
 
 
 @kernel
@@ -125,35 +156,26 @@ def _unlink_twins(found: Array, places: Array, first: int, end: int, children: A
             or (low > first and prints[children[low - 1]] == mark)
             or (high + 1 < end and prints[children[high + 1]] == mark)
         ):
-            found[start:stop, REACH] = ALONE
+            found[start:stop] &= ~_REACH_BITS
         start = stop
 
 
 @kernel
-def distinct(rows: Array) -> tuple[Array, Array]:
-    """The distinct rows of an integer matrix in order of first appearance, and each row's place there."""
-    size = 16
-    while size < 2 * len(rows):
-        size *= 2
-    slots = np.full(size, -1, np.int32)
-    kept, places = np.empty_like(rows), np.empty(len(rows), np.int64)
-    n, width = 0, rows.shape[1]
-    for i in range(len(rows)):
-        state = np.uint64(0)
-        for j in range(width):
-            state = (state + np.uint64(rows[i, j])) * np.uint64(0x9E3779B97F4A7C15)
-        slot = np.int64(state >> np.uint64(32)) & (size - 1)
-        while slots[slot] >= 0:
-            same = True
-            for j in range(width):
-                same &= kept[slots[slot], j] == rows[i, j]
-            if same:
-                break
-            slot = (slot + 1) & (size - 1)
-        if slots[slot] < 0:
-            slots[slot] = n
-            for j in range(width):
-                kept[n, j] = rows[i, j]
+def distinct(codes: Array) -> tuple[Array, Array]:
+    """The distinct 64-bit integers in order of first appearance, and each one's place there."""
+    kept, places = np.empty(len(codes), np.int64), np.empty(len(codes), np.int64)
+    bits, n = 4, 0
+    while 1 << bits < 3 * len(codes):
+        bits += 1
+    slots = np.zeros(1 << bits, np.uint32)
+    shift, last = np.uint64(64 - bits), np.uint64(len(slots) - 1)
+    for i, code in enumerate(codes):
+        slot = np.uint64(code) * np.uint64(0x9E3779B97F4A7C15) >> shift
+        while slots[slot] and kept[slots[slot] - np.uint64(1)] != code:
+            slot = (slot + np.uint64(1)) & last
+        if not slots[slot]:
+            kept[n] = code
             n += 1
-        places[i] = slots[slot]
+            slots[slot] = n
+        places[i] = slots[slot] - 1
     return kept[:n], places

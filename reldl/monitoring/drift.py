@@ -90,9 +90,9 @@ def profile(snapshot: Snapshot, tables: Collection[str], until: int, window: int
     found: dict[str, dict[str, Histogram]] = {}
     for table in filter(tables.__contains__, snapshot.schema.tables):
         types = snapshot.schema.inputs(table)
-        past = pl.Series(snapshot.exists_from(table) < until)
+        past = snapshot.past_rows(table, until)
         found[table] = {
-            x.name: Histogram.fit(types[x.name].kind, x, snapshot.frames[table][x.name].filter(past))
+            x.name: Histogram.fit(types[x.name].kind, x, snapshot.frames[table][x.name].gather(past))
             for x in _recent(snapshot, table, list(types), until, window)
         }
     return found
@@ -122,8 +122,8 @@ def _score_drift(before: Array, now: pl.DataFrame) -> Iterator[tuple[Any, ...]]:
 
 def _recent(snapshot: Snapshot, table: str, columns: list[str], end: int, window: int) -> Iterator[pl.Series]:
     """The columns as they looked at `end`, in the rows of the window before it, or more if those are few."""
-    arrivals, rows = visible(snapshot, table), np.flatnonzero(snapshot.exists_from(table) < end)
-    rows = rows[arrivals.rows[rows] < end]
+    arrivals = visible(snapshot, table)
+    rows = np.flatnonzero((snapshot.exists_from(table) < end) & (arrivals.rows < end))
     if len(times := arrivals.rows[rows]) > _FEWEST_ROWS:
         start = min(np.partition(times, -_FEWEST_ROWS)[-_FEWEST_ROWS], max(end - window, ALWAYS))
         rows = rows[times >= start]

@@ -41,6 +41,11 @@ class GNN:
     max_steps: int = 10_000
     """Training ends here if early stopping has not ended it."""
 
+    @property
+    def is_heavy(self) -> bool:
+        """Whether encoding a row costs far more than gathering it."""
+        return self.encoder != "linear"
+
     def __post_init__(self) -> None:
         choices = {
             "conv": CONVS,

@@ -14,10 +14,12 @@ from torch_geometric.nn import HGTConv, RGCNConv, SAGEConv
 
 from reldl.graph.graph import Relation
 from reldl.graph.sampler import Block, Hop, tables_of
+from reldl.nn.attention import Messages, attended, targets_of
 from reldl.nn.config import GNN
 
 States = dict[str, Tensor]
 """`[visits, channels]` for each table."""
+Projection = tuple[Tensor, Tensor, Tensor, Tensor]
 
 
 class Layer(nn.Module):
@@ -109,55 +111,50 @@ class HGT(Layer):
         self.conv = HGTConv(config.channels, config.channels, metadata, config.heads)
 
     def forward(self, states: States, block: Block[Tensor]) -> States:
-        conv, out = self.conv, {}
+        conv, out, projections = self.conv, {}, self._projections()
         for table in self.hop:
             name, own = self.names[table], states[table][: block.targets[table]]
-            heard = conv.out_lin.lins[name](gelu(self._attend(table, own, states, block)))
-            out[table] = torch.lerp(own, heard, conv.skip[name].sigmoid())
+            # Transposed, it avoids oneDNN, which would compile a kernel for each new number of rows.
+            heard = gelu(self._attend(table, own, states, block, projections).T).T
+            out[table] = torch.lerp(own, conv.out_lin.lins[name](heard), conv.skip[name].sigmoid())
         return out
 
-    def _attend(self, table: str, own: Tensor, states: States, block: Block[Tensor]) -> Tensor:
-        conv, heads = self.conv, self.conv.heads
-        width = own.shape[1]
-        root = conv.kqv_lin.lins[self.names[table]]
+    def _attend(
+        self, table: str, own: Tensor, states: States, block: Block[Tensor], projections: list[Projection]
+    ) -> Tensor:
+        heads, width = self.conv.heads, own.shape[1]
+        root = self.conv.kqv_lin.lins[self.names[table]]
         queries = linear(own, root.weight[width : 2 * width], root.bias[width : 2 * width])
-        targets, scores, values = [], [], []
+        messages = []
         for number, relation, offsets, sources in self.heard(table, block):
-            weight, bias = self._keys_and_values(number, relation)
-            x = states[relation.source]
+            x, (key, key_bias, value, value_bias) = states[relation.source], projections[number]
             # Project the sources or the edges, whichever are fewer.
             if len(x) < len(sources):
-                pairs = [linear(x, w, b).index_select(0, sources) for w, b in zip(weight, bias, strict=True)]
+                keys = linear(x, key, key_bias).index_select(0, sources)
+                values = linear(x, value, value_bias).index_select(0, sources)
             else:
                 x = x.index_select(0, sources)
-                pairs = [linear(x, w, b) for w, b in zip(weight, bias, strict=True)]
-            targets.append(torch.repeat_interleave(offsets.diff(), output_size=len(sources)))
-            scores.append((queries.index_select(0, targets[-1]) * pairs[0]).unflatten(1, (heads, -1)).sum(2))
-            values.append(pairs[1].unflatten(1, (heads, -1)))
-        if not targets:
-            return torch.zeros_like(own)
-        index, score = torch.cat(targets), torch.cat(scores)
-        zeros = score.new_zeros(len(own), heads)
-        peak = zeros.scatter_reduce(
-            0, index[:, None].expand(-1, heads), score.detach(), "amax", include_self=False
-        )
-        raised = (score - peak.index_select(0, index)).exp()
-        shares = raised / zeros.index_add(0, index, raised).index_select(0, index)
-        total = torch.zeros_like(own)
-        for to, share, value in zip(targets, shares.split([len(x) for x in targets]), values, strict=True):
-            total.index_add_(0, to, (value * share[:, :, None]).flatten(1))
-        return total
+                keys, values = linear(x, key, key_bias), linear(x, value, value_bias)
+            targets = targets_of(relation, offsets, sources)
+            products = (queries if targets is None else queries.index_select(0, targets)) * keys
+            messages.append(Messages(targets, products.unflatten(1, (heads, -1)).sum(2), values))
+        return attended(messages, own)
 
-    def _keys_and_values(self, number: int, relation: Relation) -> tuple[Tensor, Tensor]:
-        """The source table's projections times the relation's: weights `[2, C, C]` and biases `[2, C]`."""
-        conv, heads = self.conv, self.conv.heads
-        source = conv.kqv_lin.lins[self.names[relation.source]]
-        affine = torch.cat([source.weight, source.bias[:, None]], 1).unflatten(0, (3, heads, -1))[::2]
-        prior = conv.p_rel["__".join(self.edge_types[number])].view(heads, 1, 1) / affine.shape[2] ** 0.5
-        per_head = slice(number, None, len(self.edge_types))
-        maps = torch.stack([conv.k_rel.weight[per_head] * prior, conv.v_rel.weight[per_head]])
-        folded = (maps.mT @ affine).flatten(1, 2)
-        return folded[..., :-1], folded[..., -1]
+    def _projections(self) -> list[Projection]:
+        """For each relation, its source table's maps to keys and values times its own."""
+        if not self.edge_types:
+            return []
+        conv, count, heads = self.conv, len(self.edge_types), self.conv.heads
+        tables = {x: torch.cat([y.weight, y.bias[:, None]], 1) for x, y in conv.kqv_lin.lins.items()}
+        affine = torch.stack([tables[source] for source, _, _ in self.edge_types])
+        affine = affine.unflatten(1, (3, heads, -1))[:, ::2]
+        priors = torch.cat([conv.p_rel["__".join(x)] for x in self.edge_types]) / affine.shape[3] ** 0.5
+        keys, values = (
+            x.weight.unflatten(0, (heads, count)).transpose(0, 1) for x in (conv.k_rel, conv.v_rel)
+        )
+        folded = (torch.stack([keys * priors[..., None, None], values], 1).mT @ affine).flatten(2, 3)
+        weights, biases = (x.flatten(0, 1).unbind() for x in (folded[..., :-1], folded[..., -1]))
+        return list(zip(weights[::2], biases[::2], weights[1::2], biases[1::2], strict=True))
 
 
 LAYERS: dict[str, Callable[[Hop, GNN], Layer]] = {"sage": SAGE, "rgcn": RGCN, "hgt": HGT}

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch_frame import TensorFrame
 
+from reldl.aggregates.threads import run_all
 from reldl.encoding.columns import Number
 from reldl.encoding.tables import TableEncoding
 from reldl.graph.build import graph_of
@@ -21,10 +22,13 @@ from reldl.graph.sampler import Sampler, plan_hops, tables_of
 from reldl.nn.config import GNN
 from reldl.nn.network import Network
 from reldl.schema import Schema
+from reldl.snapshot.shelf import Parts
 from reldl.snapshot.snapshot import Snapshot
 from reldl.training.examples import Examples
-from reldl.training.loader import Loader
+from reldl.training.loader import Loader, resident
 from reldl.training.loop import outputs_for
+
+_SCALED_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -72,20 +76,29 @@ class Neural:
         """A loader over a snapshot, which is encoded once. A `graph` may link the same nodes otherwise."""
         graph, frame = graph or graph_of(snapshot), self.frame
         if snapshot not in self._encoded:
-            self._encoded[snapshot] = {
-                table: snapshot.remember(("encoded", table), partial(_encode, snapshot, table, x), x).to(
-                    frame.device
+            frames = {
+                table: x.assemble(
+                    snapshot.keep(("encoded", table), partial(_encode, snapshot, table, x), x),
+                    snapshot.frames[table].height + 1,
                 )
                 for table, x in self.encodings.items()
             }
+            self._encoded[snapshot] = resident(frames, frame.device)
         sampler = Sampler(graph, frame.entity, self.config.neighbors, self.config.sampling, frame.seed)
-        return Loader(sampler, self._encoded[snapshot], frame.unit, frame.device)
+        return Loader(sampler, self._encoded[snapshot], frame.unit, frame.device, self.config.is_heavy)
 
     def scaled(self, summaries: Array) -> Array:
-        out = np.empty((len(self.scales), len(summaries)), np.float32)
-        for i, scale in enumerate(self.scales):
-            out[i] = scale.normal_scores(summaries[:, i].astype(np.float64))
-        return np.ascontiguousarray(out.T)
+        out = np.empty((len(summaries), len(self.scales)), np.float32)
+
+        def fill(part: slice) -> None:
+            columns = summaries[part, : len(self.scales)].T.astype(np.float64, order="C")
+            out[part] = np.array([x.normal_scores(y) for x, y in zip(self.scales, columns, strict=True)]).T
+
+        parts = [
+            slice(i, i + _SCALED_AT_ONCE) for i in range(0, len(out) if self.scales else 0, _SCALED_AT_ONCE)
+        ]
+        run_all((partial(fill, part) for part in parts), len(out) * (len(parts) > 1))
+        return out
 
     def prepared(self, examples: Examples) -> Examples:
         return replace(examples, summaries=self.scaled(examples.summaries))
@@ -113,7 +126,7 @@ class Neural:
         return neural
 
 
-def _encode(snapshot: Snapshot, table: str, encoding: TableEncoding) -> TensorFrame:
+def _encode(snapshot: Snapshot, table: str, encoding: TableEncoding) -> Parts:
     """The table's nodes in order, and then its blank row."""
     nodes = graph_of(snapshot).nodes[table]
-    return encoding.encode(snapshot.frames[table], np.append(nodes.rows, len(nodes)))
+    return encoding.parts(snapshot.frames[table], np.append(nodes.rows, np.int32(len(nodes))))

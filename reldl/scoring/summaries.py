@@ -13,6 +13,8 @@ from reldl.graph.walk import CUTOFF
 from reldl.inputs import Inputs
 from reldl.snapshot.snapshot import Snapshot
 
+_CHUNK = 2**17
+
 
 @dataclass
 class Summaries:
@@ -33,14 +35,16 @@ class Summaries:
     def __call__(self, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Array:
         """`[rows, features]` in float32, with NaN where there is nothing to summarise."""
         task, revealed = self.inputs.task, self.inputs.revealed(snapshot)
-        aggregator = revealed.remember("aggregator", lambda: Aggregator(revealed))
         past_labels = snapshot.remember(
             ("past labels", task.sql, task.entity, task.horizon), lambda: PastLabels(task)
         )
         seeds = self.inputs.seeds(snapshot, rows, cutoffs)
         past = {i: feature for i, feature in enumerate(self.features) if feature.statistic == PAST}
         table = np.empty((len(self.features), len(rows)), np.float32)
-        aggregator.fill(table, {i: x for i, x in enumerate(self.features) if i not in past}, seeds, self.unit)
+        exact = {i: feature for i, feature in enumerate(self.features) if i not in past}
+        for start in range(0, len(rows), _CHUNK):
+            part = slice(start, start + _CHUNK)
+            Aggregator(revealed).fill(table[:, part], exact, seeds[part], self.unit)
         if past:
             table[list(past)] = past_labels(snapshot, list(past.values()), rows, seeds[:, CUTOFF])
         return table.T

@@ -7,7 +7,7 @@ import polars as pl
 from reldl.errors import Error
 from reldl.schema import Link, Schema
 from reldl.snapshot.columns import conform
-from reldl.snapshot.keys import distinct_keys
+from reldl.snapshot.keys import distinct_keys, repeated
 from reldl.snapshot.snapshot import Snapshot
 
 
@@ -45,9 +45,8 @@ def with_derived(schema: Schema, frames: Mapping[str, pl.DataFrame]) -> dict[str
 
 
 def _check_unique(table: str, keys: pl.DataFrame) -> None:
-    name, keys = "+".join(keys.columns), keys.fill_nan(None).drop_nulls()
-    if keys.n_unique() < keys.height:
-        value = keys.filter(keys.is_duplicated()).sort(keys.columns).row(0)
+    if (twice := repeated(keys)).height:
+        name, value = "+".join(keys.columns), twice.sort(keys.columns).row(0)
         raise Error(
             f"Table {table!r} has more than one row with {name} = "
             f"{value[0] if len(value) == 1 else value!r}, but that is a key. Remove the duplicates, "

@@ -1,28 +1,112 @@
 """Finding rows by key."""
 
+from typing import Any, cast
+
+import duckdb
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from numpy.typing import NDArray
+
+from reldl.snapshot.shelf import Shelf, slices
 
 NULL = -1
 """Stands for the row of a key with a missing part."""
 ABSENT = -2
 """Stands for the row of a key that the table does not hold."""
 
+_SPARSEST = 4
+_MOST_IN_MEMORY = 2**21
+_BATCH = 2**17
 
-def find_rows(keys: pl.DataFrame, table_keys: pl.DataFrame) -> NDArray[np.int64]:
+
+def find_rows(keys: pl.DataFrame, table_keys: pl.DataFrame, shelf: Shelf | None = None) -> NDArray[np.int64]:
     """The position in `table_keys`, which are unique, of each row of `keys`. Columns pair up in order."""
     pairs = [_comparable(ours, theirs) for ours, theirs in zip(keys, table_keys, strict=True)]
     on = [str(i) for i in range(len(pairs))]
     left, right = (pl.DataFrame(dict(zip(on, side, strict=True))) for side in zip(*pairs, strict=True))
-    right = right.with_row_index("row")
     if left.height < right.height // 16:
         # Spares the join a hash table of every key.
-        right = right.filter(pl.col("0").is_in(left["0"].implode()))
-    found = left.join(right, on=on, how="left", maintain_order="left")
-    missing = pl.any_horizontal(pl.col(on).is_null())
-    rows = pl.when(missing).then(NULL).otherwise(pl.col("row").cast(pl.Int64).fill_null(ABSENT))
-    return found.select(rows).to_series().to_numpy()
+        places = right["0"].is_in(left["0"].implode()).arg_true()
+        rows = _joined(left, right[places].with_columns(row=places))
+    elif right.width == 1 and _is_serial(right["0"]):
+        rows = _looked_up(left["0"], right["0"])
+    elif shelf and shelf.folder and left.height + right.height > _MOST_IN_MEMORY:
+        rows = _joined_on_disk(left, right, shelf)
+    else:
+        rows = _joined(left, right.with_row_index("row"))
+    for column in left:
+        if column.has_nulls():
+            rows[column.is_null().to_numpy()] = NULL
+    return rows
+
+
+def at_parents(values: NDArray[Any], parents: NDArray[Any], null: float, absent: float) -> NDArray[Any]:
+    """Each child's parent's value."""
+    found = values.take(parents, mode="clip") if len(values) else np.empty(len(parents), values.dtype)
+    found[parents == NULL], found[parents == ABSENT] = null, absent
+    return found
+
+
+def repeated(keys: pl.DataFrame) -> pl.DataFrame:
+    """The rows that occur more than once, other than those with a missing part."""
+    first = keys.to_series()
+    if first.dtype.is_integer() and not first.has_nulls() and (first[1:] > first[:-1]).all():
+        return keys.clear()
+    # Sorting hashes takes a fraction of the memory of a set of the keys.
+    keys = keys.fill_nan(None).drop_nulls()
+    hashes = np.sort(keys.hash_rows().to_numpy())
+    suspects = pl.Series(hashes[1:][hashes[1:] == hashes[:-1]])
+    keys = keys.filter(keys.hash_rows().is_in(suspects.implode())) if len(suspects) else keys.clear()
+    return keys.filter(keys.is_duplicated())
+
+
+def _is_serial(keys: pl.Series) -> bool:
+    if not keys.dtype.is_integer() or not len(keys) or keys.has_nulls():
+        return False
+    low, high = cast(tuple[int, int], (keys.min(), keys.max()))
+    return high - low < _SPARSEST * len(keys) and -(2**62) < low <= high < 2**62
+
+
+def _looked_up(keys: pl.Series, table_keys: pl.Series) -> NDArray[np.int64]:
+    """Serial keys index an array, whose two ends stand for all that lie beyond."""
+    low, high = cast(int, table_keys.min()) - 1, cast(int, table_keys.max()) + 1
+    index, rows = np.full(high - low + 1, ABSENT, np.int32), np.empty(len(keys), np.int64)
+
+    def places(part: pl.Series) -> NDArray[np.int64]:
+        return part.cast(pl.Int64, strict=False).fill_null(low).to_numpy().clip(low, high) - low
+
+    for part in slices(len(table_keys)):
+        index[places(table_keys[part])] = np.arange(part.start, part.stop)
+    for part in slices(len(keys)):
+        rows[part] = index[places(keys[part])]
+    return rows
+
+
+def _joined(keys: pl.DataFrame, numbered: pl.DataFrame) -> NDArray[np.int64]:
+    found = keys.join(numbered, on=keys.columns, how="left", maintain_order="left")["row"]
+    return found.cast(pl.Int64).fill_null(ABSENT).to_numpy(writable=True)
+
+
+def _joined_on_disk(keys: pl.DataFrame, table_keys: pl.DataFrame, shelf: Shelf) -> NDArray[np.int64]:
+    """By DuckDB, which spills what does not fit."""
+    rows, same = np.full(keys.height, ABSENT), " AND ".join(f'a."{x}" = b."{x}"' for x in keys.columns)
+    with shelf.duckdb_settings() as settings, duckdb.connect(config=settings) as connection:
+        for name, frame in {"a": keys, "b": table_keys}.items():
+            # Arrow has no 128-bit integers.
+            numbered = frame.with_row_index("place").cast({pl.Int128: pl.String})
+            connection.register(name, streamed(numbered))
+        connection.sql("SET preserve_insertion_order = false")
+        for batch in connection.sql(f"SELECT a.place, b.place FROM a JOIN b ON {same}").to_arrow_reader():
+            rows[batch[0].to_numpy()] = batch[1].to_numpy()
+    return rows
+
+
+def streamed(frame: pl.DataFrame) -> pa.RecordBatchReader:
+    """The frame for DuckDB to read once. Its strings are converted a slice at a time."""
+    parts = (frame[rows].to_arrow() for rows in slices(frame.height, frame.width))
+    batches = (batch for part in parts for batch in part.to_batches(_BATCH))
+    return pa.RecordBatchReader.from_batches(frame.clear().to_arrow().schema, batches)
 
 
 def _comparable(ours: pl.Series, theirs: pl.Series) -> tuple[pl.Series, pl.Series]:

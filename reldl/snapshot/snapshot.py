@@ -1,6 +1,7 @@
 """The local copy of a database, read under one schema."""
 
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,16 +10,22 @@ from numpy.typing import NDArray
 
 from reldl.schema import Link, Schema, Table
 from reldl.snapshot.columns import instants
-from reldl.snapshot.keys import ABSENT, NULL, find_rows
+from reldl.snapshot.keys import at_parents, find_rows
+from reldl.snapshot.shelf import Parts, Shelf, slices
 from reldl.times import ALWAYS, NEVER
 
 _Result = TypeVar("_Result")
+_ENOUGH_FOR_STATISTICS = 2**21
 
 
 class Snapshot:
     """Frames whose columns have been conformed to a schema, and what follows from its links and clocks."""
 
-    def __init__(self, schema: Schema, frames: dict[str, pl.DataFrame], timezone: str) -> None:
+    def __init__(
+        self, schema: Schema, frames: dict[str, pl.DataFrame], timezone: str, shelf: Shelf | None = None
+    ) -> None:
+        """A `shelf` with a folder must be one for just these rows."""
+        self.shelf = shelf or Shelf()
         self.schema = schema
         self.frames = frames
         self.timezone = timezone
@@ -33,17 +40,24 @@ class Snapshot:
         found: _Result = self._remembered[key][1]
         return found
 
+    def keep(self, key: Hashable, make: Callable[[], Parts], version: object = None) -> list[NDArray[Any]]:
+        """Like `remember`, for read-only arrays as long as a table. On disk they are mapped, not held."""
+        return self.remember(
+            key, lambda: self.shelf.keep(key, lambda: (self.schema.to_dict(), version), make), version
+        )
+
     def under(self, schema: Schema) -> "Snapshot":
         """The same rows under a schema with other clocks. Links that have been followed stay so."""
-        other = Snapshot(schema, self.frames, self.timezone)
+        other = Snapshot(schema, self.frames, self.timezone, self.shelf)
         other._parents = self._parents
         return other
 
     def parents(self, link: Link) -> NDArray[np.int64]:
         """For each row of the child table, its parent's row, `NULL` or `ABSENT`."""
         if link not in self._parents:
-            self._parents[link] = find_rows(
-                self.frames[link.child][list(link.columns)], self.frames[link.parent][list(link.references)]
+            ours, theirs = self.frames[link.child][link.columns], self.frames[link.parent][link.references]
+            (self._parents[link],) = self.shelf.keep(
+                link, lambda: self._reading_of(link), lambda: [(find_rows(ours, theirs, self.shelf),)]
             )
         return self._parents[link]
 
@@ -56,40 +70,58 @@ class Snapshot:
             if unknown := [link.parent for link in table.time_from if link.parent not in self._times]:
                 pending.append(unknown[0])
             else:
-                self._times[pending.pop()] = self._times_of(table)
+                (self._times[pending.pop()],) = self.keep(
+                    ("times", table.name), partial(self._times_of, table)
+                )
         return self._times[name]
 
     def exists_from(self, name: str) -> NDArray[np.int64]:
         """Like `times`, but a static row that timed tables refer to exists from its first reference."""
-        return self.remember(("exists from", name), lambda: self._first_references(name))
-
-    def _first_references(self, name: str) -> NDArray[np.int64]:
         referrers = [x for x in self.schema.links if x.parent == name and self.schema[x.child].is_timed]
         if self.schema[name].is_timed or not referrers:
             return self.times(name)
-        first = np.full(self.frames[name].height, NEVER)
+        return self.keep(("exists from", name), lambda: [(self._first_references(name, referrers),)])[0]
+
+    def past_rows(self, name: str, until: int) -> NDArray[np.int64]:
+        """The rows to fit statistics on: those that exist before `until`, or a sample if they are very many."""
+        rows = np.flatnonzero(self.exists_from(name) < until)
+        if len(rows) <= _ENOUGH_FOR_STATISTICS:
+            return rows
+        return rows[np.sort(np.random.default_rng(0).integers(len(rows), size=_ENOUGH_FOR_STATISTICS // 2))]
+
+    def inherited(self, links: tuple[Link, ...], rows: slice = slice(None)) -> NDArray[np.int64]:
+        """The time that rows of the links' child table would take from their latest parent."""
+        latest = None
+        for link in links:
+            # A parent that is named but absent may be of any age, so its children stay hidden.
+            times = at_parents(self.times(link.parent), self.parents(link)[rows], null=ALWAYS, absent=NEVER)
+            latest = times if latest is None else np.maximum(latest, times, out=latest)
+        assert latest is not None
+        latest[latest == ALWAYS] = NEVER
+        return latest
+
+    def _reading_of(self, link: Link) -> object:
+        """All that a link's parents depend on, so that schemas which differ elsewhere share them."""
+        ends = ((link.child, link.columns), (link.parent, link.references))
+        types = [self.schema[table].types.get(column) for table, columns in ends for column in columns]
+        return types, self.schema[link.parent].derived and self.schema.to_dict()
+
+    def _first_references(self, name: str, referrers: list[Link]) -> NDArray[np.int64]:
+        # Two more places, for the parents NULL and ABSENT.
+        first = np.full(self.frames[name].height + 2, NEVER)
         for link in referrers:
-            parents = self.parents(link)
-            np.minimum.at(first, parents[parents >= 0], self.times(link.child)[parents >= 0])
-        return first
+            np.minimum.at(first, self.parents(link), self.times(link.child))
+        return first[:-2]
 
-    def inherited(self, links: tuple[Link, ...]) -> NDArray[np.int64]:
-        """The time that each row of the links' child table would take from its latest parent."""
-        # A parent that is named but absent may be of any age, so its children stay hidden.
-        unlinked = np.empty(2, np.int64)
-        unlinked[[NULL, ABSENT]] = ALWAYS, NEVER
-        candidates = [np.append(self.times(link.parent), unlinked)[self.parents(link)] for link in links]
-        latest: NDArray[np.int64] = np.max(candidates, axis=0)
-        return np.where(latest == ALWAYS, NEVER, latest)
-
-    def _times_of(self, table: Table) -> NDArray[np.int64]:
+    def _times_of(self, table: Table) -> Parts:
         frame = self.frames[table.name]
-        if table.time:
-            times = instants(frame[table.time], table.types[table.time], self.timezone)
-        elif table.time_from:
-            times = self.inherited(table.time_from)
-        else:
-            times = np.full(frame.height, ALWAYS)
-        if table.delay:
-            times = np.where((times == NEVER) | (times == ALWAYS), times, times + table.delay.longest)
-        return times
+        for rows in slices(frame.height):
+            if table.time:
+                times = instants(frame[table.time][rows], table.types[table.time], self.timezone)
+            elif table.time_from:
+                times = self.inherited(table.time_from, rows)
+            else:
+                times = np.full(rows.stop - rows.start, ALWAYS)
+            if table.delay:
+                times = np.where((times == NEVER) | (times == ALWAYS), times, times + table.delay.longest)
+            yield (times,)

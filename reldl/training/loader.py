@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch_frame import TensorFrame
+from torch_frame import TensorFrame, stype
 
 from reldl.graph.context import Context
-from reldl.graph.kernel import Array
+from reldl.graph.kernel import Array, kernel, mix
 from reldl.graph.sampler import Block, Sampler
 from reldl.graph.walk import NODE, distinct
 from reldl.nn.network import Batch, TableBatch
@@ -18,13 +20,18 @@ class Loader:
     """Samples seeds' neighbourhoods and gathers their rows.
 
     `frames` hold each table's nodes in order, and then its blank row. `unit` is the scale of ages.
+    With `merge`, rows whose cells are equal are encoded once, which pays if the encoder is heavy.
     """
 
     def __init__(
-        self, sampler: Sampler, frames: dict[str, TensorFrame], unit: int, device: torch.device
+        self,
+        sampler: Sampler,
+        frames: dict[str, TensorFrame],
+        unit: int,
+        device: torch.device,
+        merge: bool = False,
     ) -> None:
-        self.sampler, self.device = sampler, device
-        self._frames = {table: frame.to(device) for table, frame in frames.items()}
+        self.sampler, self.device, self._frames, self._merge = sampler, device, frames, merge
         self._contexts = {table: Context(sampler.graph, table, unit) for table in frames}
 
     def batch(self, seeds: Array, summaries: Array) -> Batch:
@@ -54,18 +61,66 @@ class Loader:
                 yield ahead[0], ahead[1].result()
 
     def _table(self, table: str, visits: Array) -> TableBatch:
-        nodes, places = distinct(visits[:, NODE : NODE + 1].copy())
+        every = visits[:, NODE].copy()
+        nodes, places = distinct(every)
         # Encoding a row once for all of its cutoffs pays only if many are shared.
-        shared = len(nodes) < 0.75 * len(visits)
-        frame = _select(self._frames[table], self._tensor(nodes[:, 0] if shared else visits[:, NODE].copy()))
+        shared = self._merge or len(nodes) < 0.75 * len(visits)
+        frame = _select(self._frames[table], nodes if shared else every)
+        if self._merge and _is_on_host(frame) and stype.multicategorical not in frame.feat_dict:
+            kinds, kind_of = distinct(_hashes(frame))
+            examples = np.empty_like(kinds)
+            examples[kind_of] = np.arange(len(nodes))
+            frame, places = _select(frame, examples), kind_of[places]
+        frame.feat_dict = {kind: self._moved(cells) for kind, cells in frame.feat_dict.items()}
         context = self._tensor(self._contexts[table](visits))
         return TableBatch(frame, self._tensor(places) if shared else None, context)
 
     def _tensor(self, array: Array) -> Tensor:
-        return torch.from_numpy(array).to(self.device, non_blocking=True)
+        moved: Tensor = self._moved(torch.from_numpy(array))
+        return moved
+
+    def _moved(self, cells: Any) -> Any:
+        if self.device.type == "cuda" and cells.device.type == "cpu":
+            # Only from pinned memory does a copy run while the GPU computes.
+            cells = cells.pin_memory().to(self.device, non_blocking=True)
+        return cells.long() if cells.dtype == torch.int16 else cells
 
 
-def _select(frame: TensorFrame, rows: Tensor) -> TensorFrame:
+def resident(frames: dict[str, TensorFrame], device: torch.device) -> dict[str, TensorFrame]:
+    """On a GPU, the smallest tables move there while they fit in half of its free memory. The rest stay put."""
+    room, placed = torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else -1, dict(frames)
+    for size, table in sorted(
+        (sum(x.nbytes for x in _tensors(frame)), name) for name, frame in frames.items()
+    ):
+        if (room := room - size) >= 0:
+            placed[table] = frames[table].to(device)
+    return placed
+
+
+def _tensors(frame: TensorFrame) -> list[Tensor]:
+    return [x if isinstance(x, Tensor) else x.values for x in frame.feat_dict.values()]
+
+
+def _is_on_host(frame: TensorFrame) -> bool:
+    return all(x.is_cpu for x in _tensors(frame))
+
+
+def _select(frame: TensorFrame, rows: Array) -> TensorFrame:
     """`frame[rows]`, by the quicker `index_select`."""
-    cells = {kind: x.index_select(index=rows, dim=0) for kind, x in frame.feat_dict.items()}
+    index = torch.from_numpy(rows)
+    cells = {kind: x.index_select(index=index.to(x.device), dim=0) for kind, x in frame.feat_dict.items()}
     return TensorFrame(cells, frame.col_names_dict, num_rows=len(rows))
+
+
+def _hashes(frame: TensorFrame) -> Array:
+    hashes = np.zeros(len(frame), np.uint64)
+    for cells in _tensors(frame) if len(frame) else ():
+        _fold_rows(hashes, cells.flatten(1).numpy().view(np.uint16))
+    return hashes.view(np.int64)
+
+
+@kernel
+def _fold_rows(hashes: Array, cells: Array) -> None:
+    for i in range(len(cells)):
+        for cell in cells[i]:
+            hashes[i] = mix(hashes[i], np.uint64(cell))

@@ -104,7 +104,7 @@ def test_equal_seeds_share_one_visit():
 
 @pytest.mark.parametrize("count", [0, 1, 5000])
 def test_distinct_keeps_first_appearances(count):
-    rows = np.random.default_rng(0).integers(-3, 12, (count, 3))
+    rows = np.random.default_rng(0).integers(-3, 12, count) << 40
     kept, places = distinct(rows)
-    assert list(map(tuple, kept)) == list(dict.fromkeys(map(tuple, rows)))
+    assert kept.tolist() == list(dict.fromkeys(rows.tolist()))
     assert (kept[places] == rows).all()
