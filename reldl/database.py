@@ -23,10 +23,11 @@ from reldl.schema.text import summarize
 from reldl.snapshot.columns import conform
 from reldl.snapshot.conforming import conformed
 from reldl.snapshot.copy import Copy, source_errors
+from reldl.snapshot.memory import Estimate, machine_limit, read_limit
 from reldl.snapshot.selection import declared_columns, may_read, model_columns
 from reldl.snapshot.settings import Settings
 from reldl.snapshot.snapshot import Snapshot
-from reldl.snapshot.stored import StoredCopy
+from reldl.snapshot.stored import StoredCopy, temporary_copy
 from reldl.store.appending import AppendOnly, read_append_only
 from reldl.store.folder import is_snapshot
 from reldl.store.store import Store, reopen
@@ -50,6 +51,7 @@ def connect(
     since: Moment | Mapping[str, Moment] | None = None,
     snapshot: str | PathLike[str] | None = None,
     append_only: AppendOnly = None,
+    memory_limit: str | int | None = None,
 ) -> "Database":
     """Open a database for reading. Rows are copied, and the rest of the schema inferred, on first use.
 
@@ -64,7 +66,10 @@ def connect(
         snapshot: A folder in which to keep the rows instead of in memory. It is brought up to date now.
         append_only: Tables of which a snapshot fetches only the new rows, found by an increasing primary
             key; or a dict of tables to a column that increases.
+        memory_limit: The most private memory to take, such as "6GB". The rows then stay on disk, in a temporary
+            snapshot if none is named, and a job that cannot fit is refused.
     """
+    limit = None if memory_limit is None else read_limit(memory_limit)
     if timezone not in (None, "UTC") and str(timezone) not in available_timezones():
         raise unknown("time zone", timezone, sorted(available_timezones()))
     if isinstance(source, str | PathLike) and is_snapshot(_absolute(source)):
@@ -73,7 +78,7 @@ def connect(
                 f"{source} is a snapshot, which opens as it was made. Give namespaces, tables, snapshot "
                 "and append_only only with its source."
             )
-        return _reopened(_absolute(source), schema=schema, timezone=timezone, since=since)
+        return _reopened(_absolute(source), limit, schema=schema, timezone=timezone, since=since)
     if snapshot is None and append_only:
         raise Error("append_only says how to refresh a snapshot. Give snapshot= a folder too.")
     if snapshot is not None and not (isinstance(snapshot, str | PathLike) and os.fspath(snapshot)):
@@ -88,11 +93,13 @@ def connect(
             overrides = without_tables(overrides, everything.tables.keys() - catalog.tables.keys())
     settings = Settings(overrides, timezone and str(timezone), since)
     if snapshot is None:
-        database = Database(opened.name, catalog, settings, Copy(opened, catalog))
+        fits = limit is None and _estimate(catalog).in_memory <= machine_limit() // 2
+        copy = Copy(opened, catalog) if fits else temporary_copy(opened, catalog)
+        database = Database(opened.name, catalog, settings, copy, limit)
     else:
         keys = {name: entry.get("primary_key", ()) for name, entry in declare(catalog, overrides).items()}
         store = Store(_absolute(snapshot), read_append_only(append_only, catalog, keys), settings.to_dict())
-        database = Database(opened.name, catalog, settings, StoredCopy(opened, catalog, store))
+        database = Database(opened.name, catalog, settings, StoredCopy(opened, catalog, store), limit)
         database._update(catalog)
     if catalog.skipped:
         reasons = "; ".join(f"{name!r} ({reason})" for name, reason in catalog.skipped.items())
@@ -100,23 +107,31 @@ def connect(
     return database
 
 
+def _estimate(catalog: Catalog, heights: Mapping[str, int] | None = None) -> Estimate:
+    """By the catalog's guesses, for the tables whose `heights` are not known."""
+    known = heights or {}
+    return Estimate.of({x: (known.get(x, y.rows or 0), len(y.columns)) for x, y in catalog.tables.items()})
+
+
 def _absolute(folder: str | PathLike[str]) -> Path:
     return Path(os.path.expanduser(folder)).absolute()  # noqa: PTH111 (Path.expanduser raises on ~typo)
 
 
-def _reopened(folder: Path, **given: Any) -> "Database":
+def _reopened(folder: Path, limit: int | None, **given: Any) -> "Database":
     manifest, generation = reopen(folder)
     options = manifest.settings | {name: value for name, value in given.items() if value is not None}
     timezone = options["timezone"] and str(options["timezone"])
     settings = Settings(read_overrides(options["schema"]), timezone, options["since"])
     copy = StoredCopy(None, manifest.catalog, generation=generation)
-    return Database(f"the snapshot in {folder}", manifest.catalog, settings, copy)
+    return Database(f"the snapshot in {folder}", manifest.catalog, settings, copy, limit)
 
 
 class Database:
     """A source, and one local copy of its rows. To see newer rows, call `refresh`."""
 
-    def __init__(self, name: str, catalog: Catalog, settings: Settings, copy: Copy) -> None:
+    def __init__(
+        self, name: str, catalog: Catalog, settings: Settings, copy: Copy, memory_limit: int | None
+    ) -> None:
         self._name = name
         self._catalog = catalog
         self._settings = settings
@@ -126,6 +141,10 @@ class Database:
         self._copy = copy
         self._schema: Schema | None = None
         self._snapshots: dict[object, Snapshot] = {}
+        self._memory_limit = memory_limit
+        # The catalog also counts the rows that `since` leaves in the source.
+        if memory_limit and settings.since is None:
+            self.estimate().check(memory_limit)
 
     def __getstate__(self) -> dict[str, Any]:
         """For a worker process: the rows read so far, but neither the source nor what was derived."""
@@ -144,6 +163,10 @@ class Database:
         counts = self._update(self._copy.present_catalog())
         columns = {"table": pl.String, "rows": pl.Int64, "copied": pl.Int64}
         return pl.DataFrame([(name, *x) for name, x in counts.items()], columns, orient="row")
+
+    def estimate(self) -> Estimate:
+        """The `rows`, and the bytes of `disk` and of memory (`on_disk` or `in_memory`) that a fit needs."""
+        return _estimate(self._catalog, self._copy.heights)
 
     def graph(self) -> "DatabaseGraph":
         """The heterogeneous graph: rows as nodes, links as edges."""
@@ -235,10 +258,13 @@ class Database:
     ) -> Snapshot:
         """Of the stored columns, those not in `columns` are there only for SQL, and play no part in inference."""
         known = {name: frame[columns[name]] for name, frame in stored.items()}
+        if self._memory_limit:
+            self.estimate().check(self._memory_limit)
+        shelf = self._copy.shelf(self._memory_limit or machine_limit()).within(zone)
         if schema := schema or self._schema:
-            snapshot = conformed(schema, known, zone)
+            snapshot = conformed(schema, known, zone, shelf)
         else:
-            snapshot = discover(self._catalog, self._declared, known, zone)
+            snapshot = discover(self._catalog, self._declared, known, zone, shelf)
             self._schema = snapshot.schema
         for name, frame in stored.items():
             extras = [

@@ -17,10 +17,10 @@ from reldl.graph.build import graph_of
 from reldl.graph.graph import Graph
 from reldl.graph.kernel import Array, inverse
 from reldl.graph.walk import CUTOFF
+from reldl.snapshot.arrays import Parts, slices
 from reldl.snapshot.cells import as_text
 from reldl.snapshot.columns import instants
 from reldl.snapshot.keys import at_parents
-from reldl.snapshot.shelf import Parts, slices
 from reldl.snapshot.snapshot import Snapshot
 from reldl.times import DAY, NEVER
 

@@ -11,8 +11,8 @@ from reldl.graph.context import child_ranges
 from reldl.graph.graph import Graph
 from reldl.graph.kernel import Array, kernel
 from reldl.graph.walk import ALONE, CUTOFF, NODE, REACH
+from reldl.snapshot.arrays import Parts, slices
 from reldl.snapshot.keys import at_parents
-from reldl.snapshot.shelf import Parts, slices
 from reldl.times import ALWAYS, NEVER
 
 

@@ -91,7 +91,7 @@ class PastLabels:
         if not cutoffs or task.query is None:
             return
         key = key_of(snapshot.schema, task.entity)
-        with task.query.on(snapshot.frames, lambda table: visible(snapshot, table), len(cutoffs)) as run:
+        with task.query.on(snapshot, lambda table: visible(snapshot, table), len(cutoffs)) as run:
             results = {x: run(x, until := task.horizon.after(x), before=until) for x in cutoffs}
         keys = pl.concat([keys_in(x, key) for x in results.values()], how="vertical_relaxed")
         rows = np.split(

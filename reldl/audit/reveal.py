@@ -70,7 +70,7 @@ def reveal(snapshot: Snapshot, outcomes: Outcomes, horizon: Duration) -> Snapsho
     affected = [table for table in snapshot.schema if table.known_at or outcomes.get(table.name)]
     if not affected:
         return snapshot
-    frames = dict(snapshot.frames)
+    frames, shelf = dict(snapshot.frames), snapshot.shelf.within(snapshot.schema.to_dict(), outcomes, horizon)
     for table in affected:
         frame, times = frames[table.name].with_row_index(_ROW), known_times(snapshot, table.name)
         if table.time in table.known_at:
@@ -82,8 +82,10 @@ def reveal(snapshot: Snapshot, outcomes: Outcomes, horizon: Duration) -> Snapsho
                 if stamp
                 else delayed(times, horizon)
             )
-            frames[title] = frame.with_columns(time_column(_TIME, when)).filter(when != NEVER)
-    return Snapshot(revealed_schema(snapshot.schema, outcomes, horizon), frames, snapshot.timezone)
+            frames[title] = shelf.keep_rows(
+                title, frame.with_columns(time_column(_TIME, when)), when != NEVER
+            )
+    return Snapshot(revealed_schema(snapshot.schema, outcomes, horizon), frames, snapshot.timezone, shelf)
 
 
 def _events(table: Table, outcomes: Outcomes) -> dict[str, _Event]:

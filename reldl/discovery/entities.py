@@ -36,4 +36,4 @@ def with_entity(snapshot: Snapshot, entity: str) -> Snapshot:
     tables[entity] = Table(entity, primary_key=(column,), derived=True)
     why = f"The distinct values of this column in {', '.join(holders)}."
     schema = Schema(tables, {**schema.evidence, (entity, column): why})
-    return Snapshot(schema, with_derived(schema, snapshot.frames), snapshot.timezone)
+    return Snapshot(schema, with_derived(schema, snapshot.frames), snapshot.timezone, snapshot.shelf)

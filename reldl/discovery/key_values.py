@@ -29,7 +29,8 @@ class Values:
     """A column's distinct values as sorted integers: whole numbers as they are, all else hashed."""
 
     def __init__(self, column: pl.Series) -> None:
-        distinct = exact(column.drop_nulls().unique()).drop_nulls()
+        distinct = column.drop_nulls()
+        distinct = distinct if distinct.dtype.is_integer() else exact(distinct.unique()).drop_nulls()
         numbers = distinct.cast(pl.Int64, strict=False) if distinct.dtype != pl.Binary else None
         if distinct.dtype == pl.Binary:
             distinct = distinct.bin.encode("hex")
@@ -39,7 +40,8 @@ class Values:
         if numbers is None or not self.numeric:
             hashes = distinct.cast(pl.String).hash().reinterpret(signed=True)
             numbers = hashes if numbers is None else numbers.fill_null(hashes)
-        self.codes: NDArray[np.int64] = np.sort(numbers.to_numpy())
+        codes = np.sort(numbers.to_numpy())
+        self.codes: NDArray[np.int64] = np.append(codes[:1], codes[1:][codes[1:] != codes[:-1]])
         self.count = len(self.codes)
         self.repeats = self.count < column.count()
         self.largest = int(self.codes[-1]) if self.count else 0
@@ -51,6 +53,8 @@ class Values:
     def holds(self, codes: NDArray[np.int64]) -> NDArray[np.bool_]:
         if not self.count:
             return np.zeros(len(codes), np.bool_)
+        if self.is_dense:
+            return (codes >= int(self.codes[0])) & (codes <= self.largest)
         found: NDArray[np.bool_] = self.codes.take(self.codes.searchsorted(codes), mode="clip") == codes
         return found
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import date, datetime
 
-import polars as pl
+import numpy as np
 
 from reldl.discovery.key_names import match_table
 from reldl.discovery.time_types import is_time_type
@@ -65,16 +65,16 @@ class Since:
         schema, bounds = snapshot.schema, self._bounds(snapshot.schema)
         if not bounds:
             return snapshot
-        frames, cut = dict(snapshot.frames), set()
+        frames, cut, shelf = dict(snapshot.frames), set(), snapshot.shelf.within(schema.to_dict(), bounds)
         for name in inheritance_order(schema.tables):
             table, current = schema[name], Snapshot(schema, frames, snapshot.timezone)
             tests = [current.parents(link) != ABSENT for link in table.time_from if link.parent in cut]
             if name in bounds:
                 tests.append(current.times(name) - table.delay.longest >= bounds[name])
             if tests:
-                frames[name] = frames[name].filter(*map(pl.Series, tests))
+                frames[name] = shelf.keep_rows(name, frames[name], np.logical_and.reduce(tests))
                 cut.add(name)
-        return Snapshot(schema, with_derived(schema, frames), snapshot.timezone)
+        return Snapshot(schema, with_derived(schema, frames), snapshot.timezone, shelf)
 
     def _bounds(self, schema: Schema) -> dict[str, int]:
         if self._general is not None:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from reldl.discovery.words import names_entities, names_events
 from reldl.schema import Link
 from reldl.snapshot.columns import instants
+from reldl.snapshot.keys import at_parents
 from reldl.snapshot.snapshot import Snapshot
 from reldl.times import DAY, NEVER
 
@@ -17,7 +18,9 @@ Days = NDArray[np.float64]
 
 
 def as_days(times: NDArray[np.int64]) -> Days:
-    return np.where(times == NEVER, np.nan, times / DAY)
+    days = times / DAY
+    days[times == NEVER] = np.nan
+    return days
 
 
 def column_days(snapshot: Snapshot, table: str, column: str) -> Days:
@@ -47,7 +50,7 @@ class Timeline:
                 self._referrers[link.parent].append(link)
 
     def parent_days(self, link: Link) -> Days:
-        return np.append(self._clocks[link.parent], [np.nan] * 2)[self.snapshot.parents(link)]
+        return at_parents(self._clocks[link.parent], self.snapshot.parents(link), np.nan, np.nan)
 
     def timed_links(self, table: str) -> list[Link]:
         return [
@@ -57,13 +60,14 @@ class Timeline:
     def references(self, table: str) -> tuple[Days, Days]:
         """When each row is first and last referred to by an event."""
         if table not in self._references:
-            first, last = np.full((2, self.snapshot.frames[table].height), np.nan)
+            # Two more places, for the parents NULL and ABSENT.
+            first, last = np.full((2, self.snapshot.frames[table].height + 2), np.nan)
             for link in self._referrers[table]:
                 if not names_entities(link.child, [table]) and (days := self._event_days(link)) is not None:
                     parents = self.snapshot.parents(link)
-                    np.fmin.at(first, parents[parents >= 0], days[parents >= 0])
-                    np.fmax.at(last, parents[parents >= 0], days[parents >= 0])
-            self._references[table] = first, last
+                    np.fmin.at(first, parents, days)
+                    np.fmax.at(last, parents, days)
+            self._references[table] = first[:-2], last[:-2]
         return self._references[table]
 
     def holds_entities(self, table: str) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 import torch
+from torch.utils.dlpack import from_dlpack
 from torch_frame import TensorFrame, stype
 from torch_frame.data import MultiEmbeddingTensor, MultiNestedTensor
 from torch_frame.data.stats import StatType
@@ -15,7 +16,7 @@ from torch_frame.data.stats import StatType
 from reldl.encoding.columns import ENCODINGS, Encoding, Stats
 from reldl.graph.kernel import Array
 from reldl.schema import ColumnType
-from reldl.snapshot.shelf import Parts, joined, slices
+from reldl.snapshot.arrays import Parts, joined, slices
 from reldl.snapshot.snapshot import Snapshot
 
 
@@ -67,7 +68,7 @@ class TableEncoding:
     def assemble(self, arrays: Sequence[Array], height: int) -> TensorFrame:
         """A frame on the arrays' own memory. Its codes have 16 bits, where encoders take 64."""
         # `from_numpy` warns of arrays that are read-only.
-        tensors, cells, stats = map(torch.from_dlpack, arrays), {}, self.stats
+        tensors, cells, stats = map(from_dlpack, arrays), {}, self.stats
         for kind, columns in stats.items():
             cells[kind] = next(tensors)
             if kind == stype.embedding:

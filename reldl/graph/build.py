@@ -8,7 +8,7 @@ from reldl.graph.fingerprints import fingerprints
 from reldl.graph.graph import Edges, Graph, Nodes
 from reldl.graph.kernel import Array, inverse, kernel
 from reldl.schema import Link
-from reldl.snapshot.shelf import Parts
+from reldl.snapshot.arrays import Parts
 from reldl.snapshot.snapshot import Snapshot
 
 _SHORT_RUN = 96

@@ -6,9 +6,9 @@ import pyarrow as pa
 
 from reldl.graph.kernel import Array, hash_bytes, kernel, mix
 from reldl.schema import ColumnType
+from reldl.snapshot.arrays import slices
 from reldl.snapshot.cells import as_items, as_numbers, as_text
 from reldl.snapshot.columns import instants
-from reldl.snapshot.shelf import slices
 from reldl.snapshot.snapshot import Snapshot
 
 _ROUNDS = 2

@@ -132,9 +132,9 @@ def _draw(places: Array, marks: Array, first: int, end: int, state: np.uint64) -
         taken[top if taken[place] else place] = 1
     for word in range((end - first + 7) // 8):
         if marks[word]:
-            for place in range(8 * word, 8 * word + 8):
-                places[count] = first + place
-                count += taken[place]
+            for at in range(8 * word, 8 * word + 8):
+                places[count] = first + at
+                count += taken[at]
             marks[word] = 0
 
 

@@ -39,7 +39,7 @@ def keys_at(
 def rows_of(snapshot: Snapshot, entity: str, keys: pl.DataFrame, origin: str) -> NDArray[np.int64]:
     """The entity table's row for each key. One that it lacks is an error."""
     key = key_of(snapshot.schema, entity)
-    rows = find_rows(keys, snapshot.frames[entity][key])
+    rows = find_rows(keys, snapshot.frames[entity][key], snapshot.shelf)
     if (rows < 0).any():
         absent = keys.filter(rows < 0).unique(maintain_order=True)
         others = f" (nor are {absent.height - 1:,} others)" if absent.height > 1 else ""

@@ -51,7 +51,7 @@ def span_of(task: "Task", snapshot: Snapshot) -> Span:
             return covered(snapshot, ())
         return covered(by_event_time(snapshot, task.query), task.query.tables(snapshot.frames))
 
-    return snapshot.remember(("span", task.sql), find)
+    return Span(*snapshot.keep(("span", task.sql), lambda: [(np.array(find()),)])[0].tolist())
 
 
 def examples_of(task: "Task", snapshot: Snapshot) -> pl.DataFrame:
@@ -61,7 +61,7 @@ def examples_of(task: "Task", snapshot: Snapshot) -> pl.DataFrame:
         return _at_own_times(given, snapshot, task.entity) if task.per_row else given
     if not task.per_row:
         return _at_cutoffs(task, task.query, snapshot)
-    with task.query.on(snapshot.frames) as run:
+    with task.query.on(snapshot) as run:
         found = _at_own_times(read_answer(run(0, 0), snapshot, task.entity, None), snapshot, task.entity)
     if has_time(snapshot) and task.horizon:
         found = found.filter(pl.col("cutoff") <= task.horizon.before(span_of(task, snapshot).complete))
@@ -76,7 +76,7 @@ def _at_own_times(found: pl.DataFrame, snapshot: Snapshot, entity: str) -> pl.Da
 def _at_cutoffs(task: "Task", query: Query, snapshot: Snapshot) -> pl.DataFrame:
     span, horizon = span_of(task, snapshot), task.horizon
     cutoffs = _finished(task, span)
-    with query.on(snapshot.frames, runs=len(cutoffs)) as run:
+    with query.on(snapshot, runs=len(cutoffs)) as run:
 
         def answer(cutoff: int) -> Answer:
             return read_answer(run(cutoff, horizon.after(cutoff)), snapshot, task.entity, cutoff)

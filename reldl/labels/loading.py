@@ -7,6 +7,7 @@ import duckdb
 import polars as pl
 
 from reldl.labels.clocks import Times
+from reldl.snapshot.keys import streamed
 from reldl.snapshot.moments import is_real
 
 _BEFORE = "reldl_before"
@@ -50,10 +51,10 @@ def show_before(connection: duckdb.DuckDBPyConnection, instant: int) -> None:
 
 def _create(connection: duckdb.DuckDBPyConnection, name: str, frame: pl.DataFrame, order: str | None) -> None:
     # DuckDB skips whole groups of rows by their least and greatest values.
-    if order and frame.height > _ROW_GROUP and not frame[order].is_sorted():
-        frame = frame.sort(order, maintain_order=True)
-    connection.register("reldl incoming", frame.to_arrow())
-    connection.sql(f'CREATE TABLE {_quoted(name)} AS FROM "reldl incoming"')
+    unsorted = order and frame.height > _ROW_GROUP and not frame[order].is_sorted()
+    sorting = f" ORDER BY {_quoted(order)}" if order and unsorted else ""
+    connection.register("reldl incoming", streamed(frame))
+    connection.sql(f'CREATE TABLE {_quoted(name)} AS FROM "reldl incoming"{sorting}')
     connection.unregister("reldl incoming")
 
 

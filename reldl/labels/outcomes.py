@@ -99,7 +99,7 @@ class _Trial:
             return True
 
     def _answer(self, changed: dict[str, pl.DataFrame]) -> Answer:
-        with self.query.on(self.snapshot.frames | changed) as run:
+        with self.query.on(self.snapshot, changed=changed) as run:
             return read_answer(run(0, 0), self.snapshot, self.entity, None)
 
 

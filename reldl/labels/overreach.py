@@ -31,7 +31,7 @@ def check_stays_in_window(
     rows = {name: _as_sql_sees(starts(snapshot, name, "UTC")) for name in {*tables, task.entity}}
 
     def compare(cells: dict[str, dict[str, Times]], how: Literal["full", "inner"], what: str) -> None:
-        with query.on(snapshot.frames, lambda name: Arrivals(rows[name], cells.get(name, {}))) as run:
+        with query.on(snapshot, lambda name: Arrivals(rows[name], cells.get(name, {}))) as run:
             for cutoff in cutoffs:
                 until = task.horizon.after(cutoff)
                 bounded = read_answer(run(cutoff, until, before=until + 1), snapshot, task.entity, cutoff)

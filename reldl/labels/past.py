@@ -46,7 +46,7 @@ def populations(
         yield from (np.flatnonzero(born < cutoff) for cutoff in cutoffs)
         return
     origin = "The population SQL returns" if query is task.population else "The task's SQL returns"
-    with query.on(snapshot.frames, lambda table: visible(snapshot, table)) as run:
+    with query.on(snapshot, lambda table: visible(snapshot, table)) as run:
         for cutoff in cutoffs:
             found = run(cutoff, task.horizon.after(cutoff), before=cutoff)
             if query is task.population and found.width != len(key):

@@ -10,6 +10,8 @@ import polars as pl
 
 from reldl.errors import Error, unknown
 from reldl.labels.loading import Arrivals, load, show_before
+from reldl.snapshot.selection import may_read
+from reldl.snapshot.snapshot import Snapshot
 from reldl.times import NEVER, to_datetime
 
 _SEALED: dict[str, Any] = {
@@ -19,6 +21,7 @@ _SEALED: dict[str, Any] = {
     "python_enable_replacements": False,
 }
 _MANY_RUNS = 8
+_FEW_CELLS = 2**20
 
 
 class Runner(Protocol):
@@ -76,7 +79,7 @@ class Query:
         tables = [node for node in self._tree if node.get("type") == "BASE_TABLE"]
         whole_rows = any(self.names(x["alias"] or x["table_name"]) or x["column_name_alias"] for x in tables)
         unnamed = any(
-            node.get("type") in ("STAR", "POSITIONAL_REFERENCE") or node.get("ref_type") == "NATURAL"
+            node.get("type") in ("STAR", "POSITIONAL_REFERENCE", "PIVOT") or node.get("ref_type") == "NATURAL"
             for node in self._tree
         )
         return self.names(column) or whole_rows or unnamed
@@ -84,11 +87,12 @@ class Query:
     @contextmanager
     def on(
         self,
-        frames: Mapping[str, pl.DataFrame],
+        snapshot: Snapshot,
         arrivals: Callable[[str], Arrivals] | None = None,
         runs: int = 1,
+        changed: Mapping[str, pl.DataFrame] | None = None,
     ) -> Iterator[Runner]:
-        """Load the frames that the query reads, and give a function that runs it.
+        """Load the tables that the query reads, some perhaps `changed`, and give a function that runs it.
 
         Given each table's `arrivals`, that function can also run it on the tables as they stood earlier.
         For many `runs`, large tables are sorted by time, so that each run skips the rows outside its window.
@@ -99,27 +103,45 @@ class Query:
             try:
                 if arrivals:
                     show_before(connection, before)
-                result = connection.sql(self.sql, params={x: window[x] for x in self.parameters})
-                if "INTERVAL" in map(str, result.types):
-                    raise Error(
-                        "The task's SQL returns an INTERVAL. Make it a number, such as epoch(...) / 86400."
-                    )
-                return pl.DataFrame(result.pl())
+                with _out_of_room():
+                    result = connection.sql(self.sql, params={x: window[x] for x in self.parameters})
+                    if "INTERVAL" in map(str, result.types):
+                        raise Error(
+                            "The task's SQL returns an INTERVAL. Make it a number, such as epoch(...) / 86400."
+                        )
+                    return pl.DataFrame(result.pl())
             except (duckdb.Error, pl.exceptions.PolarsError) as error:
                 raise Error(f"The task's SQL failed. Correct it as DuckDB says:\n{error}") from None
 
-        with duckdb.connect(config=_SEALED) as connection:
+        frames = {**snapshot.frames, **(changed or {})}
+        with snapshot.shelf.duckdb_settings() as spill, duckdb.connect(config=_SEALED | spill) as connection:
             for name in self.tables(frames):
-                times = [
-                    x.name
-                    for x in frames[name]
-                    if x.dtype in (pl.Date, pl.Datetime) and self.may_read(x.name)
-                ]
+                frame = self._needed(frames[name])
+                times = [x.name for x in frame if x.dtype in (pl.Date, pl.Datetime) and self.may_read(x.name)]
                 order = times[0] if times and runs >= _MANY_RUNS else None
-                load(connection, name, frames[name], arrivals(name) if arrivals else None, order)
+                with _out_of_room():
+                    load(connection, name, frame, arrivals(name) if arrivals else None, order)
             # A read-only transaction also stops the writes that a SELECT can hide in a WITH.
             connection.sql("SET TimeZone = 'UTC'; SET lock_configuration = true; BEGIN READ ONLY")
             yield run
+
+    def _needed(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """A small table keeps all its columns, from which DuckDB suggests the one that a typo meant."""
+        if frame.height * frame.width < _FEW_CELLS:
+            return frame
+        return frame[
+            [x for x in frame.columns if self.may_read(x) or may_read(self.sql, x)] or frame.columns[:1]
+        ]
+
+
+@contextmanager
+def _out_of_room() -> Iterator[None]:
+    try:
+        yield
+    except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
+        raise Error(
+            f"The task's SQL ran out of memory or disk. Raise `memory_limit`, or free some space:\n{error}"
+        ) from None
 
 
 def _objects(tree: object) -> Iterator[dict[str, Any]]:

@@ -12,6 +12,7 @@ from reldl.graph.kernel import Array
 from reldl.labels import Task
 from reldl.labels.clocks import known_times
 from reldl.monitoring.rhythm import HOUR, ordinary_silence
+from reldl.snapshot.arrays import Parts, slices
 from reldl.snapshot.snapshot import Snapshot
 from reldl.times import ALWAYS, DAY, NEVER, to_datetime
 
@@ -100,12 +101,13 @@ def _allowed(task: Task, snapshot: Snapshot, table: str, times: Array) -> int | 
 def _active_hours(snapshot: Snapshot, table: str) -> Array:
     """The first and the last time of each hour that has rows, in order."""
 
-    def find() -> Array:
-        time = pl.col("time")
-        known = pl.DataFrame({"time": known_times(snapshot, table)}).filter(
-            time.is_between(ALWAYS, NEVER, "none")
-        )
-        ends = known.group_by(hour=time // HOUR).agg(first=time.min(), last=time.max())
-        return np.unique(ends.drop("hour").to_numpy())
+    def ends(times: Array) -> Array:
+        times = np.sort(times[(times != ALWAYS) & (times != NEVER)])
+        changes = np.flatnonzero(np.diff(times // HOUR))
+        return np.unique(np.concatenate([times[:1], times[changes], times[changes + 1], times[-1:]]))
 
-    return snapshot.remember(("active hours", table), find)
+    def find() -> Parts:
+        times = known_times(snapshot, table)
+        return [(ends(np.concatenate([ends(times[rows]) for rows in slices(len(times))])),)]
+
+    return snapshot.keep(("active hours", table), find)[0]

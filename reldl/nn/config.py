@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from reldl.errors import Error, unknown
 from reldl.graph.sampler import Strategy
-
-CONVS = ("sage", "rgcn", "hgt")
+from reldl.nn.convs import CONVS as CONVS
+from reldl.nn.convs import check_conv
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +48,6 @@ class GNN:
 
     def __post_init__(self) -> None:
         choices = {
-            "conv": CONVS,
             "encoder": ("linear", "resnet"),
             "sampling": ("recent", "uniform"),
             "precision": ("auto", "float32"),
@@ -67,10 +66,7 @@ class GNN:
                 raise Error(f"`{option}` holds {count!r}. Give a whole number of 1 or more.")
         if not isinstance(self.aggregates, int) or self.aggregates < 0:
             raise Error(f"`aggregates` is {self.aggregates!r}. Give a whole number of 0 or more.")
-        if self.conv == "hgt" and self.channels % self.heads:
-            raise Error(
-                f"{self.channels} `channels` do not divide among {self.heads} `heads`. Give a multiple."
-            )
+        check_conv(self.conv, self.channels, self.heads)
         if not 0 <= self.dropout < 1:
             raise Error(f"`dropout` is {self.dropout!r}. Give a share from 0 up to, but not including, 1.")
         if not self.learning_rate > 0:

@@ -10,9 +10,9 @@ from reldl.graph.context import context_width
 from reldl.graph.sampler import Block, plan_hops, tables_of
 from reldl.nn.config import GNN
 from reldl.nn.dropout import Dropout
+from reldl.nn.encoders import row_encoder
 from reldl.nn.layers import LAYERS
-from reldl.nn.resnet import ResNetEncoder
-from reldl.nn.rows import RowEncoder, TableStats
+from reldl.nn.rows import TableStats
 from reldl.schema import Schema
 
 
@@ -47,12 +47,7 @@ class Network(nn.Module):
         super().__init__()
         hops, width = plan_hops(schema, entity, len(config.neighbors)), config.channels
         self.config, self.entity, self.tables = config, entity, tables_of(hops[-1])
-        self.rows = nn.ModuleList(
-            ResNetEncoder(stats[x], width, config.dropout)
-            if config.encoder == "resnet"
-            else RowEncoder(stats[x], width)
-            for x in self.tables
-        )
+        self.rows = nn.ModuleList(row_encoder(table, stats[table], config) for table in self.tables)
         self.contexts = nn.ParameterList(
             nn.Linear(context_width(schema, table), width).weight for table in self.tables
         )

@@ -22,7 +22,7 @@ from reldl.graph.sampler import Sampler, plan_hops, tables_of
 from reldl.nn.config import GNN
 from reldl.nn.network import Network
 from reldl.schema import Schema
-from reldl.snapshot.shelf import Parts
+from reldl.snapshot.arrays import Parts
 from reldl.snapshot.snapshot import Snapshot
 from reldl.training.examples import Examples
 from reldl.training.loader import Loader, resident

@@ -9,11 +9,21 @@ from numpy.typing import NDArray
 
 from reldl.errors import Error
 from reldl.schema import ColumnType
-from reldl.snapshot.moments import MICROSECONDS, as_dates, as_times, is_blank, is_real, read_moments, to_utc
+from reldl.snapshot.moments import (
+    MICROSECONDS,
+    as_dates,
+    as_times,
+    is_blank,
+    is_in_calendar,
+    is_real,
+    read_moments,
+    to_utc,
+)
 from reldl.times import NEVER
 
 TOLERATED = 0.01
 """The share of a column's values that may be unreadable, and so count as missing."""
+_DECODED = ("number", "list", "vector")
 _PERIODS: dict[str | None, str] = {"%Y": "1y", "%Y-%m": "1mo", "%Y%m": "1mo"}
 _EMPTY: dict[str, pl.DataType] = {
     "number": pl.Float64(),
@@ -38,6 +48,13 @@ def conform(table: str, column: pl.Series, column_type: ColumnType, timezone: st
             f"{str(error).splitlines()[0]}. Correct the column, or give it another type in the schema's "
             f"`types`, such as {example}. A fitted model needs the type that it was fitted with."
         ) from None
+
+
+def is_converted(column: pl.Series, column_type: ColumnType, timezone: str) -> bool:
+    """Whether `conform` may make a new column, rather than only check this one."""
+    if column_type.is_temporal:
+        return not _is_plain_time(column, column_type.kind, timezone)
+    return column.dtype == pl.String and column_type.kind in _DECODED
 
 
 def instants(column: pl.Series, column_type: ColumnType, timezone: str) -> NDArray[np.int64]:
@@ -96,18 +113,24 @@ def _conform(column: pl.Series, column_type: ColumnType, timezone: str) -> pl.Se
     ):
         return pl.Series(dtype=_EMPTY.get(kind, pl.String)).clear(len(column))
     if column_type.is_temporal:
-        if kind == "date" and dtype == pl.Date:
+        if _is_plain_time(column, kind, timezone):
             return column
         moments = read_moments(column, column_type.format)
         _check_readable(column, moments["unreadable"])
         return as_dates(moments, timezone) if kind == "date" else as_times(moments, timezone)
-    if dtype == pl.String and kind in ("number", "list", "vector"):
+    if dtype == pl.String and kind in _DECODED:
         column = _decode(column, read_numbers if kind == "number" else read_lists)
     if not _holds(column, kind):
         raise Mismatch(f"it is stored as {dtype}")
     if kind == "vector" and (lengths := column.list.len().drop_nulls().unique().sort()).len() > 1:
         raise Mismatch(f"it holds lists of both {lengths[0]} and {lengths[-1]} numbers")
     return column
+
+
+def _is_plain_time(column: pl.Series, kind: str, timezone: str) -> bool:
+    if column.dtype == pl.Date:
+        return kind == "date"
+    return column.dtype == MICROSECONDS and (kind == "date" or timezone == "UTC") and is_in_calendar(column)
 
 
 def _holds(column: pl.Series, kind: str) -> bool:

@@ -1,17 +1,19 @@
 """Stored frames, read under a schema."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import polars as pl
 
 from reldl.errors import Error
-from reldl.schema import Link, Schema
-from reldl.snapshot.columns import conform
+from reldl.schema import ColumnType, Link, Schema
+from reldl.snapshot.columns import conform, is_converted
 from reldl.snapshot.keys import distinct_keys, repeated
+from reldl.snapshot.shelf import Shelf
 from reldl.snapshot.snapshot import Snapshot
 
 
-def conformed(schema: Schema, stored: Mapping[str, pl.DataFrame], timezone: str) -> Snapshot:
+def conformed(schema: Schema, stored: Mapping[str, pl.DataFrame], timezone: str, shelf: Shelf) -> Snapshot:
     """The stored frames with each typed column in its promised form, and derived tables filled in."""
     frames = {}
     for table in schema:
@@ -19,13 +21,13 @@ def conformed(schema: Schema, stored: Mapping[str, pl.DataFrame], timezone: str)
             frame = stored[table.name]
             typed = (column for column in frame if column.name in table.types)
             frames[table.name] = frame.with_columns(
-                conform(table.name, column, table.types[column.name], timezone) for column in typed
+                _conformed(table.name, column, table.types[column.name], timezone, shelf) for column in typed
             )
-    snapshot = Snapshot(schema, with_derived(schema, frames), timezone)
+    snapshot = Snapshot(schema, with_derived(schema, frames), timezone, shelf)
     for table in schema:
         references = (link.references for link in schema.links if link.parent == table.name)
         for key in sorted({table.primary_key, *references} - {()}):
-            _check_unique(table.name, snapshot.frames[table.name][list(key)])
+            _check_unique(snapshot, table.name, key)
     for link in schema.links:
         _check_comparable(snapshot, link)
     return snapshot
@@ -44,9 +46,27 @@ def with_derived(schema: Schema, frames: Mapping[str, pl.DataFrame]) -> dict[str
     return {table.name: derive(table.name) if table.derived else frames[table.name] for table in schema}
 
 
-def _check_unique(table: str, keys: pl.DataFrame) -> None:
-    if (twice := repeated(keys)).height:
-        name, value = "+".join(keys.columns), twice.sort(keys.columns).row(0)
+def _conformed(
+    table: str, column: pl.Series, column_type: ColumnType, timezone: str, shelf: Shelf
+) -> pl.Series:
+    make = partial(conform, table, column, column_type, timezone)
+    if not is_converted(column, column_type, timezone):
+        return make()
+    name = "conformed", table, column.name
+    return shelf.keep_frame(name, lambda: column_type, lambda: [make().to_frame("cells")])["cells"].alias(
+        column.name
+    )
+
+
+def _check_unique(snapshot: Snapshot, table: str, key: tuple[str, ...]) -> None:
+    keys = snapshot.frames[table][key]
+    twice = snapshot.shelf.keep_frame(
+        ("repeated", table, key),
+        lambda: [snapshot.schema[table].types.get(x) for x in key],
+        lambda: [repeated(keys).sort(keys.columns).head(1)],
+    )
+    if twice.height:
+        name, value = "+".join(key), twice.row(0)
         raise Error(
             f"Table {table!r} has more than one row with {name} = "
             f"{value[0] if len(value) == 1 else value!r}, but that is a key. Remove the duplicates, "

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from reldl.errors import Error
 from reldl.progress import progress_bar
+from reldl.snapshot.shelf import Shelf
 from reldl.store.selections import covers, ordered, widened
 from reldl_connectors import Catalog, ConnectorError, Selection, Source, concat
 
@@ -39,6 +40,14 @@ class Copy:
     def folder(self) -> Path | None:
         """Where files that are derived from these rows can be kept, and go when they do. None in memory."""
         return None
+
+    @property
+    def heights(self) -> dict[str, int]:
+        """Of the tables that have been read."""
+        return {name: frame.height for name, frame in self._frames.items()}
+
+    def shelf(self, memory_limit: int) -> Shelf:
+        return Shelf(None, memory_limit)
 
     def present_catalog(self) -> Catalog:
         if self._source is None:

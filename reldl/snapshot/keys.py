@@ -8,7 +8,8 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from reldl.snapshot.shelf import Shelf, slices
+from reldl.snapshot.arrays import slices
+from reldl.snapshot.shelf import Shelf
 
 NULL = -1
 """Stands for the row of a key with a missing part."""
@@ -73,7 +74,7 @@ def _looked_up(keys: pl.Series, table_keys: pl.Series) -> NDArray[np.int64]:
     low, high = cast(int, table_keys.min()) - 1, cast(int, table_keys.max()) + 1
     index, rows = np.full(high - low + 1, ABSENT, np.int32), np.empty(len(keys), np.int64)
 
-    def places(part: pl.Series) -> NDArray[np.int64]:
+    def places(part: pl.Series) -> Any:
         return part.cast(pl.Int64, strict=False).fill_null(low).to_numpy().clip(low, high) - low
 
     for part in slices(len(table_keys)):

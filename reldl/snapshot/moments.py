@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 import polars as pl
 
 from reldl.schema.tables import EPOCH_UNITS
+from reldl.snapshot.arrays import slices
 
 MICROSECONDS = pl.Datetime("us")
 BLANKS = ("", "-", "?", "\\n", "n/a", "na", "nan", "nat", "none", "null", "unknown")
@@ -25,6 +26,10 @@ _OFFSET = (
 def is_real(moments: pl.Expr) -> pl.Expr:
     """False for the far dates that stand for "always" and "never", such as 9999-12-31."""
     return moments.is_between(datetime(1000, 1, 1), datetime(2200, 1, 1), closed="left")
+
+
+def is_in_calendar(moments: pl.Series) -> bool:
+    return moments.is_between(_FIRST, _LAST).all()
 
 
 def is_blank(text: pl.Series) -> pl.Series:
@@ -47,12 +52,17 @@ def read_moments(column: pl.Series, format: str | None) -> pl.DataFrame:
         count = value if column.dtype.is_integer() else value.cast(pl.Float64).fill_nan(None)
         wall = _from_count(count, format, whole=column.dtype.is_integer())
         return frame.select(wall=wall, utc=nothing if format in _LOCAL_COUNTS else wall, unreadable=False)
+    return pl.concat(_read_text(column[rows], format) for rows in slices(len(column)))
+
+
+def _read_text(column: pl.Series, format: str | None) -> pl.DataFrame:
     text = column.cast(pl.String)
     if column.dtype.is_numeric():
         text = text.str.replace(r"\.0*$", "")
     # Dates repeat, and parsing is slow.
     distinct = _from_text(text.unique().alias("value"), format)
-    return text.to_frame("value").join(distinct, "value", "left", maintain_order="left", nulls_equal=True)
+    read = text.to_frame("value").join(distinct, "value", "left", maintain_order="left", nulls_equal=True)
+    return read.drop("value")
 
 
 def as_times(moments: pl.DataFrame, timezone: str) -> pl.Series:

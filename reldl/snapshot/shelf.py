@@ -1,12 +1,11 @@
-"""Where arrays that follow from the rows are kept: in memory, or in files that processes map and share."""
+"""Where what follows from the rows is kept: in memory, or in files that processes map and share."""
 
-import json
-import mmap
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from hashlib import sha256
@@ -14,25 +13,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from reldl.errors import Error
+from reldl.snapshot.arrays import Parts, joined, map_arrays, slices, write_arrays
+from reldl.store.files import lock, open_private, write_errors
 
-Parts = Iterable[Sequence[NDArray[Any]]]
-"""Arrays in pieces: one or more tuples, whose members are joined along their first axis."""
-
-_CELLS = 2**20
 _VERSIONS_KEPT = 3
-
-
-def slices(height: int, width: int = 1) -> list[slice]:
-    """Stretches of rows whose temporary arrays stay small. There is always one."""
-    size = max(_CELLS // max(width // 8, 1), 1024)
-    return [slice(start, min(start + size, height)) for start in range(0, height or 1, size)]
-
-
-def joined(parts: Parts) -> list[NDArray[Any]]:
-    return [x[0] if len(x) == 1 else np.concatenate(x) for x in zip(*parts, strict=True)]
+_DRAFT, _IN_USE = "draft-", "in use"
 
 
 @dataclass(frozen=True)
@@ -40,40 +29,58 @@ class Shelf:
     folder: Path | None = None
     """It belongs to rows that never change. Without one, everything is in memory."""
     memory_limit: int | None = None
+    owner: object = None
+    """What keeps the folder on disk, for as long as it is referred to."""
     scope: str = ""
     """Tells apart the sets of rows that are made from the stored ones."""
 
     def within(self, *about: object) -> "Shelf":
+        """The shelf of other rows, which follow from these as the repr of `about` says."""
         return replace(self, scope=_digest(self.scope, about)) if self.folder else self
 
     def keep(
         self, name: object, version: Callable[[], object], make: Callable[[], Parts]
     ) -> list[NDArray[Any]]:
-        """The arrays of `make`. The repr of the name and the version must tell all that they depend on."""
+        """The arrays of `make`, read-only. The reprs of name and version must tell all that they depend on."""
         if self.folder is None:
             arrays = joined(make())
             for array in arrays:
                 array.flags.writeable = False
             return arrays
         place = self.folder / _digest(name) / _digest(self.scope, version(), _code())
-        with _disk_errors(self.folder):
-            with suppress(FileNotFoundError):
-                os.utime(place)
-                return _mapped(place)
-            with self.scratch() as draft:
-                _write(draft, make())
-                arrays = _mapped(draft)
-                _publish(draft, place)
-            return arrays
+        with suppress(OSError):
+            os.utime(place)
+        with suppress(FileNotFoundError):
+            return map_arrays(place)
+        with self._scratch(self.folder) as scratch:
+            (draft := scratch / "arrays").mkdir(0o700)
+            write_arrays(draft, make())
+            arrays = map_arrays(draft)
+            _publish(draft, place)
+        return arrays
 
-    @contextmanager
-    def scratch(self) -> Iterator[Path]:
-        """An empty private folder, which is removed afterwards."""
-        draft = Path(tempfile.mkdtemp(prefix="draft-", dir=self.folder))
-        try:
-            yield draft
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+    def keep_frame(
+        self, name: object, version: Callable[[], object], make: Callable[[], Iterable[pl.DataFrame]]
+    ) -> pl.DataFrame:
+        """The same for a frame, which `make` gives in one or more slices."""
+        if self.folder is None:
+            return pl.concat(make(), rechunk=True)
+
+        def streams() -> Parts:
+            for part in make():
+                content = part.write_ipc_stream(None, compat_level=pl.CompatLevel.newest()).getbuffer()
+                yield np.frombuffer(content, np.uint8), np.array([len(content)])
+
+        content, sizes = self.keep(name, version, streams)
+        tables = (
+            pa.ipc.open_stream(pa.py_buffer(x)).read_all() for x in np.split(content, sizes.cumsum()[:-1])
+        )
+        return pl.concat([pl.DataFrame(pl.from_arrow(x, rechunk=False)) for x in tables], rechunk=False)
+
+    def keep_rows(self, name: str, frame: pl.DataFrame, kept: NDArray[np.bool_]) -> pl.DataFrame:
+        """Some rows of a frame, as the table `name` of this shelf's scope."""
+        parts = (frame[rows].filter(kept[rows]) for rows in slices(frame.height, frame.width))
+        return self.keep_frame(("rows", name), lambda: frame.columns, lambda: parts)
 
     @contextmanager
     def duckdb_settings(self) -> Iterator[dict[str, Any]]:
@@ -82,54 +89,36 @@ class Shelf:
             yield {}
             return
         share = {"memory_limit": f"{self.memory_limit // 4}B"} if self.memory_limit else {}
-        with _disk_errors(self.folder), self.scratch() as spill:
-            yield {"temp_directory": str(spill), **share}
+        # Nothing that is spilled is kept, so a snapshot that cannot be written can still be queried.
+        with self._scratch(self.folder if os.access(self.folder, os.W_OK) else None) as scratch:
+            yield {"temp_directory": str(scratch / "spill"), **share}
 
-
-@contextmanager
-def _disk_errors(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise Error(
-            f"Cannot write beside the snapshot in {str(folder)!r}: {error.strerror}. The snapshot is whole. "
-            "Free some space there, or give `snapshot` a writable folder on a larger disk."
-        ) from None
+    @contextmanager
+    def _scratch(self, parent: Path | None) -> Iterator[Path]:
+        """A private folder, which is removed afterwards; or, if this process is killed, by a later one."""
+        with write_errors(parent or Path(tempfile.gettempdir())):
+            for other in parent.glob(f"{_DRAFT}*") if parent else ():
+                _remove_if_abandoned(other)
+            with (
+                tempfile.TemporaryDirectory(prefix=_DRAFT, dir=parent) as scratch,
+                open_private(Path(scratch, _IN_USE), "wb") as mark,
+            ):
+                lock(mark)
+                yield Path(scratch)
 
 
 def _digest(*about: object) -> str:
-    return sha256(repr(about).encode()).hexdigest()[:32]
+    return sha256(ascii(about).encode()).hexdigest()[:32]
 
 
 @cache
 def _code() -> str:
-    """What another version of reldl worked out is never trusted: it is merely worked out again."""
+    """What another version of reldl worked out is never trusted. It is merely worked out again."""
     return _digest(*(file.read_bytes() for file in sorted(Path(__file__).parents[1].rglob("*.py"))))
 
 
-def _write(folder: Path, parts: Parts) -> None:
-    """By plain writes: a full disk is then an error, where a write to a mapping would kill the process."""
-
-    def create(name: str) -> Any:
-        return stack.enter_context(os.fdopen(os.open(folder / name, os.O_WRONLY | os.O_CREAT, 0o600), "wb"))
-
-    with ExitStack() as stack:
-        files, layout = [], []
-        for part in parts:
-            files = files or [create(str(i)) for i in range(len(part))]
-            layout = [(array.dtype.str, array.shape[1:]) for array in part]
-            for file, array in zip(files, part, strict=True):
-                file.write(np.ascontiguousarray(array).ravel().data)
-        sizes = [file.tell() for file in files]
-        files.append(create("layout.json"))
-        files[-1].write(json.dumps([(*x, size) for x, size in zip(layout, sizes, strict=True)]).encode())
-        for file in files:
-            file.flush()
-            os.fsync(file.fileno())
-
-
 def _publish(draft: Path, place: Path) -> None:
-    """In one step. A process that has mapped an evicted version keeps it until it lets go."""
+    """In one step, as is eviction. A process that has mapped an evicted version keeps it until it lets go."""
     place.parent.mkdir(0o700, exist_ok=True)
     with suppress(OSError):  # Another process was first, or is evicting too.
         draft.rename(place)
@@ -137,14 +126,9 @@ def _publish(draft: Path, place: Path) -> None:
             shutil.rmtree(old.rename(draft))
 
 
-def _mapped(folder: Path) -> list[NDArray[Any]]:
-    arrays = []
-    for i, (dtype, shape, size) in enumerate(json.loads((folder / "layout.json").read_bytes())):
-        with (folder / str(i)).open("rb") as file:
-            if os.fstat(file.fileno()).st_size != size:
-                raise Error(
-                    f"A file in {str(folder)!r} is cut short. Delete that folder, and it is made again."
-                )
-            content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size else b""
-        arrays.append(np.frombuffer(content, dtype).reshape(-1, *shape))
-    return arrays
+def _remove_if_abandoned(scratch: Path) -> None:
+    with suppress(OSError), (scratch / _IN_USE).open("r+b") as mark:
+        # A new one may not be locked yet.
+        if os.fstat(mark.fileno()).st_mtime < time.time() - 60:
+            lock(mark, wait=False)
+            shutil.rmtree(scratch)

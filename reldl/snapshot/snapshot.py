@@ -9,9 +9,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from reldl.schema import Link, Schema, Table
+from reldl.snapshot.arrays import Parts, slices
 from reldl.snapshot.columns import instants
 from reldl.snapshot.keys import at_parents, find_rows
-from reldl.snapshot.shelf import Parts, Shelf, slices
+from reldl.snapshot.shelf import Shelf
 from reldl.times import ALWAYS, NEVER
 
 _Result = TypeVar("_Result")

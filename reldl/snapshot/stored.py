@@ -1,11 +1,16 @@
 """A copy whose rows are mapped from a snapshot's folder."""
 
+import shutil
+import tempfile
+import weakref
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from reldl.errors import Error
 from reldl.snapshot.copy import Copy, source_errors
+from reldl.snapshot.settings import Settings
+from reldl.snapshot.shelf import Shelf
 from reldl.store.files import make_folder, write_errors
 from reldl.store.generation import Generation
 from reldl.store.selections import covers
@@ -39,6 +44,9 @@ class StoredCopy(Copy):
                 make_folder(path)
         return path
 
+    def shelf(self, memory_limit: int) -> Shelf:
+        return Shelf(self.folder, memory_limit, (self, self.generation))
+
     def refresh(self, catalog: Catalog, selections: Sequence[Selection]) -> dict[str, tuple[int | None, int]]:
         assert self._source and self._store
         with source_errors():
@@ -63,3 +71,12 @@ class StoredCopy(Copy):
                 "Connect to its source with snapshot= and do the same there, which adds what is needed."
             )
         self.refresh(self._catalog, selections)
+
+
+def temporary_copy(source: Source, catalog: Catalog) -> StoredCopy:
+    """In a snapshot that is filled on first use, and removed with the copy."""
+    with write_errors(Path(tempfile.gettempdir())):
+        folder = Path(tempfile.mkdtemp(prefix="reldl-"))
+    copy = StoredCopy(source, catalog, Store(folder, {}, Settings({}, None, None).to_dict()))
+    weakref.finalize(copy, shutil.rmtree, folder, ignore_errors=True)
+    return copy

@@ -1,10 +1,12 @@
 import uuid
 
+import numpy as np
 import polars as pl
 import pytest
 
 import reldl
-from reldl.snapshot.keys import ABSENT, NULL
+from reldl.snapshot.keys import ABSENT, NULL, find_rows
+from reldl.snapshot.shelf import Shelf
 from tests.discovery.builders import connect
 
 DECLARED = {"parents": {"primary_key": "k"}, "children": {"foreign_keys": {"p": "parents"}}}
@@ -61,3 +63,15 @@ def test_a_duplicate_in_a_referenced_column_is_named():
 def test_keys_of_another_kind_are_an_error_rather_than_orphans(references):
     with pytest.raises(reldl.Error, match=r"'p' of table 'children'.*none is in column 'k'"):
         parents([1, 2], references)
+
+
+@pytest.mark.parametrize("dtype", [pl.Int16, pl.UInt64, pl.Int128, pl.String])
+@pytest.mark.parametrize(("step", "count"), [(1, 500), (50, 500), (1, 5)])
+def test_every_way_of_finding_rows_agrees_with_a_dict(dtype, step, count, tmp_path, monkeypatch):
+    monkeypatch.setattr("reldl.snapshot.keys._MOST_IN_MEMORY", 0)
+    random = np.random.default_rng(0)
+    table = (random.permutation(300)[:200] * step + 20).tolist()
+    asked = [None, 0, 30_000, *(random.integers(0, 340, count) * step + 20).tolist()]
+    expected = [NULL if x is None else table.index(x) if x in table else ABSENT for x in asked]
+    frames = [pl.Series(x).cast(dtype).to_frame() for x in (asked, table)]
+    assert find_rows(*frames).tolist() == find_rows(*frames, Shelf(tmp_path)).tolist() == expected

@@ -1,5 +1,6 @@
 """Making, reusing, refreshing and reopening a snapshot."""
 
+import gc
 import json
 import os
 import pickle
@@ -95,6 +96,7 @@ def test_equal_rows_keep_what_was_derived_and_changed_rows_do_not(shop, folder):
     assert db.refresh().rows() == [("customers", 2, 2), ("orders", 3, 3)]
     assert db.snapshot() is before
     assert kept.exists()
+    del before
     run(shop, "UPDATE customers SET name = 'Cy'; CREATE TABLE notes (x); ALTER TABLE orders ADD total")
     db.refresh()
     assert_holds(db, shop)
@@ -263,6 +265,7 @@ def test_a_worker_gets_the_rows_that_were_read_and_no_source(shop, folder, on_di
     with pytest.raises(reldl.Error, match="its source"):
         worker.snapshot(sql="SELECT note FROM customers")
     if on_disk:
-        del db, worker
+        del db, worker, expected
+        gc.collect()
         with pytest.raises(reldl.Error, match="cannot find the rows"):
             pickle.loads(sent)

@@ -2,7 +2,8 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
@@ -76,7 +77,7 @@ class SQLite(Connector[sqlite3.Connection]):
     ) -> Iterator[Table | Unreadable]:
         for name in names:
             try:
-                yield self._table(session, namespace, name)
+                yield replace(self._table(session, namespace, name), rows=_rows(session, namespace, name))
             except sqlite3.OperationalError as error:
                 yield Unreadable(self.scope.label(namespace, name), str(error))
 
@@ -126,6 +127,21 @@ class SQLite(Connector[sqlite3.Connection]):
             ),
             foreign_keys=tuple(links),
         )
+
+
+def _rows(session: sqlite3.Connection, namespace: str | None, name: str) -> int | None:
+    """By the range of row ids, which costs nothing. If that is wide they may be sparse, so they are counted."""
+    table, kinds = (
+        quote(namespace, name),
+        f"SELECT type FROM {quote(namespace, 'sqlite_master')} WHERE name = ?",
+    )
+    with suppress(sqlite3.OperationalError):
+        if session.execute(kinds, (name,)).fetchone() == ("table",):
+            ends = f"SELECT (SELECT max(_rowid_) FROM {table}) - (SELECT min(_rowid_) FROM {table}) + 1"
+            [(span,)] = session.execute(ends)
+            [(rows,)] = session.execute(f"SELECT count(*) FROM {table}") if (span or 0) > 2**20 else [(span,)]
+            return int(rows or 0)
+    return None
 
 
 def _affinity(declared: str) -> pa.DataType | None:

@@ -1,0 +1,45 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from reldl.labels.budget import within_budget
+from reldl.labels.examples import Labels
+
+
+def labels(kind, values, weights=None):
+    count = len(values)
+    splits = pl.Series(["train"] * (count - 4000) + ["val"] * 2000 + ["test"] * 2000)
+    return Labels(kind, np.arange(count), np.arange(count) // 1000, pl.Series(values), splits, weights)
+
+
+def test_few_labels_are_all_kept():
+    few = labels("regression", np.arange(5000.0))
+    assert within_budget(few, 5000, 0) is few
+
+
+def test_each_split_is_thinned_evenly_and_stays_in_order():
+    kept = within_budget(labels("regression", np.arange(104_000.0)), 10_000, 0)
+    assert len(kept.of("val")) == len(kept.of("test")) == 1000
+    assert len(kept.rows) == pytest.approx(10_000, rel=0.05)
+    assert kept.weights is None
+    assert (np.diff(kept.rows) > 0).all()
+    assert (kept.targets == kept.rows).all()
+    assert kept.targets[kept.of("train")].mean() == pytest.approx(50_000, rel=0.03)
+
+
+def test_a_rare_class_is_kept_whole_and_weighed_back_to_its_rate():
+    rare = np.arange(104_000) % 500 == 0
+    kept = within_budget(labels("binary", rare, np.full(104_000, 2.0)), 10_000, 0)
+    training = kept.of("train")
+    assert kept.targets[training].sum() == 200
+    assert np.average(kept.targets[training], weights=kept.weights[training]) == pytest.approx(
+        0.002, rel=0.05
+    )
+    assert (kept.weights[kept.of("val")] == 2).all()
+
+
+def test_test_labels_do_not_choose_the_training_labels():
+    values = np.arange(104_000) % 50 == 0
+    flipped = np.concatenate([values[:-2000], ~values[-2000:]])
+    one, other = (within_budget(labels("binary", x), 10_000, 0) for x in (values, flipped))
+    assert np.array_equal(one.rows, other.rows)
