@@ -71,6 +71,17 @@ def test_predict_streams_and_measures_drift_on_a_sample(run, tmp_path, monkeypat
     assert [x["rows"] for x in streamed["drift"] if not x["table"]] == [len(range(0, count, 4))]
 
 
+def test_a_snapshot_is_kept_where_asked(run, tmp_path):
+    assert run("labels", "shop", "churn.sql", "--snapshot", tmp_path / "s") == run(
+        "labels", "shop", "churn.sql"
+    )
+    assert list((tmp_path / "s").iterdir())
+    assert (
+        "'order'"
+        in run("inspect", "shop", "--snapshot", tmp_path / "s", "--append-only", "order", code=1)["error"]
+    )
+
+
 def test_labels(run, tmp_path):
     found = run("labels", "shop", "churn.sql", "-o", tmp_path / "labels.parquet")
     expected = shops.CHURN.labels(shops.database(300))

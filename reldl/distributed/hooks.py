@@ -8,7 +8,7 @@ from ray.train.backend import Backend
 from reldl.errors import Error
 
 
-class NoRestartAfterError(UserCallback):
+class NoRestartAfterError(UserCallback):  # type: ignore[misc]
     """What the user must put right would only happen again."""
 
     def after_exception(self, run_context: Any, worker_exceptions: dict[int, Exception]) -> None:
@@ -17,7 +17,7 @@ class NoRestartAfterError(UserCallback):
                 raise error
 
 
-class MeetThroughFile(BackendConfig):
+class MeetThroughFile(BackendConfig):  # type: ignore[misc]
     """Leaves the process group to the workers. Ray's would listen on every interface, and query DNS."""
 
     backend = None
@@ -27,5 +27,5 @@ class MeetThroughFile(BackendConfig):
         return _SharedGpus
 
 
-class _SharedGpus(Backend):
+class _SharedGpus(Backend):  # type: ignore[misc]
     share_cuda_visible_devices = True

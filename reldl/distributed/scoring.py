@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import ray
 from ray.exceptions import RayActorError, RayTaskError
 
@@ -44,7 +45,7 @@ def score_on(
 
 def _result(reference: "ray.ObjectRef[Array]") -> Array:
     try:
-        return ray.get(reference).copy()
+        return np.array(ray.get(reference))
     except RayTaskError as failure:
         if isinstance(failure.cause, Error):
             raise Error(str(failure.cause)) from None
@@ -62,8 +63,8 @@ class _Scorer:
         self, job: "list[ray.ObjectRef[tuple[Stored, Database, str]]]", rows: Array, cutoffs: Array
     ) -> Array:
         if not self._opened:
-            stored, db, device = ray.get(job[0])
-            self._opened = Fitted.restore(*stored, choose_device(device)), db
+            (header, arrays), db, device = ray.get(job[0])
+            self._opened = Fitted.restore(header, arrays, choose_device(device)), db
         fitted, db = self._opened
         # Ray's arrays are read-only, for which Numba would compile its kernels again.
         return fitted.predict(fitted.summaries.inputs.snapshot(db), rows.copy(), cutoffs.copy())

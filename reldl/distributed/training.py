@@ -62,7 +62,7 @@ def train_on(
         trainer = _Trainer(
             _work,
             train_loop_config={"job": ray.put(job)},
-            torch_config=MeetThroughFile(),  # type: ignore[arg-type]
+            torch_config=MeetThroughFile(),
             scaling_config=ScalingConfig(num_workers=workers.count, use_gpu=workers.on_gpus),
             run_config=RunConfig(
                 storage_path=scratch,
@@ -118,7 +118,7 @@ def _outcome(trainer: TorchTrainer, job: _Job, control: Control) -> _Outcome:
     return outcome
 
 
-class _Trainer(TorchTrainer):
+class _Trainer(TorchTrainer):  # type: ignore[misc]
     def _create_default_callbacks(self) -> list[Any]:
         # That one polls the dashboard, and without a dashboard holds up the end of each run by 20 seconds.
         callbacks = super()._create_default_callbacks()
@@ -138,7 +138,8 @@ class _Remote(Control):
 
 
 def _work(config: dict[str, "ray.ObjectRef[_Job]"]) -> _Outcome:
-    job, device = ray.get(config["job"]), get_device()
+    job: _Job = ray.get(config["job"])
+    device = get_device()
     team = _meet(job.stop_file.parent, device)
     inputs, control = Inputs.from_dict(job.inputs), _Remote(job)
     neural = Neural.from_dict(*job.neural, replace(job.frame, device=device))
@@ -154,8 +155,8 @@ def _meet(folder: Path, device: torch.device) -> Team:
     team = Team(context.get_world_rank(), context.get_world_size())
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    # A new file after each restart.
-    store = torch.distributed.FileStore(str(folder / broadcast_from_rank_zero(uuid4().hex)), team.size)
+    place = folder / broadcast_from_rank_zero(uuid4().hex)  # A new file after each restart.
+    store = torch.distributed.FileStore(str(place), team.size)  # type: ignore[attr-defined]
     backend = "nccl" if device.type == "cuda" else "gloo"
     torch.distributed.init_process_group(backend, store=store, world_size=team.size, rank=team.rank)
     return team

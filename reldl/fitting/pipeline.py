@@ -25,6 +25,7 @@ from reldl.fitting.study import Recipe, Study
 from reldl.graph.kernel import Array
 from reldl.inputs import Inputs
 from reldl.labels import Task
+from reldl.labels.budget import within_budget
 from reldl.labels.labelling import label
 from reldl.model import Model
 from reldl.monitoring.drift import profile
@@ -96,6 +97,9 @@ def fit(
     inputs = Inputs(task, decided.apply(source.schema), source.timezone, decided.outcomes)
     snapshot = inputs.snapshot(db)
     notes = settle_population(inputs, snapshot, labels)
+    every_label, labels = labels, within_budget(labels, source.shelf.memory_limit, control.seed)
+    if labels is not every_label:
+        notes.append(f"The fit used a random {len(labels.rows):,} of the {len(every_label.rows):,} labels.")
     summarised = bool(recipe.trees or (recipe.network and recipe.network.aggregates))
     study = Study(inputs, db, labels, summarised, control.seed, where, team, saved)
     saved.begin(lambda: identity(study, recipe))
@@ -129,7 +133,7 @@ def fit(
         importance=importance_of(
             study.summaries, scorer, snapshot, labels.rows[checked], labels.cutoffs[checked]
         ),
-        audit=report(source, decided, task, labels, reached).rows(),
+        audit=report(source, decided, task, every_label, reached).rows(),
         refitted=scorer is not best.scorer,
     )
     until = int(task.inputs_end(labels.cutoffs[labels.of("train")[-1:]])[0])

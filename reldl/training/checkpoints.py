@@ -70,7 +70,8 @@ class Checkpoint:
         if not self.folder:
             return
         self._identity = {name: _digest(value) for name, value in identify().items()}
-        header, _ = self._manifest.read() or ({"identity": {}, "returned": True}, {})
+        unused: Stored = {"identity": {}, "returned": True}, {}
+        header, _ = self._manifest.read() or unused
         other = [name for name, digest in self._identity.items() if header["identity"].get(name) != digest]
         if other and not header["returned"] and any(self.folder.glob("*.work")):
             raise Error(

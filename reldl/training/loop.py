@@ -16,7 +16,7 @@ from reldl.nn.config import GNN
 from reldl.nn.network import Network
 from reldl.training.checkpoints import Slot
 from reldl.training.control import Control, Curve
-from reldl.training.devices import bfloat16_products, core_for_sampling
+from reldl.training.devices import bfloat16_products, core_for_sampling, mixed_precision
 from reldl.training.examples import Examples
 from reldl.training.loader import Loader
 from reldl.training.objectives import Objective
@@ -78,7 +78,9 @@ def train_network(
         for part, batch in loader.batches(examples.seeds, examples.summaries, parts):
             _seed_step(device, control.seed, state.step, team.rank)
             labels = torch.from_numpy(examples.labels[part]).to(device, non_blocking=True)
-            state.descend(lesson.objective.losses(forward(batch), labels).sum() * (team.size / size))
+            with mixed_precision(config, device):
+                outputs = forward(batch)
+            state.descend(lesson.objective.losses(outputs.float(), labels).sum() * (team.size / size))
             state.seconds += time.perf_counter() - started
             bar.update(size)
             scoring = (

@@ -33,7 +33,8 @@ class Trees:
 
     leaves: int | None = None
     """By default they grow with the number of labels, from 6 to 31."""
-    learning_rate: float = 0.06
+    learning_rate: float | None = None
+    """By default 0.06, rising to 0.15 between 100,000 and 600,000 labels."""
     min_examples: int = 40
     """The fewest in a leaf; fewer where there are few labels."""
     max_rounds: int = 2000
@@ -46,7 +47,7 @@ class Trees:
                 raise Error(
                     f"`{option}` holds {getattr(self, option)!r}. Give a whole number of {least} or more."
                 )
-        if not self.learning_rate > 0:
+        if self.learning_rate is not None and not self.learning_rate > 0:
             raise Error(f"`learning_rate` is {self.learning_rate!r}. Give a positive number, such as 0.05.")
 
 
@@ -81,7 +82,8 @@ def train_trees(
         "seed": control.seed % 2**31,
         "num_threads": torch.get_num_threads(),
         "num_leaves": config.leaves or int(np.clip(len(examples) ** 0.5 / 12, 6, 31)),
-        "learning_rate": config.learning_rate,
+        "learning_rate": config.learning_rate
+        or float(np.clip(0.06 * (len(examples) / 1e5) ** 0.5, 0.06, 0.15)),
         "min_data_in_leaf": min(config.min_examples, max(len(examples) // 50, 2)),
         "feature_fraction": min(max(0.2, 16 / table.shape[1]), 1),
         "extra_trees": True,
