@@ -7,13 +7,15 @@ from numpy.typing import NDArray
 
 from reldl.labels.cutoffs import SPLITS
 from reldl.labels.examples import Labels
+from reldl.snapshot.memory import affordable_labels
 
-MOST_LABELS = 1_200_000
+_MOST_LABELS = 1_200_000
 _HELD_OUT_SHARE = 0.1
 
 
-def within_budget(labels: Labels, budget: int, seed: int) -> Labels:
+def within_budget(labels: Labels, memory_limit: int | None, seed: int) -> Labels:
     """A random part of each split, if there are too many. Training keeps its rare classes, and weighs them down."""
+    budget = min(affordable_labels(memory_limit), _MOST_LABELS) if memory_limit else _MOST_LABELS
     if len(labels.rows) <= budget:
         return labels
     training, *held_out = map(labels.of, SPLITS)

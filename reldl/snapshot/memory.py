@@ -57,7 +57,7 @@ class Estimate:
 
 def affordable_labels(limit: int) -> int:
     """How many labels a fit can hold with their aggregates."""
-    return (limit - _LIBRARIES) // _A_LABEL
+    return max(limit - _LIBRARIES, _TRAINING) // _A_LABEL
 
 
 def read_limit(given: object) -> int:

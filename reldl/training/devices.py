@@ -62,6 +62,12 @@ def bfloat16_products(config: GNN, device: torch.device) -> Iterator[None]:
         settings.fp32_precision = before
 
 
+def mixed_precision(config: GNN, device: torch.device) -> torch.autocast:
+    """For a forward pass in training: bfloat16 on the GPUs that have it. It needs no scaling of the loss."""
+    able = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+    return torch.autocast(device.type, torch.bfloat16, enabled=able and config.precision == "auto")
+
+
 @contextmanager
 def core_for_sampling(config: GNN) -> Iterator[None]:
     """Leave a core to the sampling thread, unless the network is heavy enough to use them all.

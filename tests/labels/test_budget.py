@@ -2,8 +2,17 @@ import numpy as np
 import polars as pl
 import pytest
 
+import reldl
+from reldl.labels import budget
 from reldl.labels.budget import within_budget
 from reldl.labels.examples import Labels
+from reldl.snapshot import memory
+from tests import shops
+
+
+@pytest.fixture(autouse=True)
+def small_budget(monkeypatch):
+    monkeypatch.setattr(budget, "_MOST_LABELS", 10_000)
 
 
 def labels(kind, values, weights=None):
@@ -14,11 +23,11 @@ def labels(kind, values, weights=None):
 
 def test_few_labels_are_all_kept():
     few = labels("regression", np.arange(5000.0))
-    assert within_budget(few, 5000, 0) is few
+    assert within_budget(few, None, 0) is few
 
 
 def test_each_split_is_thinned_evenly_and_stays_in_order():
-    kept = within_budget(labels("regression", np.arange(104_000.0)), 10_000, 0)
+    kept = within_budget(labels("regression", np.arange(104_000.0)), None, 0)
     assert len(kept.of("val")) == len(kept.of("test")) == 1000
     assert len(kept.rows) == pytest.approx(10_000, rel=0.05)
     assert kept.weights is None
@@ -29,7 +38,7 @@ def test_each_split_is_thinned_evenly_and_stays_in_order():
 
 def test_a_rare_class_is_kept_whole_and_weighed_back_to_its_rate():
     rare = np.arange(104_000) % 500 == 0
-    kept = within_budget(labels("binary", rare, np.full(104_000, 2.0)), 10_000, 0)
+    kept = within_budget(labels("binary", rare, np.full(104_000, 2.0)), None, 0)
     training = kept.of("train")
     assert kept.targets[training].sum() == 200
     assert np.average(kept.targets[training], weights=kept.weights[training]) == pytest.approx(
@@ -41,5 +50,14 @@ def test_a_rare_class_is_kept_whole_and_weighed_back_to_its_rate():
 def test_test_labels_do_not_choose_the_training_labels():
     values = np.arange(104_000) % 50 == 0
     flipped = np.concatenate([values[:-2000], ~values[-2000:]])
-    one, other = (within_budget(labels("binary", x), 10_000, 0) for x in (values, flipped))
+    one, other = (within_budget(labels("binary", x), None, 0) for x in (values, flipped))
     assert np.array_equal(one.rows, other.rows)
+
+
+def test_a_lower_memory_limit_affords_a_fit_fewer_labels(monkeypatch):
+    monkeypatch.setattr(memory, "_A_LABEL", 10**6)
+    db = reldl.connect(shops.frames(), schema=shops.SCHEMA, memory_limit="1.9GB")
+    model = reldl.fit(db, shops.CHURN, model="trees")
+    assert f"of the {shops.CHURN.labels(db).height:,} labels" in model.notes[0]
+    assert len(model._fitted.holdouts["val"].labels) == 100
+    assert model.evaluate()["auroc"] > 0.7
