@@ -1,12 +1,17 @@
-"""The layers that `GNN(conv=...)` can name."""
+"""The layers that `GNN(conv=...)` can be."""
 
 from reldl.errors import Error, unknown
 
-CONVS = ("sage", "rgcn", "hgt")
+CONVS = ("sage", "rgcn", "hgt", "gcn", "gat", "gin", "han", "ggnn", "transformer")
+_WITH_HEADS = ("hgt", "gat", "han", "transformer")
 
 
 def check_conv(conv: object, channels: int, heads: int) -> None:
-    if conv not in CONVS:
+    if callable(conv):
+        from reldl.nn.user_conv import check_layer  # Names need no torch.
+
+        check_layer(conv, channels)
+    elif conv not in CONVS:
         raise unknown("conv", conv, CONVS)
-    if conv == "hgt" and channels % heads:
+    elif conv in _WITH_HEADS and channels % heads:
         raise Error(f"{channels} `channels` do not divide among {heads} `heads`. Give a multiple.")

@@ -1,6 +1,7 @@
 """The whole network, from sampled rows to one output for each seed."""
 
 from dataclasses import dataclass
+from itertools import cycle
 
 import torch
 from torch import Tensor, nn
@@ -11,8 +12,10 @@ from reldl.graph.sampler import Block, plan_hops, tables_of
 from reldl.nn.config import GNN
 from reldl.nn.dropout import Dropout
 from reldl.nn.encoders import row_encoder
-from reldl.nn.layers import LAYERS
+from reldl.nn.layers import layers_for
+from reldl.nn.layers.layer import States, add_product
 from reldl.nn.rows import TableStats
+from reldl.nn.transformer import Transformer
 from reldl.schema import Schema
 
 
@@ -51,29 +54,43 @@ class Network(nn.Module):
         self.contexts = nn.ParameterList(
             nn.Linear(context_width(schema, table), width).weight for table in self.tables
         )
-        self.layers = nn.ModuleList(LAYERS[config.conv](hop, config) for hop in reversed(hops))
-        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in hops)
+        self.transformer = None
+        if config.conv == "transformer":
+            self.transformer = Transformer(schema, hops, config)
+        else:
+            self.layers = nn.ModuleList(layers_for(schema, hops, config))
+            self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in hops)
+        self.width = width * (1 + bool(summaries))
         self.summaries = None
         if summaries:
             self.summaries = nn.Sequential(Dropout(config.dropout), nn.Linear(summaries, width), nn.ReLU())
         self.head = nn.Sequential(
             Dropout(config.dropout),
-            nn.Linear(width * (1 + bool(summaries)), width),
+            nn.Linear(self.width, width),
             nn.ReLU(),
             nn.Linear(width, outputs),
         )
 
     def forward(self, batch: Batch) -> Tensor:
+        out: Tensor = self.head(self.represent(batch))
+        return out
+
+    def represent(self, batch: Batch) -> Tensor:
+        """`[seeds, self.width]`: what the head reads. Each seed's state, and then its encoded summaries if any."""
+        states, contexts = self._encoded(batch), {table: x.context for table, x in batch.tables.items()}
+        if self.transformer:
+            seeds: Tensor = self.transformer(states, batch.blocks, contexts, batch.seeds)
+        else:
+            for layer, norm, block in zip(cycle(self.layers), self.norms, reversed(batch.blocks)):
+                states = {table: norm(x).relu_() for table, x in layer(states, block, contexts).items()}
+            seeds = states[self.entity].index_select(0, batch.seeds)
+        return torch.cat([seeds, self.summaries(batch.summaries)], 1) if self.summaries else seeds
+
+    def _encoded(self, batch: Batch) -> States:
         states = {}
         for table, encoder, weight in zip(self.tables, self.rows, self.contexts, strict=True):
             part = batch.tables[table]
             rows = encoder(part.frame)
             rows = rows if part.places is None else rows.index_select(0, part.places)
-            states[table] = rows.addmm_(part.context, weight.T).relu_()
-        for layer, norm, block in zip(self.layers, self.norms, reversed(batch.blocks), strict=True):
-            states = {table: norm(x).relu_() for table, x in layer(states, block).items()}
-        seeds = states[self.entity].index_select(0, batch.seeds)
-        if self.summaries:
-            seeds = torch.cat([seeds, self.summaries(batch.summaries)], 1)
-        out: Tensor = self.head(seeds)
-        return out
+            states[table] = add_product(rows, part.context, weight.T).relu_()
+        return states

@@ -1,0 +1,23 @@
+"""Reading the contexts that `reldl.graph.context` writes."""
+
+from torch import Tensor
+
+from reldl.graph.context import _AGE_STEPS, _PER_LINK, _child_links
+from reldl.schema import Link, Schema
+
+AGE_WIDTH = _AGE_STEPS
+
+
+def ages_in(context: Tensor) -> Tensor:
+    """`[visits, AGE_WIDTH]`, for a table with a clock."""
+    return context[:, -AGE_WIDTH:]
+
+
+def count_column(schema: Schema, link: Link) -> int:
+    """Where the parent's context counts its children along the link."""
+    return 1 + _PER_LINK * _child_links(schema, link.parent).index(link)
+
+
+def counts_in(context: Tensor, column: int) -> Tensor:
+    """How many children each visit may see, sampled or not."""
+    return (3 * context[:, column]).expm1()
