@@ -132,11 +132,15 @@ def time_calls(folder: Path, layers: bool) -> dict[str, float]:
     return found
 
 
+def write_duckdb(tables: dict[str, pl.DataFrame], file: Path) -> None:
+    with duckdb.connect(file) as connection:
+        for name, frame in tables.items():
+            connection.from_arrow(frame.to_arrow()).create(name)
+
+
 def run(shape: str) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
-        with duckdb.connect(Path(folder, "shop.duckdb")) as connection:
-            for name, frame in SHAPES[shape]().items():
-                connection.from_arrow(frame.to_arrow()).create(name)
+        write_duckdb(SHAPES[shape](), Path(folder, "shop.duckdb"))
         command = [sys.executable, "-m", "benchmarks.stages", shape, "--folder", folder]
         return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 

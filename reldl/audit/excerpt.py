@@ -169,11 +169,11 @@ class Excerpt:
     def _descend(self, table: str, rows: Array, owners: Array, direct: bool) -> Iterator[Family]:
         links = [link for link in sorted(self.snapshot.schema.links) if link.parent == table]
         # Two more places, for the parents NULL and ABSENT.
-        places = np.full(self.snapshot.frames[table].height + 2 if links else 0, -1)
+        places = np.full(self.snapshot.frames[table].height + 2 if links else 0, -1, np.int32)
         for link in links:
             places[rows] = owners
             theirs, times = places[self.snapshot.parents(link)], self.snapshot.times(link.child)
             members = np.flatnonzero((theirs >= 0) & (times != NEVER))
             members = members[pl.Series(times[members]).arg_sort().to_numpy()]
             later = later_than(times[members], self.snapshot.times(self.table)[self.rows][theirs[members]])
-            yield Family(link, members, theirs[members], times[members], later, direct)
+            yield Family(link, members, theirs[members].astype(np.int64), times[members], later, direct)

@@ -10,6 +10,7 @@ from reldl.discovery import words as hints
 from reldl.discovery.findings import Findings
 from reldl.discovery.timeline import Days, Timeline, column_days, gaps, share
 from reldl.discovery.words import akin, has_word, noun, words
+from reldl.snapshot.arrays import sampled
 from reldl.snapshot.snapshot import Snapshot
 
 _DECADE = 3652
@@ -109,5 +110,6 @@ def judge_by_siblings(candidates: list[Candidate]) -> None:
 
 def is_stamp(days: Days, part: float = 0.99) -> bool:
     """Whether more than this part of the rows got their time on one day, as in a load. Of a few, all must."""
+    days = days[sampled(len(days))]
     days = days[~np.isnan(days)]
     return len(days) >= 3 and share(np.abs(days - np.median(days)) < 1) > (part if len(days) >= 20 else 0.99)

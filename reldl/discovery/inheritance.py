@@ -10,6 +10,7 @@ from reldl.discovery.timeline import Days, Timeline, as_days, gaps, share
 from reldl.discovery.words import LATER, has_word, names_entities, names_period
 from reldl.errors import Error
 from reldl.schema import Link, Schema, Table
+from reldl.snapshot.arrays import sampled
 from reldl.snapshot.keys import NULL
 from reldl.snapshot.snapshot import Snapshot
 
@@ -47,6 +48,7 @@ def find_inheritance(findings: Findings, timeline: Timeline) -> None:
 
     for name in tables:
         settle(name, ())
+    del settle  # It refers to itself, and so would keep the timeline's arrays until the next collection.
     for link in (link for table in tables.values() for link in table.time_from):
         if not tables[link.parent].is_timed:
             raise Error(
@@ -67,8 +69,9 @@ def _sources(tables: dict[str, Table], name: str) -> set[str]:
 
 def _choose(name: str, links: list[Link], snapshot: Snapshot, timeline: Timeline) -> tuple[list[Link], str]:
     """The links to inherit through, and why the others are not."""
-    days = {link: as_days(snapshot.inherited((link,))) for link in links}
-    filled = {link: snapshot.parents(link) != NULL for link in links}
+    rows = sampled(snapshot.frames[name].height)
+    days = {link: as_days(snapshot.inherited((link,), rows)) for link in links}
+    filled = {link: snapshot.parents(link)[rows] != NULL for link in links}
     # A sale that points at a calendar twice dates from its order, not from its shipping.
     prompt = {link.parent for link in links if not has_word(link.name, LATER)}
     chosen = [
@@ -93,7 +96,7 @@ def _choose(name: str, links: list[Link], snapshot: Snapshot, timeline: Timeline
         lags = gaps(first, inherited)
         # A few odd referrers must not free the parts of an event from its time.
         of_event = not all(timeline.holds_entities(link.parent) for link in chosen)
-        if share(lags < -1) > 0.05 and (not of_event or len(lags) * 2 > len(first)):
+        if share(lags < -1) > 0.05 and (not of_event or share(np.isnan(first - inherited)) < 0.5):
             return [], f"{share(lags < -1):.0%} of rows are referred to before their parent's time"
         if not of_event and len(lags) and share(inherited > np.nanmin(first) + 1) < 0.05:
             return [], "the parents are older than every row that refers to this table"

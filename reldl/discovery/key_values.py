@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from reldl.snapshot.arrays import slices
 from reldl.snapshot.keys import exact, repeated
 
 _PLACEHOLDERS = (0, -1)
@@ -29,19 +30,9 @@ class Values:
     """A column's distinct values as sorted integers: whole numbers as they are, all else hashed."""
 
     def __init__(self, column: pl.Series) -> None:
-        distinct = column.drop_nulls()
-        distinct = distinct if distinct.dtype.is_integer() else exact(distinct.unique()).drop_nulls()
-        numbers = distinct.cast(pl.Int64, strict=False) if distinct.dtype != pl.Binary else None
-        if distinct.dtype == pl.Binary:
-            distinct = distinct.bin.encode("hex")
-        elif distinct.dtype == pl.String and numbers is not None:
-            numbers = numbers.set(numbers.cast(pl.String).ne_missing(distinct), None)  # 007 is not 7.
-        self.numeric = numbers is not None and not numbers.has_nulls()
-        if numbers is None or not self.numeric:
-            hashes = distinct.cast(pl.String).hash().reinterpret(signed=True)
-            numbers = hashes if numbers is None else numbers.fill_null(hashes)
-        codes = np.sort(numbers.to_numpy())
-        self.codes: NDArray[np.int64] = np.append(codes[:1], codes[1:][codes[1:] != codes[:-1]])
+        parts = [_codes(column[rows]) for rows in slices(len(column))]
+        self.numeric = all(numeric for _, numeric in parts)
+        self.codes = _distinct(np.concatenate([parts.pop(0)[0] for _ in range(len(parts))]))
         self.count = len(self.codes)
         self.repeats = self.count < column.count()
         self.largest = int(self.codes[-1]) if self.count else 0
@@ -77,3 +68,26 @@ class Values:
         """How likely unrelated serial numbers would be to end as near the last key as these do."""
         beyond = keys.count - int(keys.codes.searchsorted(self.largest, side="right"))
         return (beyond + 1) / keys.count
+
+
+def _codes(column: pl.Series) -> tuple[NDArray[np.int64], bool]:
+    """The distinct ones, and whether all are the values themselves."""
+    values = column.drop_nulls()
+    values = values if values.dtype.is_integer() else exact(values.unique()).drop_nulls()
+    numbers = values.cast(pl.Int64, strict=False) if values.dtype != pl.Binary else None
+    if values.dtype == pl.Binary:
+        values = values.bin.encode("hex")
+    elif values.dtype == pl.String and numbers is not None:
+        numbers = numbers.set(numbers.cast(pl.String).ne_missing(values), None)  # 007 is not 7.
+    if numbers is not None and not numbers.has_nulls():
+        return _distinct(numbers.to_numpy().copy()), True
+    hashes = values.cast(pl.String).hash().reinterpret(signed=True)
+    return _distinct((hashes if numbers is None else numbers.fill_null(hashes)).to_numpy().copy()), False
+
+
+def _distinct(codes: NDArray[np.int64]) -> NDArray[np.int64]:
+    """In order. It sorts in place."""
+    if not (rising := codes[1:] > codes[:-1]).all():
+        codes.sort()
+        rising = codes[1:] > codes[:-1]
+    return codes if rising.all() else codes[np.append(True, rising)]

@@ -20,6 +20,7 @@ from reldl.discovery.words import (
 from reldl.errors import Error
 from reldl.schema import ColumnType
 from reldl.schema.tables import EPOCH_UNITS
+from reldl.snapshot.arrays import sampled
 from reldl.snapshot.columns import TOLERATED
 from reldl.snapshot.moments import INFINITIES, as_dates, is_blank, is_midnight, is_real, read_moments
 
@@ -44,6 +45,7 @@ def find_time(
     table: str, column: pl.Series, declared: str, timezone: str, *, sure: bool = False
 ) -> Reading | None:
     """How to read a column as times, if it holds them. `sure` says that the user calls it a time."""
+    column = column[sampled(len(column))]
     if isinstance(column.dtype, pl.Date | pl.Datetime):
         return _reading(column, None, timezone, "Stored as a time")
     sure = sure or is_time_type(declared)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from reldl.discovery.words import names_entities, names_events
 from reldl.schema import Link
+from reldl.snapshot.arrays import sampled
 from reldl.snapshot.columns import instants
 from reldl.snapshot.keys import at_parents
 from reldl.snapshot.snapshot import Snapshot
@@ -29,8 +30,9 @@ def column_days(snapshot: Snapshot, table: str, column: str) -> Days:
 
 
 def gaps(later: Days, earlier: Days) -> Days:
-    """The differences on the rows that have both."""
-    differences = later - earlier
+    """The differences on the rows that have both, or on a sample of very many."""
+    rows = sampled(len(later))
+    differences = later[rows] - earlier[rows]
     return differences[~np.isnan(differences)]
 
 

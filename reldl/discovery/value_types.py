@@ -6,6 +6,7 @@ from reldl.discovery.key_names import key_name
 from reldl.discovery.time_types import Reading
 from reldl.discovery.words import CODES, IDENTIFIERS, MEASURES, has_word
 from reldl.schema import ColumnType, Kind
+from reldl.snapshot.arrays import sampled
 from reldl.snapshot.columns import TOLERATED, is_number, read_lists, read_numbers
 from reldl.snapshot.keys import exact
 from reldl.snapshot.moments import is_blank
@@ -18,7 +19,7 @@ _NUMERIC_TYPES = ("INT", "DEC", "NUM", "REAL", "FLOA", "DOUB", "MONEY")
 
 
 def find_type(column: pl.Series, declared: str) -> Reading:
-    kind, why = _find(column, declared)
+    kind, why = _find(column[sampled(len(column))], declared)
     return ColumnType(kind), f"{why}."
 
 

@@ -98,9 +98,12 @@ class Removal:
         """One at a time, on the whole graph, since the network also counts the children of each neighbour."""
         if not (neural := self.scorer.parts.neural):
             return None
-        graph, scaled, outputs = graph_of(self.revealed), neural.scaled(values), []
-        for i, row in enumerate([None, *rows]):
+        graph = graph_of(self.revealed)
+
+        def output(row: Row | None, scaled: Array) -> torch.Tensor:
             world = without(graph, self.sources, row[0], np.array([row[1]])) if row else graph
-            loader = neural.loader(self.revealed, world)
-            outputs.append(outputs_for(neural.network, loader, self.seed[None], scaled[[i]]))
-        return torch.cat(outputs)
+            return outputs_for(
+                neural.network, neural.loader(self.revealed, world), self.seed[None], scaled[None]
+            )
+
+        return torch.cat(list(map(output, [None, *rows], neural.scaled(values))))

@@ -55,5 +55,9 @@ def _unlinked(edges: Edges, children: Array) -> Edges:
     places = places[np.isin(edges.children[places], children)]
     parents = edges.parents.copy()
     parents[children] = -1
-    starts = edges.starts - np.searchsorted(places, edges.starts)
-    return Edges(parents, starts, np.delete(edges.children, places))
+    # Each start moves back by the number of places removed before it.
+    steps = np.diff(np.searchsorted(edges.starts, places, "right"), prepend=0, append=len(edges.starts))
+    starts = np.repeat(-np.arange(len(steps)), steps)
+    starts += edges.starts
+    kept = zip([0, *(places + 1)], [*places, None], strict=True)
+    return Edges(parents, starts, np.concatenate([edges.children[start:stop] for start, stop in kept]))

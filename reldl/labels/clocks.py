@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from reldl.errors import Error
 from reldl.snapshot.columns import instants
+from reldl.snapshot.keys import at_parents
 from reldl.snapshot.snapshot import Snapshot
 from reldl.times import ALWAYS, NEVER, Duration
 
@@ -88,8 +89,6 @@ def _inherit(snapshot: Snapshot, name: str, read: Callable[[str, str], Times]) -
         return read(name, table.time)
     times = np.full(snapshot.frames[name].height, ALWAYS)
     for link in table.time_from:
-        unlinked = [ALWAYS, ALWAYS]
-        times = np.maximum(
-            times, np.append(_inherit(snapshot, link.parent, read), unlinked)[snapshot.parents(link)]
-        )
+        theirs = at_parents(_inherit(snapshot, link.parent, read), snapshot.parents(link), ALWAYS, ALWAYS)
+        np.maximum(times, theirs, out=times)
     return times

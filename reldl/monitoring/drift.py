@@ -123,10 +123,10 @@ def _score_drift(before: Array, now: pl.DataFrame) -> Iterator[tuple[Any, ...]]:
 def _recent(snapshot: Snapshot, table: str, columns: list[str], end: int, window: int) -> Iterator[pl.Series]:
     """The columns as they looked at `end`, in the rows of the window before it, or more if those are few."""
     arrivals = visible(snapshot, table)
-    rows = np.flatnonzero((snapshot.exists_from(table) < end) & (arrivals.rows < end))
-    if len(times := arrivals.rows[rows]) > _FEWEST_ROWS:
-        start = min(np.partition(times, -_FEWEST_ROWS)[-_FEWEST_ROWS], max(end - window, ALWAYS))
-        rows = rows[times >= start]
+    known = (snapshot.exists_from(table) < end) & (arrivals.rows < end)
+    rows = np.flatnonzero(known & (arrivals.rows >= max(end - window, ALWAYS)))
+    if len(rows) < _FEWEST_ROWS and len(times := np.sort(arrivals.rows[known])):
+        rows = np.flatnonzero(known & (arrivals.rows >= times[-_FEWEST_ROWS:][0]))
     rows = rows[:: len(rows) // _MOST_ROWS + 1]
     for name in columns:
         later = arrivals.cells[name][rows] >= end if name in arrivals.cells else np.zeros(len(rows), bool)

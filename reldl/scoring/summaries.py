@@ -34,20 +34,26 @@ class Summaries:
 
     def __call__(self, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Array:
         """`[rows, features]` in float32, with NaN where there is nothing to summarise."""
-        task, revealed = self.inputs.task, self.inputs.revealed(snapshot)
-        past_labels = snapshot.remember(
-            ("past labels", task.sql, task.entity, task.horizon), lambda: PastLabels(task)
-        )
-        seeds = self.inputs.seeds(snapshot, rows, cutoffs)
-        past = {i: feature for i, feature in enumerate(self.features) if feature.statistic == PAST}
-        table = np.empty((len(self.features), len(rows)), np.float32)
-        exact = {i: feature for i, feature in enumerate(self.features) if i not in past}
+        if len(rows) <= _CHUNK:
+            return self._by_feature(snapshot, rows, cutoffs).T
+        # Row by row, so that LightGBM can read a split without copying it.
+        table = np.empty((len(rows), len(self.features)), np.float32)
         for start in range(0, len(rows), _CHUNK):
             part = slice(start, start + _CHUNK)
-            Aggregator(revealed).fill(table[:, part], exact, seeds[part], self.unit)
+            table[part] = self._by_feature(snapshot, rows[part], cutoffs[part]).T
+        return table
+
+    def _by_feature(self, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Array:
+        task, seeds = self.inputs.task, self.inputs.seeds(snapshot, rows, cutoffs)
+        past = {i: feature for i, feature in enumerate(self.features) if feature.statistic == PAST}
+        exact = {i: feature for i, feature in enumerate(self.features) if i not in past}
+        table = np.empty((len(self.features), len(rows)), np.float32)
+        Aggregator(self.inputs.revealed(snapshot)).fill(table, exact, seeds, self.unit)
         if past:
+            key = "past labels", task.sql, task.entity, task.horizon
+            past_labels = snapshot.remember(key, lambda: PastLabels(task))
             table[list(past)] = past_labels(snapshot, list(past.values()), rows, seeds[:, CUTOFF])
-        return table.T
+        return table
 
     def to_dict(self) -> dict[str, Any]:
         return {"unit": self.unit, "features": [feature.to_list() for feature in self.features]}

@@ -18,6 +18,7 @@ Parts = Iterable[Sequence[NDArray[Any]]]
 """Arrays in pieces: one or more tuples, whose members are joined along their first axis."""
 
 _ROWS = 2**20
+_SAMPLE = 2**20
 _LAYOUT = "layout.json"
 
 
@@ -25,6 +26,15 @@ def slices(height: int, width: int = 1) -> list[slice]:
     """Stretches of rows whose temporary arrays stay small. There is always one."""
     size = max(_ROWS // max(width // 8, 1), 1)
     return [slice(start, min(start + size, height)) for start in range(0, height or 1, size)]
+
+
+def sampled(height: int) -> NDArray[np.int64] | slice:
+    """The rows from which to judge a column: all, or a seeded million if there are twice as many."""
+    if height <= 2 * _SAMPLE:
+        return slice(None)
+    # One from each of a million stretches, so that no row comes twice.
+    bounds = np.arange(_SAMPLE + 1) * height // _SAMPLE
+    return np.random.default_rng(0).integers(bounds[:-1], bounds[1:])
 
 
 def joined(parts: Parts) -> list[NDArray[Any]]:

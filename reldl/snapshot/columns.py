@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from reldl.errors import Error
 from reldl.schema import ColumnType
+from reldl.snapshot.arrays import slices
 from reldl.snapshot.moments import (
     MICROSECONDS,
     as_dates,
@@ -62,12 +63,15 @@ def instants(column: pl.Series, column_type: ColumnType, timezone: str) -> NDArr
 
     A date stands for the last instant of its day in the zone; a year or a month likewise.
     """
-    moments = pl.lit(column).cast(MICROSECONDS)
+    moments = pl.first().cast(MICROSECONDS)
     moments = pl.when(is_real(moments)).then(moments)
     if column_type.kind == "date":
         period = _PERIODS.get(column_type.format, "1d")
         moments = to_utc(moments.dt.truncate(period).dt.offset_by(period), timezone).cast(pl.Int64) - 1
-    return pl.select(moments.cast(pl.Int64).fill_null(NEVER)).to_series().to_numpy(writable=True)
+    times, as_counts = np.empty(len(column), np.int64), moments.cast(pl.Int64).fill_null(NEVER)
+    for rows in slices(len(column)):
+        times[rows] = column[rows].to_frame("cells").select(as_counts).to_series().to_numpy()
+    return times
 
 
 def is_number(dtype: pl.DataType) -> bool:

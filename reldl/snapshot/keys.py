@@ -1,5 +1,6 @@
 """Finding rows by key."""
 
+from collections.abc import Iterator
 from typing import Any, cast
 
 import duckdb
@@ -19,6 +20,7 @@ ABSENT = -2
 _SPARSEST = 4
 _MOST_IN_MEMORY = 2**21
 _BATCH = 2**17
+_MOST_SUSPECTS = 1000
 
 
 def find_rows(keys: pl.DataFrame, table_keys: pl.DataFrame, shelf: Shelf | None = None) -> NDArray[np.int64]:
@@ -50,16 +52,22 @@ def at_parents(values: NDArray[Any], parents: NDArray[Any], null: float, absent:
 
 
 def repeated(keys: pl.DataFrame) -> pl.DataFrame:
-    """The rows that occur more than once, other than those with a missing part."""
-    first = keys.to_series()
-    if first.dtype.is_integer() and not first.has_nulls() and (first[1:] > first[:-1]).all():
-        return keys.clear()
+    """Some of the rows that occur more than once, if any do. Those with a missing part do not count."""
+
+    def parts() -> Iterator[pl.DataFrame]:
+        return (keys[rows].fill_nan(None).drop_nulls() for rows in slices(keys.height))
+
     # Sorting hashes takes a fraction of the memory of a set of the keys.
-    keys = keys.fill_nan(None).drop_nulls()
-    hashes = np.sort(keys.hash_rows().to_numpy())
-    suspects = pl.Series(hashes[1:][hashes[1:] == hashes[:-1]])
-    keys = keys.filter(keys.hash_rows().is_in(suspects.implode())) if len(suspects) else keys.clear()
-    return keys.filter(keys.is_duplicated())
+    hashes, count = np.empty(keys.height, np.uint64), 0
+    for part in parts():
+        hashes[count : (count := count + part.height)] = part.hash_rows().to_numpy()
+    hashes = hashes[:count]
+    hashes.sort()
+    suspects = pl.Series(hashes[1:][hashes[1:] == hashes[:-1]][:_MOST_SUSPECTS])
+    if suspects.is_empty():
+        return keys.clear()
+    alike = pl.concat(part.filter(part.hash_rows().is_in(suspects.implode())) for part in parts())
+    return alike.filter(alike.is_duplicated())
 
 
 def _is_serial(keys: pl.Series) -> bool:

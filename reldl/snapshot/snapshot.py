@@ -9,14 +9,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from reldl.schema import Link, Schema, Table
-from reldl.snapshot.arrays import Parts, slices
+from reldl.snapshot.arrays import Parts, sampled, slices
 from reldl.snapshot.columns import instants
 from reldl.snapshot.keys import at_parents, find_rows
 from reldl.snapshot.shelf import Shelf
 from reldl.times import ALWAYS, NEVER
 
 _Result = TypeVar("_Result")
-_ENOUGH_FOR_STATISTICS = 2**21
 
 
 class Snapshot:
@@ -86,11 +85,11 @@ class Snapshot:
     def past_rows(self, name: str, until: int) -> NDArray[np.int64]:
         """The rows to fit statistics on: those that exist before `until`, or a sample if they are very many."""
         rows = np.flatnonzero(self.exists_from(name) < until)
-        if len(rows) <= _ENOUGH_FOR_STATISTICS:
-            return rows
-        return rows[np.sort(np.random.default_rng(0).integers(len(rows), size=_ENOUGH_FOR_STATISTICS // 2))]
+        return rows[sampled(len(rows))]
 
-    def inherited(self, links: tuple[Link, ...], rows: slice = slice(None)) -> NDArray[np.int64]:
+    def inherited(
+        self, links: tuple[Link, ...], rows: slice | NDArray[np.int64] = slice(None)
+    ) -> NDArray[np.int64]:
         """The time that rows of the links' child table would take from their latest parent."""
         latest = None
         for link in links:
