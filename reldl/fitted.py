@@ -15,6 +15,7 @@ from reldl.labels.examples import Labels
 from reldl.labels.kinds import to_targets
 from reldl.monitoring.drift import Histogram, Profile
 from reldl.monitoring.feeds import Feeds
+from reldl.nn.own import Own
 from reldl.scoring.neural import Frame
 from reldl.scoring.scorer import Scorer
 from reldl.scoring.summaries import Summaries
@@ -109,7 +110,9 @@ class Fitted:
         return header, arrays
 
     @classmethod
-    def restore(cls, header: dict[str, Any], arrays: dict[str, torch.Tensor], device: torch.device) -> Self:
+    def restore(
+        cls, header: dict[str, Any], arrays: dict[str, torch.Tensor], device: torch.device, own: Own
+    ) -> Self:
         inputs = Inputs.from_dict(header["inputs"])
         summaries = Summaries.from_dict(header["summaries"], inputs)
         curves = {part: Curve(**curve) for part, curve in header["record"]["curves"].items()}
@@ -122,7 +125,7 @@ class Fitted:
         }
         return cls(
             summaries,
-            Scorer.restore(header["scorer"], weights, objective, frame),
+            Scorer.restore(header["scorer"], weights, objective, frame, own),
             record,
             Baselines.from_dict(header["baselines"], inputs.task.entity),
             Feeds(**header["feeds"]),

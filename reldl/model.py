@@ -291,6 +291,17 @@ class Model:
                 warnings.warn(message, StalledFeedWarning, stacklevel=4)
 
 
-def load(path: str | PathLike[str], *, device: str | torch.device = "auto") -> Model:
-    """Read a model that `Model.save` wrote, on whichever device it was fitted."""
-    return Model(Fitted.restore(*model_file.read(path), choose_device(device)))
+def load(
+    path: str | PathLike[str],
+    *,
+    device: str | torch.device = "auto",
+    conv: object = None,
+    encoder: object = None,
+    text: object = None,
+) -> Model:
+    """Read a model that `Model.save` wrote, on whichever device it was fitted.
+
+    The file holds no code. If the `GNN` had your own `conv`, `encoder` or `text`, pass them again.
+    """
+    own = {"conv": conv, "encoder": encoder, "text": text}
+    return Model(Fitted.restore(*model_file.read(path), choose_device(device), own))

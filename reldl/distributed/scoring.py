@@ -13,6 +13,7 @@ from reldl.distributed.cluster import Workers
 from reldl.errors import Error
 from reldl.fitted import Fitted
 from reldl.graph.kernel import Array
+from reldl.nn.own import Own
 from reldl.training.devices import choose_device
 from reldl.training.tensor_files import Stored
 
@@ -27,7 +28,7 @@ def score_on(
     """What `fitted.predict` gives for each chunk of rows and cutoffs, in order, with few held at a time."""
     resources = {"num_cpus": 0, "num_gpus": 1} if workers.on_gpus else {"num_cpus": 1}
     scorer: Any = ray.remote(max_restarts=_RESTARTS, max_task_retries=_RESTARTS, **resources)(_Scorer)
-    job = ray.put((fitted.stored(), db, "cuda" if workers.on_gpus else "cpu"))
+    job = ray.put((fitted.stored(), fitted.scorer.own, db, "cuda" if workers.on_gpus else "cpu"))
     actors = [scorer.remote() for _ in chunks[: workers.count]]
     pending: deque[ray.ObjectRef[Array]] = deque()
     try:
@@ -60,11 +61,11 @@ class _Scorer:
     _opened: tuple[Fitted, Database] | None = None
 
     def predict(
-        self, job: "list[ray.ObjectRef[tuple[Stored, Database, str]]]", rows: Array, cutoffs: Array
+        self, job: "list[ray.ObjectRef[tuple[Stored, Own, Database, str]]]", rows: Array, cutoffs: Array
     ) -> Array:
         if not self._opened:
-            (header, arrays), db, device = ray.get(job[0])
-            self._opened = Fitted.restore(header, arrays, choose_device(device)), db
+            (header, arrays), own, db, device = ray.get(job[0])
+            self._opened = Fitted.restore(header, arrays, choose_device(device), own), db
         fitted, db = self._opened
         # Ray's arrays are read-only, for which Numba would compile its kernels again.
         return fitted.predict(fitted.summaries.inputs.snapshot(db), rows.copy(), cutoffs.copy())

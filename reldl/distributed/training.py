@@ -21,6 +21,7 @@ from reldl.distributed.hooks import MeetThroughFile, NoRestartAfterError
 from reldl.errors import Error
 from reldl.graph.kernel import Array
 from reldl.inputs import Inputs
+from reldl.nn.own import Own
 from reldl.progress import progress_bar
 from reldl.scoring.neural import Frame, Neural
 from reldl.training.checkpoints import Checkpoint, Slot
@@ -54,6 +55,7 @@ def train_on(
             inputs.to_dict(),
             replace(neural.frame, device=torch.device("cpu")),
             (neural.to_dict(), _weights(neural)),
+            neural.config.own,
             lesson,
             slot if slot.path else Checkpoint(scratch).slot("running", None),
             ends=time.time() + control.seconds_left,
@@ -82,6 +84,7 @@ class _Job:
     inputs: dict[str, Any]
     frame: Frame
     neural: Stored
+    own: Own
     lesson: Lesson
     slot: Slot
     ends: float
@@ -142,7 +145,7 @@ def _work(config: dict[str, "ray.ObjectRef[_Job]"]) -> _Outcome:
     device = get_device()
     team = _meet(job.stop_file.parent, device)
     inputs, control = Inputs.from_dict(job.inputs), _Remote(job)
-    neural = Neural.from_dict(*job.neural, replace(job.frame, device=device))
+    neural = Neural.from_dict(*job.neural, replace(job.frame, device=device), job.own)
     loader = neural.loader(inputs.revealed(inputs.snapshot(job.db)))
     with repeatable(control.seed, device):
         curve = train_network(neural.network, loader, job.lesson, control, job.slot, team)

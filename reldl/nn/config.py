@@ -1,12 +1,26 @@
 """The settings of a network."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Self
+
+from torch import nn
 
 from reldl.errors import Error, unknown
 from reldl.graph.sampler import Strategy
 from reldl.nn.convs import CONVS as CONVS
 from reldl.nn.convs import check_conv
+from reldl.nn.own import OPTIONS, Own, with_objects, without_objects
+
+ENCODERS = (
+    *("linear", "mlp", "resnet", "ft_transformer", "tab_transformer", "tabnet", "trompt"),
+    *("excelformer", "node", "gandalf", "dcn", "fignn", "t2g"),
+)
+NUMBERS = ("linear", "piecewise", "periodic")
+Encoder = str | Callable[..., nn.Module]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,10 +31,17 @@ class GNN:
     64
     """
 
-    conv: str = "sage"
-    """The layer: "sage", "rgcn" or "hgt"."""
-    encoder: str = "linear"
-    """The row encoder: "linear", or pytorch-frame's much larger "resnet"."""
+    conv: str | Callable[..., Any] = field(default="sage", hash=False)
+    """The layer: a name such as "sage", "rgcn" or "hgt", or your own PyG layer."""
+    encoder: Encoder | Mapping[str, Encoder] = field(default="linear", hash=False)
+    """The row encoder: "linear", "mlp", "resnet", "ft_transformer", "tab_transformer", "tabnet", "trompt",
+    "excelformer", "node", "gandalf", "dcn", "fignn", "t2g", or your own
+    `(col_stats, col_names_dict, channels) -> Module`. A dict chooses by table, and leaves the rest "linear"."""
+    numbers: str = "linear"
+    """How a number becomes channels: "linear", "piecewise" or "periodic"."""
+    text: str | os.PathLike[str] | Callable[[list[str]], Any] = field(default="hashed", hash=False)
+    """How text is embedded: as "hashed" n-grams, by a sentence-transformers model's name or folder, or by
+    your own function from a list of strings to a matrix."""
     channels: int = 64
     neighbors: Sequence[int] = (16, 8)
     """How many children a row hears along each link, for each hop. Its length is the depth."""
@@ -44,11 +65,51 @@ class GNN:
     @property
     def is_heavy(self) -> bool:
         """Whether encoding a row costs far more than gathering it."""
-        return self.encoder != "linear"
+        return any(encoder != "linear" for encoder in self._encoders)
+
+    @property
+    def own(self) -> Own:
+        """The settings that `to_dict` cannot hold, for `from_dict`."""
+        return {x: value for x in OPTIONS if (value := getattr(self, x)) != without_objects(value)}
+
+    def encoder_of(self, table: str) -> Encoder:
+        return self.encoder.get(table, "linear") if isinstance(self.encoder, Mapping) else self.encoder
+
+    def check_tables(self, tables: Sequence[str]) -> None:
+        for table in self.encoder if isinstance(self.encoder, Mapping) else ():
+            if table not in tables:
+                raise unknown("table", table, tables, "`encoder`")
+
+    def to_dict(self) -> dict[str, Any]:
+        return {option: without_objects(value) for option, value in vars(self).items()}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any], own: Own) -> Self:
+        restored = {x: with_objects(x, stored.get(x, getattr(cls, x)), own.get(x)) for x in OPTIONS}
+        return cls(**{**stored, **restored})
+
+    def __repr__(self) -> str:
+        """The same in every process, since it names a checkpoint's work."""
+        return f"GNN({', '.join(f'{x}={without_objects(y, exact=True)!r}' for x, y in vars(self).items())})"
+
+    def __deepcopy__(self, memo: object) -> Self:
+        """A copy of a network must not copy a user's text model."""
+        return self
+
+    @property
+    def _encoders(self) -> list[Encoder]:
+        return list(self.encoder.values()) if isinstance(self.encoder, Mapping) else [self.encoder]
 
     def __post_init__(self) -> None:
+        if isinstance(self.encoder, Mapping):
+            object.__setattr__(self, "encoder", dict(self.encoder))
+        if isinstance(self.text, os.PathLike):
+            object.__setattr__(self, "text", str(Path(self.text).expanduser().absolute()))
+        for encoder in self._encoders:
+            _check_encoder(encoder)
+        _check_text(self.text)
         choices = {
-            "encoder": ("linear", "resnet"),
+            "numbers": NUMBERS,
             "sampling": ("recent", "uniform"),
             "precision": ("auto", "float32"),
         }
@@ -71,3 +132,23 @@ class GNN:
             raise Error(f"`dropout` is {self.dropout!r}. Give a share from 0 up to, but not including, 1.")
         if not self.learning_rate > 0:
             raise Error(f"`learning_rate` is {self.learning_rate!r}. Give a positive number, such as 0.003.")
+
+
+def _check_encoder(encoder: object) -> None:
+    if isinstance(encoder, nn.Module):
+        raise Error(
+            f"`encoder` is a finished {type(encoder).__name__}, but each table needs one for its own columns. "
+            "Give a class or function `(col_stats, col_names_dict, channels)` that makes it."
+        )
+    if not callable(encoder) and encoder not in ENCODERS:
+        raise unknown("encoder", encoder, ENCODERS)
+
+
+def _check_text(text: object) -> None:
+    if not callable(text) and not (isinstance(text, str) and text):
+        raise Error(
+            f'`text` is {text!r:.40}. Give "hashed", the name or folder of a sentence-transformers model, '
+            "or a function from a list of strings to a matrix."
+        )
+    if isinstance(text, str) and text != "hashed" and not find_spec("sentence_transformers"):
+        raise Error(f"`text={text!r}` needs sentence-transformers. Install reldl with its 'text' extra.")

@@ -15,12 +15,14 @@ from torch_frame import TensorFrame
 from reldl.aggregates.threads import run_all
 from reldl.encoding.columns import Number
 from reldl.encoding.tables import TableEncoding
+from reldl.errors import Error
 from reldl.graph.build import graph_of
 from reldl.graph.graph import Graph
 from reldl.graph.kernel import Array
 from reldl.graph.sampler import Sampler, plan_hops, tables_of
 from reldl.nn.config import GNN
 from reldl.nn.network import Network
+from reldl.nn.own import Own
 from reldl.schema import Schema
 from reldl.snapshot.arrays import Parts
 from reldl.snapshot.snapshot import Snapshot
@@ -109,20 +111,30 @@ class Neural:
     def to_dict(self) -> dict[str, Any]:
         """Everything but the weights, as JSON values."""
         return {
-            "config": asdict(self.config),
+            "config": self.config.to_dict(),
             "encodings": {table: encoding.to_dict() for table, encoding in self.encodings.items()},
             "scales": [asdict(scale) for scale in self.scales],
         }
 
     @classmethod
-    def from_dict(cls, stored: Mapping[str, Any], weights: Mapping[str, Tensor], frame: Frame) -> Self:
+    def from_dict(
+        cls, stored: Mapping[str, Any], weights: Mapping[str, Tensor], frame: Frame, own: Own
+    ) -> Self:
+        config = GNN.from_dict(stored["config"], own)
         encodings = {
             x: TableEncoding.from_dict(stats, frame.schema.inputs(x))
             for x, stats in stored["encodings"].items()
         }
         with torch.random.fork_rng([]):
-            neural = cls(frame, GNN(**stored["config"]), encodings, [Number(**x) for x in stored["scales"]])
-        neural.network.load_state_dict(weights)
+            neural = cls(frame, config, encodings, [Number(**x) for x in stored["scales"]])
+        try:
+            neural.network.load_state_dict(weights)
+        except RuntimeError as error:
+            culprits = " or ".join(f"`{x}`" for x in config.own if x != "text") or "network"
+            raise Error(
+                f"The {culprits} does not fit the model's weights. Pass the one that it was fitted with. "
+                f"{' '.join(str(error).split()):.400}"
+            ) from None
         return neural
 
 

@@ -8,6 +8,7 @@ import lightgbm
 from torch import Tensor
 
 from reldl.graph.kernel import Array
+from reldl.nn.own import Own, name_of
 from reldl.scoring.neural import Frame, Neural
 from reldl.snapshot.snapshot import Snapshot
 from reldl.training.blend import Blend
@@ -31,7 +32,7 @@ class Parts:
         )
 
     def __str__(self) -> str:
-        network = [self.neural.config.conv] if self.neural else []
+        network = [name_of(self.neural.config.conv)] if self.neural else []
         return " + ".join(network + ["trees"] * bool(self.forest))
 
 
@@ -43,6 +44,11 @@ class Scorer:
 
     def predict(self, snapshot: Snapshot, seeds: Array, summaries: Array) -> Array:
         return self.objective.predictions(self.blend(*self.parts.outputs(snapshot, seeds, summaries))).numpy()
+
+    @property
+    def own(self) -> Own:
+        """The user's objects, which `stored` leaves out and `restore` needs."""
+        return self.parts.neural.config.own if self.parts.neural else {}
 
     def stored(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         """Settings, statistics and trees as JSON values, and the network's weights."""
@@ -57,10 +63,15 @@ class Scorer:
 
     @classmethod
     def restore(
-        cls, settings: Mapping[str, Any], weights: Mapping[str, Tensor], objective: Objective, frame: Frame
+        cls,
+        settings: Mapping[str, Any],
+        weights: Mapping[str, Tensor],
+        objective: Objective,
+        frame: Frame,
+        own: Own,
     ) -> Self:
         network, trees = settings["network"], settings["trees"]
-        neural = network and Neural.from_dict(network, weights, frame)
+        neural = network and Neural.from_dict(network, weights, frame, own)
         forest = trees and Forest(
             Trees(**trees["config"]), [lightgbm.Booster(model_str=x) for x in trees["boosters"]]
         )
