@@ -1,6 +1,7 @@
 """The layers that `GNN(conv=...)` can be."""
 
 from reldl.errors import Error, unknown
+from reldl.nn.user_conv import check_layer
 
 CONVS = ("sage", "rgcn", "hgt", "gcn", "gat", "gin", "han", "ggnn", "transformer")
 _WITH_HEADS = ("hgt", "gat", "han", "transformer")
@@ -8,8 +9,6 @@ _WITH_HEADS = ("hgt", "gat", "han", "transformer")
 
 def check_conv(conv: object, channels: int, heads: int) -> None:
     if callable(conv):
-        from reldl.nn.user_conv import check_layer  # Names need no torch.
-
         check_layer(conv, channels)
     elif conv not in CONVS:
         raise unknown("conv", conv, CONVS)

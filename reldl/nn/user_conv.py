@@ -60,7 +60,7 @@ def check_layer(conv: Any, width: int) -> None:
         raise Error(
             f"What the `conv` {type(layer).__name__} gives a row depends on the rest of its batch, so scores "
             "would too. Remove batch and graph norms (`torch.nn.LayerNorm` is safe), sources' degrees, "
-            "caches, padding, and chance outside training."
+            "self-loops, caches, padding, and chance outside training."
         )
 
 
