@@ -48,7 +48,6 @@ def find_inheritance(findings: Findings, timeline: Timeline) -> None:
 
     for name in tables:
         settle(name, ())
-    del settle  # It refers to itself, and so would keep the timeline's arrays until the next collection.
     for link in (link for table in tables.values() for link in table.time_from):
         if not tables[link.parent].is_timed:
             raise Error(

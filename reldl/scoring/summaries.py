@@ -34,14 +34,12 @@ class Summaries:
 
     def __call__(self, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Array:
         """`[rows, features]` in float32, with NaN where there is nothing to summarise."""
-        if len(rows) <= _CHUNK:
+        if len(rows) <= _CHUNK or not self.features:
             return self._by_feature(snapshot, rows, cutoffs).T
         # Row by row, so that LightGBM can read a split without copying it.
-        table = np.empty((len(rows), len(self.features)), np.float32)
-        for start in range(0, len(rows), _CHUNK):
-            part = slice(start, start + _CHUNK)
-            table[part] = self._by_feature(snapshot, rows[part], cutoffs[part]).T
-        return table
+        chunks = (slice(start, start + _CHUNK) for start in range(0, len(rows), _CHUNK))
+        parts = (self._by_feature(snapshot, rows[x], cutoffs[x]).T for x in chunks)
+        return snapshot.shelf.spill(parts, (len(rows), len(self.features)))
 
     def _by_feature(self, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Array:
         task, seeds = self.inputs.task, self.inputs.seeds(snapshot, rows, cutoffs)

@@ -41,7 +41,7 @@ def joined(parts: Parts) -> list[NDArray[Any]]:
     return [x[0] if len(x) == 1 else np.concatenate(x) for x in zip(*parts, strict=True)]
 
 
-def write_arrays(folder: Path, parts: Parts) -> None:
+def write_arrays(folder: Path, parts: Parts, durable: bool) -> None:
     """By plain writes: a full disk is then an error, where a write to a mapping would kill the process."""
     with ExitStack() as stack:
 
@@ -56,7 +56,7 @@ def write_arrays(folder: Path, parts: Parts) -> None:
         layout = [(x.dtype.str, x.shape[1:], file.tell()) for x, file in zip(part, files, strict=True)]
         files.append(create(_LAYOUT))
         files[-1].write(json.dumps(layout).encode())
-        for file in files:
+        for file in files if durable else ():
             file.flush()
             os.fsync(file.fileno())
 

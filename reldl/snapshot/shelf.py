@@ -54,10 +54,21 @@ class Shelf:
             return map_arrays(place)
         with self._scratch(self.folder) as scratch:
             (draft := scratch / "arrays").mkdir(0o700)
-            write_arrays(draft, make())
+            write_arrays(draft, make(), durable=True)
             arrays = map_arrays(draft)
             _publish(draft, place)
         return arrays
+
+    def spill(self, parts: Iterable[NDArray[np.float32]], shape: tuple[int, int]) -> NDArray[np.float32]:
+        """A matrix for this process alone. With a folder it is mapped, from a file that has no name."""
+        if self.folder:
+            with self._scratch(self._writable) as scratch:
+                write_arrays(scratch, ([part] for part in parts), durable=False)
+                return map_arrays(scratch)[0]
+        matrix, filled = np.empty(shape, np.float32), 0
+        for part in parts:
+            matrix[filled : (filled := filled + len(part))] = part
+        return matrix
 
     def keep_frame(
         self, name: object, version: Callable[[], object], make: Callable[[], Iterable[pl.DataFrame]]
@@ -89,9 +100,13 @@ class Shelf:
             yield {}
             return
         share = {"memory_limit": f"{self.memory_limit // 4}B"} if self.memory_limit else {}
-        # Nothing that is spilled is kept, so a snapshot that cannot be written can still be queried.
-        with self._scratch(self.folder if os.access(self.folder, os.W_OK) else None) as scratch:
+        with self._scratch(self._writable) as scratch:
             yield {"temp_directory": str(scratch / "spill"), **share}
+
+    @property
+    def _writable(self) -> Path | None:
+        """What is spilled is not kept, so it may go elsewhere if the snapshot is read-only."""
+        return self.folder if self.folder and os.access(self.folder, os.W_OK) else None
 
     @contextmanager
     def _scratch(self, parent: Path | None) -> Iterator[Path]:

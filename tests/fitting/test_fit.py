@@ -285,3 +285,9 @@ def test_cuda_is_repeatable_and_its_models_run_on_the_cpu(conv, tmp_path):
     assert np.array_equal(scores(first), scores(again))
     first.save(tmp_path / "m")
     np.testing.assert_allclose(scores(reldl.load(tmp_path / "m", device="cpu")), scores(first), atol=1e-5)
+
+
+def test_aggregates_of_many_entities_are_the_same_in_chunks(monkeypatch):
+    whole = churn_model().features(database())
+    monkeypatch.setattr("reldl.scoring.summaries._CHUNK", 37)
+    assert_frame_equal(churn_model().features(database()), whole)
