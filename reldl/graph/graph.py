@@ -25,7 +25,8 @@ class Relation(NamedTuple):
 
 def relations_into(schema: Schema, table: str) -> list[Relation]:
     """The relations along which a table's rows receive messages, in an order that is always the same."""
-    both_ways = (Relation(link, down) for link in sorted(schema.links) for down in (True, False))
+    links = sorted(link for link in schema.links if table in (link.child, link.parent))
+    both_ways = (Relation(link, down) for link in links for down in (True, False))
     return [relation for relation in both_ways if relation.target == table]
 
 

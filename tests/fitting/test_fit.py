@@ -291,3 +291,11 @@ def test_aggregates_of_many_entities_are_the_same_in_chunks(monkeypatch):
     whole = churn_model().features(database())
     monkeypatch.setattr("reldl.scoring.summaries._CHUNK", 37)
     assert_frame_equal(churn_model().features(database()), whole)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_cuda_gives_the_same_scores_from_tables_that_stay_on_the_host(monkeypatch):
+    model = reldl.fit(database(), CHURN, model=QUICK, device="cuda")
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (0, 0))
+    other = reldl.connect(shops.frames(), schema=shops.SCHEMA)
+    assert_frame_equal(model.predict(other), model.predict(database()))

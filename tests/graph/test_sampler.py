@@ -6,10 +6,11 @@ import polars as pl
 import pytest
 
 import reldl
-from reldl.graph.build import graph_of
+from reldl.graph.build import graph_of, time_order
 from reldl.graph.sampler import Sampler, seed_visits
 from reldl.graph.walk import ALONE, NODE, REACH, distinct
 from reldl.times import to_datetime, to_instant
+from tests import shops
 from tests.random_databases import day, random_database, row_times
 
 
@@ -108,3 +109,25 @@ def test_distinct_keeps_first_appearances(count):
     kept, places = distinct(rows)
     assert kept.tolist() == list(dict.fromkeys(rows.tolist()))
     assert (kept[places] == rows).all()
+
+
+def test_entities_at_one_cutoff_share_their_common_neighbours():
+    graph = graph_of(shops.database().snapshot())
+    rows = np.arange(400)
+    seeds = seed_visits(graph.nodes["customers"], rows, np.full(400, to_instant("2023-12-01")))
+    sample = Sampler(graph, "customers", [16, 8, 1]).sample(seeds)
+    (heard,) = (x for relation, (_, x) in sample.blocks[-1].edges.items() if relation.source == "products")
+    assert len(heard) > 20 * len(sample.visits["products"])
+    assert len(set(sample.visits["products"][:, NODE])) == len(sample.visits["products"])
+
+
+@pytest.mark.parametrize("stored_in_order", [True, False])
+@pytest.mark.parametrize("distinct_times", [1, 4, 100, 10**6])
+def test_nodes_are_in_order_of_time_and_then_fingerprint(distinct_times, stored_in_order):
+    random = np.random.default_rng(0)
+    times, prints = (
+        random.integers(distinct_times, size=1000),
+        random.integers(2**64, size=1000, dtype=np.uint64),
+    )
+    times = np.sort(times) if stored_in_order else times
+    assert time_order(times, prints).tolist() == np.lexsort([prints, times]).tolist()
