@@ -8,12 +8,15 @@ import pytest
 import ray
 import torch
 from polars.testing import assert_frame_equal
+from torch_frame.nn import ResNet
+from torch_geometric.nn import GraphConv
 
 import reldl
 from reldl.distributed.cluster import join_cluster
 from reldl.fitting import study
+from reldl.nn.rows import stype_encoders
 from reldl.training import checkpoints
-from tests.shops import CHURN, QUICK, database
+from tests.shops import CHURN, QUICK, SCHEMA, database, frames
 
 # Without dropout, workers take the very steps that one process takes. The batch does not halve evenly.
 EXACT = replace(QUICK, dropout=0.0, batch_size=63)
@@ -84,6 +87,26 @@ def test_batches_and_workers_give_the_local_scores_in_order(cluster, local, monk
     assert max(x.height for x in batches) == 16 and whole["customer_id"].is_sorted()
     assert_frame_equal(pl.concat(batches), whole, abs_tol=1e-6)
     assert_frame_equal(local.predict(database(300), workers=2), pl.concat(batches), check_exact=True)
+
+
+def test_the_users_objects_reach_the_workers(cluster):
+    def encoder(stats, names, channels):
+        return ResNet(channels, channels, 1, stats, names, stype_encoders(), dropout_prob=0)
+
+    db = reldl.connect(
+        frames(300), schema=SCHEMA | {"customers": SCHEMA["customers"] | {"types": {"region": "text"}}}
+    )
+    config = replace(
+        EXACT,
+        encoder=encoder,
+        text=lambda texts: [[len(x)] for x in texts],
+        conv=GraphConv(8, 8),
+        max_steps=3,
+    )
+    expected = reldl.fit(db, CHURN, model=config).predict(db)
+    assert_frame_equal(
+        reldl.fit(db, CHURN, model=config, workers=1).predict(db, workers=1), expected, abs_tol=1e-4
+    )
 
 
 def test_batches_fail_at_the_call_and_always_have_columns(local):

@@ -42,7 +42,7 @@ def other_cells(random, count):
 
 
 class Case:
-    def __init__(self, seed):
+    def __init__(self, seed, model):
         self.frames, self.schema = random_database(seed)
         self.random = np.random.default_rng(seed)
         # Not in every case, since more columns leave fewer rows that tie.
@@ -52,7 +52,7 @@ class Case:
             self.frames[name] = self.frames[name].with_columns(**added)
             self.schema[name]["types"] |= {kind: kind for kind in added}
             self.schema[name]["keep"] += list(added)
-        self.model = reldl.fit(reldl.connect(self.frames, schema=self.schema), TASK, model=MODELS[seed % 4])
+        self.model = reldl.fit(reldl.connect(self.frames, schema=self.schema), TASK, model=model)
         self.keys = self.frames["t0"]["id"]
         self.scores = self.score(self.frames)
         times = row_times(self.frames, self.schema)
@@ -86,7 +86,7 @@ class Case:
 
 @pytest.fixture(scope="module", params=range(20))
 def case(request):
-    return Case(request.param)
+    return Case(request.param, MODELS[request.param % 4])
 
 
 def test_the_past_changes_scores(case):

@@ -3,7 +3,7 @@
 The statistics are plain numbers and strings, so that a model file can hold them as JSON.
 """
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from statistics import NormalDist
 from typing import Any, ClassVar, Self
@@ -41,6 +41,9 @@ class Encoding:
 
     def encode(self, cells: pl.Series) -> list[Any]:
         raise NotImplementedError
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)  # type: ignore[call-overload,no-any-return]
 
 
 @dataclass(frozen=True)
@@ -189,7 +192,11 @@ class Vector(Encoding):
     @classmethod
     def fit(cls, cells: pl.Series) -> Self:
         lengths = np.bincount(as_items(cells)[1], minlength=1)
-        vectors = np.ma.masked_invalid(_matrix(cells, max(int(lengths.max()), 1)))
+        return cls.of(_matrix(cells, max(int(lengths.max()), 1)))
+
+    @classmethod
+    def of(cls, matrix: Array) -> Self:
+        vectors = np.ma.masked_invalid(matrix)
         if not vectors.count():
             return cls([], [])
         spread = vectors.std(0).filled(0)
@@ -201,8 +208,11 @@ class Vector(Encoding):
     def encode(self, cells: pl.Series) -> list[Array]:
         if not self.means:
             return []
-        scores = np.nan_to_num((_matrix(cells, len(self.means)) - self.means) / self.scales)
+        scores = np.nan_to_num((self.vectors(cells) - self.means) / self.scales)
         return [(scores.clip(-6, 6) / len(self.means) ** 0.5).astype(np.float32)]
+
+    def vectors(self, cells: pl.Series) -> Array:
+        return _matrix(cells, len(self.means))
 
 
 def _matrix(cells: pl.Series, width: int) -> Array:

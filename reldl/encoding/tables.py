@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -14,8 +14,10 @@ from torch_frame.data import MultiEmbeddingTensor, MultiNestedTensor
 from torch_frame.data.stats import StatType
 
 from reldl.encoding.columns import ENCODINGS, Encoding, Stats
+from reldl.encoding.embedded import Embedded
+from reldl.encoding.embedders import embedder_for
 from reldl.graph.kernel import Array
-from reldl.schema import ColumnType
+from reldl.schema import ColumnType, Kind
 from reldl.snapshot.arrays import Parts, joined, slices
 from reldl.snapshot.snapshot import Snapshot
 
@@ -27,18 +29,29 @@ class TableEncoding:
     columns: dict[str, Encoding]
 
     @classmethod
-    def fit(cls, snapshot: Snapshot, table: str, until: int) -> Self:
-        """Learn from the rows that exist strictly before `until`."""
+    def fit(cls, snapshot: Snapshot, table: str, until: int, text: object = "hashed") -> Self:
+        """Learn from the rows that exist strictly before `until`. `text` is that of a `GNN`."""
         inputs, frame = snapshot.schema.inputs(table), snapshot.frames[table]
         past = snapshot.past_rows(table, until)
-        return cls({name: ENCODINGS[x.kind].fit(frame[name].gather(past)) for name, x in inputs.items()})
+
+        def fitted(kind: Kind, cells: pl.Series) -> Encoding:
+            if kind == "text" and text != "hashed":
+                return Embedded.fit_with(cells, embedder_for(text))
+            return ENCODINGS[kind].fit(cells)
+
+        return cls({name: fitted(x.kind, frame[name].gather(past)) for name, x in inputs.items()})
 
     @classmethod
-    def from_dict(cls, stored: dict[str, Any], inputs: dict[str, ColumnType]) -> Self:
-        return cls({name: ENCODINGS[x.kind](**stored[name]) for name, x in inputs.items()})
+    def from_dict(cls, stored: dict[str, Any], inputs: dict[str, ColumnType], text: object) -> Self:
+        def restored(kind: Kind, stats: dict[str, Any]) -> Encoding:
+            if kind == "text" and text != "hashed":
+                return Embedded.restore(stats, embedder_for(text))
+            return ENCODINGS[kind](**stats)
+
+        return cls({name: restored(x.kind, stored[name]) for name, x in inputs.items()})
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: asdict(encoding) for name, encoding in self.columns.items()}  # type: ignore[call-overload]
+        return {name: encoding.to_dict() for name, encoding in self.columns.items()}
 
     @property
     def stats(self) -> dict[stype, dict[str, Stats]]:

@@ -1,7 +1,7 @@
 """A network's output, shared out among the cells, contexts and summaries of a batch."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,7 +15,8 @@ from torch_frame import TensorFrame, stype
 from reldl.encoding.columns import Category
 from reldl.encoding.tables import TableEncoding
 from reldl.graph.kernel import Array
-from reldl.nn.network import Batch
+from reldl.nn.network import Batch, TableBatch
+from reldl.nn.rows import RowEncoder
 from reldl.scoring.neural import Neural
 from reldl.snapshot.snapshot import Snapshot
 
@@ -70,12 +71,10 @@ def network_effects(
     probe = copy.deepcopy(neural.network).eval().requires_grad_(False)
     encoders = dict(zip(probe.tables, probe.rows, strict=True))
     probe.rows = nn.ModuleList(nn.Identity() for _ in encoders)
-    frames, typical = {}, {}
+    typical = {}
     for table in encoders:
-        part = batch.tables[table]
-        frames[table] = part.frame if part.places is None else part.frame[part.places]
         typical[table] = _typical_row(neural.encodings[table], snapshot.frames[table]).to(neural.frame.device)
-    rows = [encoder(frames[table]) for table, encoder in encoders.items()]
+    rows = [_encoded(encoder, batch.tables[table]) for table, encoder in encoders.items()]
     contexts = [batch.tables[table].context for table in encoders]
     weights = batch.summaries.new_tensor(directions)
 
@@ -103,7 +102,7 @@ def network_effects(
     of_summaries, *slopes = slopes_of(score, (batch.summaries, *rows, *contexts), baselines)
     effects = NetworkEffects(_array(of_summaries * batch.summaries), {}, {})
     for i, (table, encoder) in enumerate(encoders.items()):
-        found = dict(_cell_effects(encoder, frames[table], typical[table], slopes[i]))
+        found = _cell_effects(encoder, batch.tables[table], typical[table], slopes[i])
         effects.contexts[table] = _array(slopes[len(rows) + i] * (contexts[i] - usual[i]))
         effects.cells[table] = {
             column: np.sum([found[name] for name in names], 0)
@@ -125,30 +124,45 @@ def _typical_row(encoding: TableEncoding, frame: pl.DataFrame) -> TensorFrame:
     return row
 
 
+def _encoded(encoder: nn.Module, part: TableBatch) -> Tensor:
+    """One row for each visit."""
+    rows: Tensor = encoder(part.frame)
+    return rows if part.places is None else rows[part.places]
+
+
 def _cell_effects(
-    encoder: nn.Module, frame: TensorFrame, typical: TensorFrame, slopes: Tensor
-) -> Iterator[tuple[str, Array]]:
-    """Each encoded column's part in the rows' effects. The parts add up if the encoder is linear."""
-    if not len(slopes):
-        return
+    encoder: nn.Module, part: TableBatch, typical: TensorFrame, slopes: Tensor
+) -> dict[str, Array]:
+    """Each encoded column's part in the visits' effects: what is lost if its cell alone is made typical."""
+    if not len(slopes) or not part.frame.feat_dict:
+        return {}
+    is_linear = isinstance(encoder, RowEncoder) and encoder.is_linear
+    if is_linear and part.places is not None:
+        part = replace(part, frame=part.frame[part.places], places=None)
+    frame, found = part.frame, {}
 
-    def effects_with(kind: stype, cells: Any) -> Tensor:
-        changed = TensorFrame(frame.feat_dict | {kind: cells}, frame.col_names_dict)
-        effects: Tensor = (encoder(changed) * slopes).sum(1)
-        return effects
+    def effects_with(changed: dict[stype, Any]) -> Tensor:
+        rows = TensorFrame(frame.feat_dict | changed, frame.col_names_dict)
+        return (_encoded(encoder, replace(part, frame=rows)) * slopes).sum(1)
 
-    whole = (encoder(frame) * slopes).sum(1)
+    whole = effects_with({})
     for kind, names in frame.col_names_dict.items():
         cells = frame.feat_dict[kind]
-        if kind == stype.numerical:
+        if kind == stype.numerical and is_linear:  # The same, for all columns in one pass.
             cells = cells.clone().requires_grad_()
-            (gradient,) = torch.autograd.grad(effects_with(kind, cells).sum(), cells)
-            yield from zip(names, _array(gradient * cells).T, strict=True)
+            (gradient,) = torch.autograd.grad(effects_with({kind: cells}).sum(), cells)
+            found |= dict(zip(names, (gradient * cells).T, strict=True))
             continue
-        others = typical.feat_dict[kind][torch.zeros_like(whole, dtype=torch.long)]
+        others = typical.feat_dict[kind][whole.new_zeros(len(frame), dtype=torch.long)]
         for i, name in enumerate(names):
             parts = [x for x in (cells[:, :i], others[:, i : i + 1], cells[:, i + 1 :]) if x.size(1)]
-            yield name, _array(whole - effects_with(kind, torch_frame.cat(parts, 1)))
+            found[name] = whole - effects_with({kind: torch_frame.cat(parts, 1)})
+    effects = torch.stack(list(found.values()))
+    # Where columns interact, their parts miss the whole. They share the rest by their sizes.
+    sizes, rest = effects.abs() + 1e-12, whole - slopes @ encoder(typical)[0] - effects.sum(0)
+    return dict(
+        zip(found, _array(effects if is_linear else effects + rest * sizes / sizes.sum(0)), strict=True)
+    )
 
 
 def _array(tensor: Tensor) -> Array:

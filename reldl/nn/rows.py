@@ -10,8 +10,11 @@ from torch_frame.nn import (
     LinearEmbeddingEncoder,
     LinearEncoder,
     MultiCategoricalEmbeddingEncoder,
+    StypeEncoder,
     TimestampEncoder,
 )
+
+from reldl.nn.numbers import SPREAD, PeriodicEncoder, PiecewiseEncoder
 
 TableStats = dict[stype, dict[str, Any]]
 
@@ -26,8 +29,8 @@ class _TimestampEncoder(TimestampEncoder):  # type: ignore[misc]
         return encoded * known
 
 
+_NUMBERS = {"linear": LinearEncoder, "piecewise": PiecewiseEncoder, "periodic": PeriodicEncoder}
 _ENCODERS = {
-    stype.numerical: LinearEncoder,
     stype.categorical: EmbeddingEncoder,
     stype.multicategorical: MultiCategoricalEmbeddingEncoder,
     stype.timestamp: _TimestampEncoder,
@@ -35,30 +38,48 @@ _ENCODERS = {
 }
 
 
+def stype_encoders(numbers: str = "linear") -> dict[stype, StypeEncoder]:
+    """New encoders for every type of column, as the `stype_encoder_dict` of a pytorch-frame model."""
+    return {
+        kind: x(na_strategy=None) for kind, x in {stype.numerical: _NUMBERS[numbers], **_ENCODERS}.items()
+    }
+
+
+def column_encoders(stats: TableStats, channels: int, numbers: str) -> nn.ModuleDict:
+    encoders = stype_encoders(numbers)
+    for kind, columns in stats.items():
+        # pytorch-frame makes the weights once it knows all three.
+        encoder = encoders[kind]
+        encoder.stype, encoder.out_channels, encoder.stats_list = kind, channels, list(columns.values())
+    return nn.ModuleDict({kind.value: encoders[kind] for kind in stats})
+
+
+def reset_columns(encoders: nn.ModuleDict) -> None:
+    """Numbers speak from the first step; a category says nothing until training has seen it often."""
+    for encoder in encoders.values():
+        if not isinstance(encoder, PiecewiseEncoder | PeriodicEncoder):
+            for name, parameter in encoder.named_parameters():
+                if "bias" not in name:
+                    nn.init.normal_(parameter, std=SPREAD if isinstance(encoder, LinearEncoder) else 0.01)
+    for module in encoders.modules():
+        if isinstance(module, nn.Embedding | nn.EmbeddingBag):
+            nn.init.zeros_(module.weight[0])
+
+
 class RowEncoder(nn.Module):
     """pytorch-frame's column encoders, a few channels each, then one linear layer: `[rows, channels]`."""
 
-    def __init__(self, stats: TableStats, channels: int, column_channels: int = 8) -> None:
+    def __init__(
+        self, stats: TableStats, channels: int, numbers: str = "linear", column_channels: int = 8
+    ) -> None:
         super().__init__()
-        self.columns = nn.ModuleDict(
-            {
-                kind.value: _ENCODERS[kind](column_channels, list(columns.values()), kind, na_strategy=None)
-                for kind, columns in stats.items()
-            }
-        )
+        self.columns, self.is_linear = column_encoders(stats, column_channels, numbers), numbers == "linear"
         count = sum(map(len, stats.values()))
         self.weight = nn.Parameter(
             torch.randn(count, column_channels, channels) / max(count * column_channels, 1) ** 0.5
         )
         self.bias = nn.Parameter(torch.zeros(channels))
-        for kind, encoder in self.columns.items():
-            # Numbers speak from the first step; a category says nothing until training has seen it often.
-            for name, parameter in encoder.named_parameters():
-                if "bias" not in name:
-                    nn.init.normal_(parameter, std=0.7 if kind == stype.numerical.value else 0.01)
-        for module in self.modules():
-            if isinstance(module, nn.Embedding | nn.EmbeddingBag):
-                nn.init.zeros_(module.weight[0])
+        reset_columns(self.columns)
 
     def forward(self, frame: TensorFrame) -> Tensor:
         inputs, weights, bias, start = [], [], self.bias, 0

@@ -14,6 +14,7 @@ from torch_frame import TensorFrame
 
 from reldl.aggregates.threads import run_all
 from reldl.encoding.columns import Number
+from reldl.encoding.embedders import embedder_for
 from reldl.encoding.tables import TableEncoding
 from reldl.errors import Error
 from reldl.graph.build import graph_of
@@ -66,9 +67,13 @@ class Neural:
     @classmethod
     def untrained(cls, frame: Frame, config: GNN, snapshot: Snapshot, until: int, summaries: Array) -> Self:
         """Fit the statistics of the tables within reach on their rows before `until`, and of the summaries."""
+        config.check_tables([table.name for table in frame.schema])
         tables = tables_of(plan_hops(frame.schema, frame.entity, len(config.neighbors))[-1])
+        version = until, config.text == "hashed" or embedder_for(config.text)
         encodings = {
-            x: snapshot.remember(("encoding", x), partial(TableEncoding.fit, snapshot, x, until), until)
+            x: snapshot.remember(
+                ("encoding", x), partial(TableEncoding.fit, snapshot, x, until, config.text), version
+            )
             for x in tables
         }
         scales = [Number.fit(pl.Series(column)) for column in summaries[:, : config.aggregates].T]
@@ -122,7 +127,7 @@ class Neural:
     ) -> Self:
         config = GNN.from_dict(stored["config"], own)
         encodings = {
-            x: TableEncoding.from_dict(stats, frame.schema.inputs(x))
+            x: TableEncoding.from_dict(stats, frame.schema.inputs(x), config.text)
             for x, stats in stored["encodings"].items()
         }
         with torch.random.fork_rng([]):

@@ -1,4 +1,5 @@
 import pytest
+import torch
 
 import reldl
 
@@ -7,6 +8,11 @@ import reldl
     ("options", "message"),
     [
         ({"conv": "sagee"}, "Did you mean 'sage'"),
+        ({"encoder": "tabnett"}, "Did you mean 'tabnet'"),
+        ({"encoder": {"orders": "ft"}}, "Unknown encoder 'ft'"),
+        ({"encoder": torch.nn.Identity()}, "is a finished Identity"),
+        ({"numbers": "periodical"}, "Did you mean 'periodic'"),
+        ({"text": None}, "`text` is None"),
         ({"sampling": "oldest"}, "'recent', 'uniform'"),
         ({"neighbors": 16}, "one count for each hop"),
         ({"neighbors": (4, 0)}, "`neighbors` holds 0"),

@@ -10,7 +10,7 @@ from torch_frame.nn import ResNet
 import reldl
 from reldl.encoding.tables import TableEncoding
 from reldl.nn.dropout import Dropout
-from reldl.nn.resnet import ResNetEncoder
+from reldl.nn.encoders.resnet import ResNetEncoder
 from reldl.nn.rows import RowEncoder
 from reldl.times import NEVER
 
@@ -66,7 +66,9 @@ def test_empty_batches_and_tables_of_keys_only(kinds, count):
 
 
 def test_resnet_equals_pytorch_frames():
-    ours, frame = encoded(["number", "category"], range(5), lambda stats: ResNetEncoder(stats, 5, 0.0))
+    ours, frame = encoded(
+        ["number", "category"], range(5), lambda stats: ResNetEncoder(stats, reldl.GNN(channels=5, dropout=0))
+    )
     columns = ours.columns
     stats = {
         name: x

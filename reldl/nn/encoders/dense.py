@@ -1,0 +1,46 @@
+"""A perceptron, and DCN-V2, which adds products of features to one."""
+
+import torch
+from torch import Tensor, nn
+from torch_frame import TensorFrame
+
+from reldl.nn.config import GNN
+from reldl.nn.encoders.base import NARROW, ChunkedEncoder, Tokens, count_columns, hidden_layer
+from reldl.nn.rows import RowEncoder, TableStats
+
+_CROSSES, _RANK = 2, 32
+
+
+class MlpEncoder(ChunkedEncoder):
+    """Two hidden layers over the columns laid end to end. pytorch-frame's averages the columns first."""
+
+    def __init__(self, stats: TableStats, config: GNN) -> None:
+        super().__init__(config.channels, config.channels)
+        self.columns = RowEncoder(stats, config.channels, config.numbers)
+        self.layers = nn.Sequential(*hidden_layer(config), *hidden_layer(config))
+
+    def encode(self, frame: TensorFrame) -> Tensor:
+        out: Tensor = self.layers(self.columns(frame))
+        return out
+
+
+class DcnEncoder(ChunkedEncoder):
+    """Low-rank cross layers, `x' = x0 * (U V x + b) + x`, in parallel with a perceptron (Wang et al.)."""
+
+    def __init__(self, stats: TableStats, config: GNN) -> None:
+        features, channels = NARROW * count_columns(stats), config.channels
+        super().__init__(channels, max(features, channels))
+        self.tokens, rank = Tokens(stats, NARROW, config.numbers), min(_RANK, features)
+        self.crosses = nn.ModuleList(
+            nn.Sequential(nn.Linear(features, rank, bias=False), nn.Linear(rank, features))
+            for _ in range(_CROSSES)
+        )
+        self.deep = nn.Sequential(nn.Linear(features, channels), *hidden_layer(config))
+        self.decoder = nn.Linear(features, channels)
+
+    def encode(self, frame: TensorFrame) -> Tensor:
+        x = first = self.tokens(frame).flatten(1)
+        for cross in self.crosses:
+            x = torch.addcmul(x, first, cross(x))
+        out: Tensor = self.decoder(x) + self.deep(first)
+        return out

@@ -1,0 +1,49 @@
+"""GANDALF's gated feature learning units (Joseph and Raj)."""
+
+import torch
+from torch import Tensor, nn
+from torch_frame import TensorFrame
+
+from reldl.nn.config import GNN
+from reldl.nn.encoders.base import NARROW, ChunkedEncoder, Tokens, count_columns, hidden_layer
+from reldl.nn.encoders.sparse import t_softmax
+from reldl.nn.rows import TableStats
+
+_STAGES, _STATE, _SPARSITY = 3, 32, 0.3
+
+
+class GatedUnit(nn.Module):
+    """Updates a state as a GRU does, but its gates see only the columns that its own mask has learnt to keep."""
+
+    def __init__(self, columns: int) -> None:
+        super().__init__()
+        self.scores = nn.Parameter(torch.rand(columns))
+        self.log_reach = nn.Parameter(torch.tensor(1 - _SPARSITY).log())
+        self.gates = nn.Linear(columns * NARROW + _STATE, 2 * _STATE)
+        self.candidate = nn.Linear(columns * NARROW + _STATE, _STATE)
+
+    def forward(self, x: Tensor, state: Tensor) -> Tensor:
+        # Scaled to a mean of one, or a wide table's gates would hear nothing.
+        mask = t_softmax(self.scores, self.log_reach.exp()) * len(self.scores)
+        kept = (x * mask[:, None]).flatten(1)
+        update, reset = self.gates(torch.cat([kept, state], 1)).sigmoid().chunk(2, 1)
+        candidate: Tensor = self.candidate(torch.cat([x.flatten(1), reset * state], 1)).tanh()
+        return state + update * (candidate - state)
+
+
+class GandalfEncoder(ChunkedEncoder):
+    def __init__(self, stats: TableStats, config: GNN) -> None:
+        count = count_columns(stats)
+        super().__init__(config.channels, count * NARROW + _STATE)
+        self.tokens = Tokens(stats, NARROW, config.numbers)
+        self.start = nn.Linear(count * NARROW, _STATE)
+        self.stages = nn.ModuleList(GatedUnit(count) for _ in range(_STAGES))
+        self.decoder = nn.Sequential(nn.Linear(_STATE, config.channels), *hidden_layer(config))
+
+    def encode(self, frame: TensorFrame) -> Tensor:
+        x = self.tokens(frame)
+        state = self.start(x.flatten(1))
+        for stage in self.stages:
+            state = stage(x, state)
+        out: Tensor = self.decoder(state)
+        return out

@@ -1,0 +1,62 @@
+"""T2G-Former (Yan et al.): attention along a learnt, sparse graph of a row's columns."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+from torch_frame import TensorFrame
+
+from reldl.nn.config import GNN
+from reldl.nn.encoders.base import WIDE, ChunkedEncoder, Tokens, count_columns
+from reldl.nn.rows import TableStats
+
+_LAYERS = 2
+
+
+class GraphBlock(nn.Module):
+    """The edges are the same for all rows, and their weights are each row's own. Node 0 is the readout."""
+
+    def __init__(self, nodes: int) -> None:
+        super().__init__()
+        self.ends = nn.Parameter(0.1 * torch.randn(2, nodes, 2 * math.ceil(math.log2(nodes))))
+        self.bias = nn.Parameter(torch.tensor(0.2))  # Most edges are there at first.
+        self.relation = nn.Parameter(torch.ones(WIDE))
+        self.keys, self.values = nn.Linear(WIDE, WIDE), nn.Linear(WIDE, WIDE)
+        self.norms = nn.ModuleList(nn.LayerNorm(WIDE) for _ in range(2))
+        self.gated, self.out = nn.Linear(WIDE, 2 * WIDE), nn.Linear(WIDE, WIDE)
+
+    def edges(self) -> Tensor:
+        """1 where a node hears another, else 0, with the gradient of a chance. None hears itself or the readout."""
+        heads, tails = normalize(self.ends, dim=2)
+        chances = (heads @ tails.T + self.bias).sigmoid()
+        allowed = 1 - torch.eye(len(chances), device=chances.device)
+        allowed[:, 0] = 0
+        return ((chances > 0.5) + (chances - chances.detach())) * allowed
+
+    def forward(self, x: Tensor) -> Tensor:
+        normed, edges = self.norms[0](x), self.edges()
+        keys = self.keys(normed)
+        scores = (keys * (self.relation / WIDE**0.5)) @ keys.mT
+        # A softmax over the edges, in which an absent edge still has a gradient. A node without any hears nothing.
+        top = scores.detach().masked_fill(edges == 0, -torch.inf).amax(2, keepdim=True)
+        weights = (scores - top).clamp(max=0).exp() * edges
+        x = x + (weights / weights.sum(2, keepdim=True).clamp(min=1)) @ self.values(normed)
+        values, gates = self.gated(self.norms[1](x)).chunk(2, 2)
+        out: Tensor = x + self.out(values * gates.relu())
+        return out
+
+
+class T2gEncoder(ChunkedEncoder):
+    def __init__(self, stats: TableStats, config: GNN) -> None:
+        nodes = count_columns(stats) + 1
+        super().__init__(config.channels, nodes * max(2 * WIDE, nodes))
+        self.tokens = Tokens(stats, WIDE, config.numbers)
+        self.readout = nn.Parameter(0.1 * torch.randn(1, WIDE))
+        self.blocks = nn.Sequential(*(GraphBlock(nodes) for _ in range(_LAYERS)))
+        self.decoder = nn.Sequential(nn.LayerNorm(WIDE), nn.ReLU(), nn.Linear(WIDE, config.channels))
+
+    def encode(self, frame: TensorFrame) -> Tensor:
+        nodes = torch.cat([self.readout.expand(len(frame), -1, -1), self.tokens(frame)], 1)
+        out: Tensor = self.decoder(self.blocks(nodes)[:, 0])
+        return out

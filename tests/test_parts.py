@@ -1,0 +1,66 @@
+"""What every interchangeable part must pass. To add one, add a line to `PARTS`."""
+
+import numpy as np
+import pytest
+from torch_frame.nn import ResNet
+from torch_geometric.nn import GraphConv
+
+import reldl
+from reldl.nn.config import ENCODERS
+from reldl.nn.rows import stype_encoders
+from tests import test_invariance as invariance
+
+
+def own_encoder(col_stats, col_names_dict, channels):
+    return ResNet(channels, channels, 1, col_stats, col_names_dict, stype_encoders())
+
+
+def own_text(texts):
+    return [[len(text), text.count("e")] for text in texts]
+
+
+PARTS = {
+    **{name: {"encoder": name} for name in ENCODERS if name != "linear"},
+    "piecewise": {"numbers": "piecewise"},
+    "periodic, by table": {"numbers": "periodic", "encoder": {"t1": "dcn"}},
+    "own objects": {"encoder": {"t0": own_encoder, "t1": "mlp"}, "text": own_text, "conv": GraphConv(8, 8)},
+}
+"""The settings of a `GNN` for each part."""
+
+SMALL = {"neighbors": (2, 2), "channels": 8, "max_steps": 8, "learning_rate": 0.02, "aggregates": 0}
+SEED = 17
+"""Its database has every type of column."""
+
+pytestmark = invariance.pytestmark
+
+
+@pytest.fixture(scope="module", params=PARTS)
+def config(request):
+    return reldl.GNN(**SMALL | PARTS[request.param])
+
+
+@pytest.fixture(scope="module")
+def case(config):
+    return invariance.Case(SEED, config)
+
+
+test_the_past = invariance.test_the_past_changes_scores
+test_no_future = invariance.test_changing_the_future_changes_no_score
+test_no_added_future = invariance.test_adding_to_the_future_changes_no_score
+test_keys_and_order = invariance.test_keys_and_storage_order_change_no_score
+test_the_batch = invariance.test_the_batch_changes_no_score
+
+
+def test_a_loaded_model_gives_the_same_scores(case, config, tmp_path):
+    case.model.save(tmp_path / "model")
+    loaded = reldl.load(tmp_path / "model", **config.own)
+    case.assert_same(
+        loaded.predict(reldl.connect(case.frames), case.keys, at=invariance.CUTOFF)["prediction"]
+    )
+
+
+def test_an_explanation_leads_to_the_score(case):
+    found = case.model.explain(reldl.connect(case.frames), case.keys[0], at=invariance.CUTOFF)
+    assert found.score == pytest.approx(case.scores[0], abs=1e-5)
+    assert found.baseline + found.columns["effect"].sum() == pytest.approx(found.score)
+    assert np.abs(found.columns.filter(column="size")["effect"].to_numpy()).sum() > 0
