@@ -24,6 +24,8 @@ PARTS = {
     "piecewise": {"numbers": "piecewise"},
     "periodic, by table": {"numbers": "periodic", "encoder": {"t1": "dcn"}},
     "own objects": {"encoder": {"t0": own_encoder, "t1": "mlp"}, "text": own_text, "conv": GraphConv(8, 8)},
+    **{name: {"conv": name} for name in ("gcn", "gat", "gin", "han", "ggnn", "transformer")},
+    "own lazy layer": {"conv": lambda channels: GraphConv(-1, channels, aggr="max")},
 }
 """The settings of a `GNN` for each part."""
 
