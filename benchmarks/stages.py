@@ -21,11 +21,15 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import polars as pl
+from numba.core import event
 
 import reldl
 from reldl import synthetic
 
 ROWS_A_CUSTOMER = 46
+DAILY = (
+    "SELECT customer_id, count(*) FROM orders WHERE placed_at >= $cutoff AND placed_at < $until GROUP BY 1"
+)
 
 
 def shop(rows: int) -> dict[str, pl.DataFrame]:
@@ -76,7 +80,8 @@ SHAPES = {
 def time_calls(folder: Path, layers: bool) -> dict[str, float]:
     from reldl.graph.build import graph_of
 
-    found, file = {}, folder / "shop.duckdb"
+    found, file, compilations = {}, folder / "shop.duckdb", event.RecordingListener()
+    event.register("numba:compile", compilations)
 
     @contextmanager
     def timed(stage: str, times: int = 1):
@@ -95,6 +100,8 @@ def time_calls(folder: Path, layers: bool) -> dict[str, float]:
         snapshot = db.snapshot()
     with timed("labels"):
         task.labels(db)
+    with timed("labels at 512 daily cutoffs"):
+        reldl.Task(DAILY, entity="customers", horizon="1d").labels(db)
     with timed("audit"):
         db.audit()
     with timed("graph"):
@@ -121,6 +128,7 @@ def time_calls(folder: Path, layers: bool) -> dict[str, float]:
     for stage, call in calls.items():
         with timed(stage):
             call()
+    found["kernels compiled"] = len(compilations.buffer) // 2
     found["peak GB"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     with timed("reldl predict"):
         options = ["--at", str(scores["cutoff"][0]), "--output", folder / "scores.parquet"]

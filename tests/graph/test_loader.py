@@ -28,7 +28,7 @@ def test_merging_equal_rows_encodes_fewer_and_changes_no_output():
     torch.testing.assert_close(network(one), network(other))
 
 
-@pytest.mark.parametrize(("free", "expected"), [(0, 0), (10_000, 2), (10**9, 3)])
+@pytest.mark.parametrize(("free", "expected"), [(0, 0), (16_000, 2), (10**9, 3)])
 def test_the_smallest_tables_go_to_a_gpu_while_they_fit(free, expected, monkeypatch):
     frames, moved = loader_and_network()[0]._frames, object()
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free, free))
