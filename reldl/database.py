@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ from reldl.discovery.entities import with_entity
 from reldl.discovery.since import Moment, Since
 from reldl.discovery.time_types import find_time
 from reldl.errors import Error, unknown
+from reldl.labels.task import task_on
 from reldl.schema import Schema
 from reldl.schema.overrides import Overrides, declare, read_overrides, without_tables
 from reldl.schema.text import summarize
@@ -24,7 +26,7 @@ from reldl.snapshot.columns import conform
 from reldl.snapshot.conforming import conformed
 from reldl.snapshot.copy import Copy, source_errors
 from reldl.snapshot.memory import Estimate, machine_limit, read_limit
-from reldl.snapshot.selection import declared_columns, may_read, model_columns
+from reldl.snapshot.selection import declared_columns, may_read, model_columns, under_other_name
 from reldl.snapshot.settings import Settings
 from reldl.snapshot.snapshot import Snapshot
 from reldl.snapshot.stored import StoredCopy, temporary_copy
@@ -42,7 +44,7 @@ if TYPE_CHECKING:
 
 
 def connect(
-    source: "str | PathLike[str] | URL | Engine | Mapping[str, Any]",
+    source: "str | PathLike[str] | URL | Engine | Mapping[str, Any] | Any",
     *,
     schema: Overrides = None,
     namespaces: Sequence[str] | None = None,
@@ -56,8 +58,8 @@ def connect(
     """Open a database for reading. Rows are copied, and the rest of the schema inferred, on first use.
 
     Args:
-        source: A SQLAlchemy URL or Engine, a SQLite or DuckDB file, a folder of Parquet or CSV
-            files, a dict of frames, or a snapshot's folder.
+        source: A SQLAlchemy URL or Engine, a SQLite or DuckDB file, a Parquet or CSV file or a
+            folder of them, a dict of frames, one frame (the table "data"), or a snapshot's folder.
         schema: Overrides for what is declared or inferred, as a dict or the path of a YAML file.
         namespaces: The database schemas to read, if not the default one.
         tables: The tables and views to read, or a dict of them to their columns.
@@ -174,11 +176,34 @@ class Database:
 
         return DatabaseGraph(self)
 
-    def audit(self, task: "Task | None" = None) -> pl.DataFrame:
+    def audit(self, task: "Task | str | None" = None) -> pl.DataFrame:
         """Which columns a model would use, and why."""
         from reldl.audit import audit_frame
 
         return audit_frame(self, task)
+
+    def homophily(self, task: "Task | str") -> pl.DataFrame:
+        """For each `column` of the entity, how alike the training labels of the rows that it would link are.
+
+        `homophily` is 0 for chance and 1 if they always agree. `edges` says how to declare such links, and
+        `linked` is the share of rows that would have any. The most promising columns come first.
+        """
+        from reldl.linking.homophily import homophily
+
+        task = task_on(self, task)
+        return homophily(task.snapshot(self), task)
+
+    def locate(self, column: str) -> tuple[str, str]:
+        """The table and the column that "column" or "table.column" names. No row is read."""
+        places = [(name, x) for name, table in self._catalog.tables.items() for x in table.columns]
+        found = [x for x in places if column == ".".join(x)] or [x for x in places if column == x[1]]
+        if not found:
+            several = len(self._catalog.tables) > 1 and "." in column
+            raise unknown("column", column, [".".join(x) if several else x[1] for x in places])
+        if len(found) > 1:
+            names = " or ".join(repr(".".join(x)) for x in found)
+            raise Error(f"Several tables have a column {column!r}. Write {names}.")
+        return found[0]
 
     def show(self, task: "Task | None" = None, key: object = None, at: "Moment | None" = None) -> "View":
         """A view for a notebook or `print`: of the schema, of a task's labels, or of the rows behind one."""
@@ -211,6 +236,11 @@ class Database:
             entity: A task's entity. If it names a column, a table of that name is derived from it.
         """
         zone = self._timezone or timezone or "UTC"
+        if schema and (renamed := under_other_name(self._catalog, schema)):
+            found = self.snapshot(renamed, sql=sql, timezone=timezone)
+            frames = dict(zip(schema.tables, found.frames.values(), strict=True))
+            read = partial(Snapshot, schema, frames, zone, found.shelf.within("renamed"))
+            return found.remember(("renamed", *schema.tables), read)
         if schema == self._schema and zone == (self._timezone or "UTC"):
             schema = None
         if schema is None:

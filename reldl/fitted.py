@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from reldl.audit.reveal import revealed_schema
 from reldl.evaluation.baselines import Baselines, Summarise, previous_labels
 from reldl.evaluation.holdout import Holdout
 from reldl.graph.kernel import Array
@@ -118,7 +117,7 @@ class Fitted:
         curves = {part: Curve(**curve) for part, curve in header["record"]["curves"].items()}
         record = Record(**header["record"] | {"curves": curves})
         objective = OBJECTIVES[header["objective"][0]](**header["objective"][1])
-        schema = revealed_schema(inputs.schema, inputs.outcomes, inputs.task.horizon)
+        schema = inputs.revealed_schema
         frame = Frame(schema, inputs.task.entity, objective.outputs, summaries.unit, record.seed, device)
         weights = {
             name.removeprefix("network/"): x for name, x in arrays.items() if name.startswith("network/")

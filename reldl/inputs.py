@@ -1,12 +1,13 @@
 """How a model reads a database."""
 
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from reldl.audit.reveal import reveal
+from reldl.audit.reveal import reveal, revealed_schema
 from reldl.database import Database
 from reldl.errors import Error
 from reldl.graph.build import graph_of
@@ -15,8 +16,10 @@ from reldl.graph.sampler import seed_visits
 from reldl.labels import Task
 from reldl.labels.clocks import own_cutoffs
 from reldl.labels.entities import as_frame, cutoffs_in, key_columns_in, key_of, rows_of
+from reldl.labels.examples import Labels
 from reldl.labels.labelling import span_of
 from reldl.labels.past import populations
+from reldl.linking.linker import Linker
 from reldl.schema import Schema
 from reldl.snapshot.snapshot import Snapshot
 from reldl.times import NEVER, midnight
@@ -33,6 +36,7 @@ class Inputs:
     outcomes: dict[str, list[str]]
     sql_population: bool = False
     """Whether the task's SQL, run on the visible rows, says whom to score."""
+    linker: Linker = field(default_factory=Linker)
 
     def snapshot(self, db: Database) -> Snapshot:
         if not isinstance(db, Database):
@@ -42,7 +46,18 @@ class Inputs:
         return db.snapshot(self.schema, sql=self.task.all_sql, timezone=self.timezone)
 
     def revealed(self, snapshot: Snapshot) -> Snapshot:
-        """The snapshot as the graph holds it, with columns that become known later as rows of their own."""
+        """The snapshot as the graph holds it. Columns that come late, and built edges, are rows of their own."""
+        return self.linker.link(snapshot, self._unlinked(snapshot), self.task)
+
+    @property
+    def revealed_schema(self) -> Schema:
+        return self.linker.schema(revealed_schema(self.schema, self.outcomes, self.task.horizon))
+
+    def fit_edges(self, snapshot: Snapshot, labels: Labels) -> None:
+        until, training = self.task.trained_until(labels), labels.rows[labels.of("train")]
+        self.linker = Linker.fit(self._unlinked(snapshot), until, training)
+
+    def _unlinked(self, snapshot: Snapshot) -> Snapshot:
         if not any(table.known_at for table in self.schema) and not any(self.outcomes.values()):
             return snapshot
         key = "revealed", repr(self.outcomes), self.task.horizon
@@ -54,7 +69,7 @@ class Inputs:
             own = cutoffs >= own_cutoffs(snapshot, self.task.entity)[rows]
             own &= snapshot.times(self.task.entity)[rows] != NEVER
         nodes = graph_of(self.revealed(snapshot)).nodes[self.task.entity]
-        return seed_visits(nodes, rows, self.task.inputs_end(cutoffs), own)
+        return seed_visits(nodes, rows, self.linker.cutoffs(self.task.inputs_end(cutoffs)), own)
 
     def request(self, snapshot: Snapshot, entities: object, at: int | None) -> tuple[Array, Array]:
         """The entity rows and cutoffs that a call to `predict` asks for."""
@@ -73,6 +88,12 @@ class Inputs:
         if frame is None:
             query = task.population or (task.query if self.sql_population else None)
             (rows,) = populations(task, query, snapshot, [at])
+            if task.column is not None and (undated := (snapshot.times(task.entity) == NEVER).sum()):
+                warnings.warn(
+                    f"{undated:,} rows of table {task.entity!r} have no time, and get no score. Fill it in, or "
+                    f"fit without one: schema={{{task.entity!r}: {{'time': None}}}}.",
+                    stacklevel=5,
+                )
         else:
             keys = key_columns_in(frame, self.schema, task.entity, "`entities`")
             rows = rows_of(snapshot, task.entity, keys, "`entities` holds")
@@ -107,10 +128,12 @@ class Inputs:
             "timezone": self.timezone,
             "outcomes": self.outcomes,
             "sql_population": self.sql_population,
+            "edges": self.linker.to_dict(),
         }
         return {"task": self.task.to_dict(), "schema": self.schema.to_dict(), **settings}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
         task, schema = Task.from_dict(stored["task"]), Schema.from_dict(stored["schema"])
-        return cls(task, schema, stored["timezone"], stored["outcomes"], stored["sql_population"])
+        linker = Linker.from_dict(stored.get("edges", {}))
+        return cls(task, schema, stored["timezone"], stored["outcomes"], stored["sql_population"], linker)

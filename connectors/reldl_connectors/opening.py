@@ -30,10 +30,13 @@ def open_source(
 ) -> Source:
     """Choose the connector for a URL, an Engine, a file, a folder or a dict of frames. Nothing is read yet.
 
+    A frame alone is the table "data".
     `namespaces` are the database's schemas; with several, tables are called `namespace.table`.
     `tables` lists the tables and views to read, or maps each to its columns (`None` for all).
     """
     scope = Scope(namespaces, tables)
+    if hasattr(source, "collect_schema") or hasattr(source, "__arrow_c_stream__"):
+        source = {"data": source}
     kind, place = ("frames", source) if isinstance(source, Mapping) else locate(source, must_exist=True)
     if isinstance(place, Path):
         kind = _reader_of(place, kind)

@@ -34,7 +34,7 @@ def giveaways(
     examples = some_of(train[places], _MOST_LABELS)
     if len(examples) < FEWEST_ROWS:
         return {}
-    target, found = _as_parts(labels, examples), {}
+    target, found = as_parts(labels, examples), {}
     # Only a near copy is suspect where there is no future, or where a number may rightly estimate the label.
     foreseeable = not has_time(snapshot) or labels.kind == "regression"
     # So too if entities have several labels: a trait predicts them all, and an end state only the last.
@@ -59,11 +59,12 @@ def giveaways(
 def _shares(snapshot: Snapshot, entity: str, labels: Labels, examples: Array) -> dict[tuple[str, str], float]:
     if len(examples) < FEWEST_ROWS:
         return {}
-    target, inputs = _as_parts(labels, examples), _inputs(Excerpt(snapshot, entity, labels.rows[examples]))
+    target, inputs = as_parts(labels, examples), _inputs(Excerpt(snapshot, entity, labels.rows[examples]))
     return {(table, column): explained(target[rows], groups) for table, column, rows, groups in inputs}
 
 
-def _as_parts(labels: Labels, examples: Array) -> Array:
+def as_parts(labels: Labels, examples: Array) -> Array:
+    """The labels as numbers whose variance means something: ranks, or a flag for each class."""
     target = labels.targets[examples]
     if labels.kind == "regression":
         return ranks(target)

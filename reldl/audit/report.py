@@ -9,6 +9,7 @@ from reldl.audit.names import sounds_mutable
 from reldl.audit.review import Review, review
 from reldl.labels.examples import Labels
 from reldl.labels.labelling import label
+from reldl.labels.task import task_on
 from reldl.schema import Link, Table
 from reldl.snapshot.keys import ABSENT, NULL
 from reldl.snapshot.snapshot import Snapshot
@@ -24,7 +25,8 @@ COLUMNS = pl.Schema(
 _Verdict = tuple[bool, bool, str]
 
 
-def audit_frame(db: "Database", task: "Task | None") -> pl.DataFrame:
+def audit_frame(db: "Database", task: "Task | str | None") -> pl.DataFrame:
+    task = None if task is None else task_on(db, task)
     snapshot = task.snapshot(db) if task else db.snapshot()
     labels = label(task, snapshot) if task else None
     return report(snapshot, review(snapshot, task, labels), task, labels, snapshot.schema.tables)

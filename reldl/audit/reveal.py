@@ -24,9 +24,9 @@ Outcomes = Mapping[str, Sequence[str]]
 A table's clock, or a link that dates it, stands for the whole row.
 """
 
-_ROW = "reldl row"
-_TIME = "reldl time"
-_CLOCK = {_TIME: ColumnType("time")}
+ROW = "reldl row"
+TIME = "reldl time"
+CLOCK = {TIME: ColumnType("time")}
 
 
 class _Event(NamedTuple):
@@ -51,14 +51,14 @@ def revealed_schema(schema: Schema, outcomes: Outcomes, horizon: Duration) -> Sc
             ]
             types = {x: kind for x, kind in schema.inputs(name).items() if x in columns and x not in stamps}
             tables[title] = Table(
-                title, links=(Link(title, (_ROW,), name, (_ROW,)), *links), time=_TIME, types=types | _CLOCK
+                title, links=(Link(title, (ROW,), name, (ROW,)), *links), time=TIME, types=types | CLOCK
             )
         held_back = {table.time, *(link.name for link in table.time_from)}.intersection(
             outcomes.get(name, ())
         )
         if table.time in table.known_at:
             moved.add(table.time)
-            table = replace(table, time=_TIME, delay=Duration(), types=table.types | _CLOCK)
+            table = replace(table, time=TIME, delay=Duration(), types=table.types | CLOCK)
         if held_back:
             table = replace(table, delay=Duration(seconds=(table.delay.longest + horizon.longest) // SECOND))
         tables[name] = replace(table, links=stays, known_at={}, ignore=(*table.ignore, *sorted(moved)))
@@ -72,9 +72,9 @@ def reveal(snapshot: Snapshot, outcomes: Outcomes, horizon: Duration) -> Snapsho
         return snapshot
     frames, shelf = dict(snapshot.frames), snapshot.shelf.within(snapshot.schema.to_dict(), outcomes, horizon)
     for table in affected:
-        frame, times = frames[table.name].with_row_index(_ROW), known_times(snapshot, table.name)
+        frame, times = frames[table.name].with_row_index(ROW), known_times(snapshot, table.name)
         if table.time in table.known_at:
-            frame = frame.with_columns(time_column(_TIME, times))
+            frame = frame.with_columns(time_column(TIME, times))
         frames[table.name] = frame
         for title, (stamp, _) in _events(table, outcomes).items():
             when = (
@@ -82,9 +82,7 @@ def reveal(snapshot: Snapshot, outcomes: Outcomes, horizon: Duration) -> Snapsho
                 if stamp
                 else delayed(times, horizon)
             )
-            frames[title] = shelf.keep_rows(
-                title, frame.with_columns(time_column(_TIME, when)), when != NEVER
-            )
+            frames[title] = shelf.keep_rows(title, frame.with_columns(time_column(TIME, when)), when != NEVER)
     return Snapshot(revealed_schema(snapshot.schema, outcomes, horizon), frames, snapshot.timezone, shelf)
 
 

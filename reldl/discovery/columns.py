@@ -7,6 +7,7 @@ from reldl.discovery.time_types import find_faint_time, find_time, unreadable_ti
 from reldl.discovery.value_types import find_type
 from reldl.discovery.words import names_entities, names_events
 from reldl.errors import Error
+from reldl.schema import ColumnType
 from reldl_connectors import Catalog
 
 
@@ -55,7 +56,12 @@ def type_values(findings: Findings, catalog: Catalog) -> None:
     for name in findings.frames:
         types, declared = findings.types(name), catalog.tables[name].columns
         for column in _untyped(findings, name, schema.key_columns(name)):
-            findings.set_type(name, column.name, find_type(column, declared[column.name]))
+            reading = find_type(column, declared[column.name])
+            # An email address is of no use alone, but one that makes edges must pass the audit as an input.
+            is_shared = any(column.name in columns for columns in schema[name].shared)
+            if is_shared and reading[0].kind == "unused" and column.dtype == pl.String:
+                reading = ColumnType("category"), "Rows are linked by it."
+            findings.set_type(name, column.name, reading)
         findings.entries[name]["types"] = {column: types[column] for column in declared if column in types}
 
 

@@ -1,11 +1,24 @@
-"""Entities that exist only as a column."""
+"""Entities that have no table of their own, or no key."""
 
 from dataclasses import replace
 
 from reldl.errors import Error, unknown
 from reldl.schema import Link, Schema, Table
-from reldl.snapshot.conforming import with_derived
+from reldl.snapshot.conforming import with_derived, with_numbers
 from reldl.snapshot.snapshot import Snapshot
+
+
+def with_positions(snapshot: Snapshot, name: str) -> Snapshot:
+    """The snapshot with a key for the table: if it has none, a column `row` of positions."""
+    schema, frame, key = snapshot.schema, snapshot.frames[name], "row"
+    if schema[name].primary_key:
+        return snapshot
+    while key in (*frame.columns, *schema[name].ignore):
+        key += "_"
+    table = replace(schema[name], primary_key=(key,), numbered=True)
+    schema = Schema(schema.tables | {name: table}, {**schema.evidence, (name, key): "The row's position."})
+    frames = snapshot.frames | {name: with_numbers(table, frame)}
+    return Snapshot(schema, frames, snapshot.timezone, snapshot.shelf)
 
 
 def with_entity(snapshot: Snapshot, entity: str) -> Snapshot:

@@ -33,7 +33,14 @@ def check_dated(name: str, schema: Schema, declared: Entry, timeline: Timeline) 
     for column in timeline.snapshot.frames[name]:
         inferred = None if column.name in declared.get("types", ()) else table.types.get(column.name)
         if inferred and not inferred.is_temporal and _seems_clock(name, column, timeline):
-            raise unreadable_time(name, column, way_out)
+            if len(schema.tables) > 1 or table.links or names_events(name):
+                raise unreadable_time(name, column, way_out)
+            # In a lone table no row leads to another, and `day` or `week` is often just an input.
+            warnings.warn(
+                f"Column {column.name!r} of table {name!r} may be its clock, but cannot be read as a time, so "
+                f"the rows are taken to have none. If they have, give its format in `types`. {way_out}",
+                stacklevel=2,
+            )
     if names_events(name):
         warnings.warn(
             f"Table {name!r} is named for events, but nothing says when they happened, so a prediction may "

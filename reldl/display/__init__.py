@@ -36,6 +36,7 @@ def view_of(db: "Database", task: Task | None, key: object, at: "Moment | None")
         raise Error(
             f"Expected a task, not a {type(task).__name__}. Call db.show(task) or db.show(task, key)."
         )
+    task = task.on(db)
     if key is not None:
         return label_rows_view(
             task, task.snapshot(db), key, NEVER if at is None else to_instant(at, "cutoff `at`")

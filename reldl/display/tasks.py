@@ -50,7 +50,8 @@ def definition(task: Task, kind: str) -> list[Block]:
         "labelled": "once a row" if task.per_row else "at cutoffs",
     }
     blocks: list[Block] = [Facts({name: str(value) for name, value in facts.items() if value})]
-    blocks.append(Code(dedent(task.sql).strip()) if task.sql else Note("The labels were given as a frame."))
+    origin = "were given as a frame" if task.column is None else f"are the column {task.column!r}"
+    blocks.append(Code(dedent(task.sql).strip()) if task.sql else Note(f"The labels {origin}."))
     if task.population:
         blocks += [Note("Its population:"), Code(dedent(task.population.sql).strip())]
     return blocks

@@ -14,6 +14,8 @@ from reldl.labels.cutoffs import Moment
 from reldl.labels.entities import as_frame, cutoffs_in, key_columns_in, rows_of
 from reldl.labels.examples import Labels
 from reldl.labels.labelling import label
+from reldl.labels.task import task_on
+from reldl.linking.linker import Linker
 from reldl.snapshot.snapshot import Snapshot
 from reldl.times import NEVER, Duration, to_instant
 
@@ -31,7 +33,7 @@ class DatabaseGraph:
 
     def __init__(self, db: "Database") -> None:
         self._db, self._snapshot = db, db.snapshot()
-        self._prepared: dict[Task, tuple[Snapshot, Labels, Snapshot]] = {}
+        self._prepared: dict[Task, tuple[Task, Snapshot, Labels, Snapshot]] = {}
 
     @property
     def num_nodes(self) -> dict[str, int]:
@@ -53,6 +55,7 @@ class DatabaseGraph:
         a timed one also has `time`, in microseconds since 1970. A row is visible at a cutoff if its
         time is strictly less. Edge types are `(child, link, parent)` and `(parent, "rev_" + link, child)`.
         Columns and links that the audit leaves out, or that are `known_at` a later time, are not exported.
+        Edges that the schema declares with `shared` or `nearest` come as further node types.
         """
         import torch
         from torch_geometric.data import HeteroData
@@ -61,10 +64,12 @@ class DatabaseGraph:
         from reldl.encoding.tables import TableEncoding
         from reldl.graph.graph import Relation
 
-        snapshot, data = _audited(self._snapshot, review(self._snapshot), Duration()), HeteroData()
         limit = NEVER if until is None else to_instant(until, "`until`")
-        for name, height in self.num_nodes.items():
-            encoding = TableEncoding.fit(snapshot, name, limit)
+        audited, data = _audited(self._snapshot, review(self._snapshot), Duration()), HeteroData()
+        snapshot = Linker.fit(audited, limit).link(self._snapshot, audited, None)
+        late = audited.frames.keys() - self._snapshot.frames.keys()
+        for name in (x for x in snapshot.schema.tables if x not in late):
+            encoding, height = TableEncoding.fit(snapshot, name, limit), snapshot.frames[name].height
             nodes = data.get_node_store(name)
             nodes.num_nodes = height
             nodes.tf = encoding.encode(snapshot.frames[name], np.arange(height))
@@ -112,21 +117,20 @@ class DatabaseGraph:
         _check_sizes(neighbors, batch_size, seed)
         if strategy not in get_args(Strategy):
             raise unknown("strategy", strategy, get_args(Strategy))
-        source, labels, snapshot = self._prepare(task)
+        task, source, labels, snapshot = self._prepare(task)
         if isinstance(examples, str):
             rows, per_seed = _split(labels, examples)
         else:
             rows, per_seed = _unlabelled(source, task, examples)
         graph, own = graph_of(snapshot), task.per_row & (source.times(task.entity)[rows] != NEVER)
         seeds = seed_visits(graph.nodes[task.entity], rows, task.inputs_end(per_seed["seed_time"]), own)
-        trained = int(task.inputs_end(labels.cutoffs[labels.of("train")]).max())
         return GraphLoader(
             snapshot,
             Sampler(graph, task.entity, neighbors, strategy, seed),
             seeds,
             per_seed,
             labels.classes,
-            trained if until is None else to_instant(until, "`until`"),
+            task.trained_until(labels) if until is None else to_instant(until, "`until`"),
             batch_size,
             np.random.default_rng(seed) if shuffle else None,
         )
@@ -138,26 +142,20 @@ class DatabaseGraph:
             f"{sum(edges.values()):,} edges in {len(edges)} links>"
         )
 
-    def _prepare(self, task: Task) -> tuple[Snapshot, Labels, Snapshot]:
+    def _prepare(self, given: Task) -> tuple[Task, Snapshot, Labels, Snapshot]:
         """The rows as stored, the labels, and the rows as a model may see them. A task's loaders share these."""
-        if not isinstance(task, Task):
-            raise Error(
-                f"Expected a task, not a {type(task).__name__}. For labels that you already have, "
-                "use reldl.Task.from_labels(frame, entity=...)."
-            )
-        if task not in self._prepared:
+        task = task_on(self._db, given)
+        if given not in self._prepared:
             source = task.snapshot(self._db)
             labels = label(task, source)
             if not len(labels.of("train")):
                 raise Error(
                     "The task has no training labels, which the audit and the statistics need. Add some."
                 )
-            self._prepared[task] = (
-                source,
-                labels,
-                _audited(source, review(source, task, labels), task.horizon),
-            )
-        return self._prepared[task]
+            audited = _audited(source, review(source, task, labels), task.horizon)
+            linker = Linker.fit(audited, task.trained_until(labels))
+            self._prepared[given] = task, source, labels, linker.link(source, audited, task)
+        return self._prepared[given]
 
 
 def _audited(snapshot: Snapshot, decided: Review, horizon: Duration) -> Snapshot:

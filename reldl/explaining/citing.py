@@ -27,12 +27,16 @@ class Citations:
 
     def frame(self, effects: dict[Row, float]) -> pl.DataFrame:
         graph, cited, times = graph_of(self.revealed), [], []
-        clocks = {table: starts(self.snapshot, table) for table in {table for table, _ in effects}}
+        tables = self.snapshot.frames.keys() & {table for table, _ in effects}
+        clocks = {table: starts(self.snapshot, table) for table in tables}
         for (table, node), effect in effects.items():
-            row, key = int(graph.nodes[table].rows[node]), self.snapshot.schema[table].primary_key
-            name = ", ".join(str(self.snapshot.frames[table][x][row]) for x in key) or None
-            cited.append((table, name, row, effect, self._values(table, node)))
-            times.append(NEVER if clocks[table][row] == ALWAYS else clocks[table][row])
+            row, key = int(graph.nodes[table].rows[node]), self.revealed.schema[table].primary_key
+            cells = [self.revealed.frames[table][x][row] for x in key]
+            name = ", ".join(str(x) for x in cells if x is not None) or None
+            # Neither a shared value nor a model's copy of a training row is a row of the database.
+            is_stored = row < len(clocks.get(table, ()))
+            cited.append((table, name, row if is_stored else None, effect, self._values(table, node)))
+            times.append(clocks[table][row] if is_stored and clocks[table][row] != ALWAYS else NEVER)
         frame = pl.DataFrame(cited, _COLUMNS, orient="row")
         return frame.insert_column(3, time_column("time", np.array(times, np.int64)))
 
@@ -54,6 +58,6 @@ class Citations:
             column: self.cell(name, place, column)
             for name, place in parts
             for column in (*schema.inputs(name), *(x for link in schema[name].links for x in link.columns))
-            if column in self.snapshot.frames[table].columns
+            if column in self.snapshot.frames.get(table, ())
         }
         return ", ".join(cells.values())

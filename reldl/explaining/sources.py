@@ -6,6 +6,7 @@ from reldl.aggregates.features import Feature
 from reldl.aggregates.past_labels import PAST
 from reldl.graph.context import context_width
 from reldl.graph.graph import relations_into
+from reldl.linking.pool import OWNER
 from reldl.schema import Link, Schema
 
 PAST_LABELS = "(past labels)"
@@ -19,16 +20,18 @@ class Source(NamedTuple):
 
 
 class Sources:
-    """Names inputs. The graph's schema, `revealed`, has extra tables for columns that become known late."""
+    """Names inputs. The graph's schema, `revealed`, has extra tables for late columns and built edges."""
 
     def __init__(self, declared: Schema, revealed: Schema) -> None:
         self._declared, self._revealed = declared, revealed
 
     def home_link(self, table: str) -> Link | None:
-        """From a table of late columns to the rows that the user keeps them in."""
-        return None if table in self._declared.tables else self._revealed[table].links[0]
+        """From a table of late columns, or of edges, to the user's rows that they belong to."""
+        return None if table in self._declared.tables else next(iter(self._revealed[table].links), None)
 
     def home(self, table: str) -> str:
+        if holders := self._value_link(table):
+            return self.home(holders.child)
         link = self.home_link(table)
         return link.parent if link else table
 
@@ -51,8 +54,18 @@ class Sources:
         ages = context_width(self._revealed, table) - len(sources)
         return sources + [Source(home, clock, f"age of rows of {table}")] * ages
 
+    def _value_link(self, table: str) -> Link | None:
+        """If the table holds the values that rows share, a link to it."""
+        if table in self._declared.tables or self._revealed[table].links:
+            return None
+        return next(link for link in self._revealed.links if link.parent == table)
+
     def _rows_column(self, table: str, link: Link | None = None) -> str:
         """The column that stands for how many rows there are and how old: the clock, or else a link."""
+        if shared := self._value_link(table) or (link and self._value_link(link.parent)):
+            return shared.name
+        if (home := self.home_link(table)) and home.name == OWNER:
+            return self._revealed[table].links[1].name
         declared = self._declared[self.home(table)]
         for stamp in declared.known_at.values():
             if table == f"{declared.name} at {stamp}":

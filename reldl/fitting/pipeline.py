@@ -26,7 +26,9 @@ from reldl.graph.kernel import Array
 from reldl.inputs import Inputs
 from reldl.labels import Task
 from reldl.labels.budget import within_budget
+from reldl.labels.clocks import has_time
 from reldl.labels.labelling import label
+from reldl.labels.task import task_on
 from reldl.model import Model
 from reldl.monitoring.drift import profile
 from reldl.monitoring.feeds import Feeds
@@ -40,17 +42,20 @@ from reldl.training.devices import choose_device
 from reldl.training.loop import batch_size
 from reldl.training.trees import Trees
 
+_FEW_LABELS = 20_000
+"""Up to so many, the two sevenths that are held out are missed, and a second training is cheap."""
+
 
 def fit(
     db: Database,
-    task: Task,
+    task: Task | str,
     *,
     model: str | GNN | Trees = "auto",
     seed: int = 0,
     time_budget: str | timedelta | None = None,
     device: str | torch.device = "auto",
     search: int = 0,
-    refit: bool = False,
+    refit: bool | None = None,
     checkpoint: str | PathLike[str] | None = None,
     workers: int | None = None,
     progress: bool | None = None,
@@ -61,7 +66,7 @@ def fit(
 
     Args:
         db: What `connect` returned. It is not changed.
-        task: What to predict.
+        task: What to predict. The name of a column stands for `Task.from_column`.
         model: "auto" (a network and trees together), "trees", a layer name ("sage", "rgcn", "hgt"),
             a `GNN` or a `Trees`.
         seed: The same seed, data and machine give the same model, unless time runs out.
@@ -70,6 +75,7 @@ def fit(
         device: "cpu", "cuda", or "auto" for a GPU where there is one.
         search: How many other settings to try on the validation labels.
         refit: Finally train again on all labels. `evaluate` still reports the model before that.
+            By default it is done only for `Task.from_column` without time, with up to 20,000 labels.
         checkpoint: A folder to save the work in. Called again in the same way, a killed fit resumes.
         workers: How many Ray workers train the network, each on a core or a GPU. By default, this process.
         progress: Whether to show progress bars; by default, in terminals and notebooks.
@@ -77,10 +83,7 @@ def fit(
     recipe, deadline = _recipe(model), _deadline(time_budget)
     # The workers may have GPUs though this machine has none.
     where = choose_device("auto" if workers and device == "cuda" else device)
-    if not isinstance(task, Task):
-        raise Error(
-            f"Expected a task, not a {type(task).__name__}. Make one with reldl.Task(sql, entity=...)."
-        )
+    task = task_on(db, task)
     for name, count in (("seed", seed), ("search", search)):
         if not isinstance(count, int | np.integer) or not 0 <= count < 2**63:
             raise Error(f"`{name}` is {count!r}. Give a whole number of 0 or more.")
@@ -100,10 +103,13 @@ def fit(
     every_label, labels = labels, within_budget(labels, source.shelf.memory_limit, control.seed)
     if labels is not every_label:
         notes.append(f"The fit used a random {len(labels.rows):,} of the {len(every_label.rows):,} labels.")
+    inputs.fit_edges(snapshot, labels)
     summarised = bool(recipe.trees or (recipe.network and recipe.network.aggregates))
     study = Study(inputs, db, labels, summarised, control.seed, where, team, saved)
     saved.begin(lambda: identity(study, recipe))
 
+    if refit is None:
+        refit = task.column is not None and not has_time(source) and len(labels.rows) <= _FEW_LABELS
     growth = len(labels.rows) / len(labels.of("train"))
     # A refit takes more rounds over more labels, and is of use only if it finishes.
     with control.share(1 / (1 + growth**1.5) if refit else 1):
@@ -136,8 +142,10 @@ def fit(
         audit=report(source, decided, task, every_label, reached).rows(),
         refitted=scorer is not best.scorer,
     )
-    until = int(task.inputs_end(labels.cutoffs[labels.of("train")[-1:]])[0])
+    until = task.trained_until(labels)
     read = reached.union(task.query.tables(snapshot.frames) if task.query else ())
+    if task.column is not None and not study.revealed.schema.links:
+        read = set()  # A row that is scored by its own columns misses no earlier ones.
     fitted = Fitted(
         study.summaries,
         scorer,

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from reldl.labels.answers import Answer, read_answer
 from reldl.labels.clocks import has_time, own_cutoffs
+from reldl.labels.column import read_column
 from reldl.labels.cutoffs import SPLITS, latest_first, split_at_random, split_by_time, too_short
 from reldl.labels.entities import key_of
 from reldl.labels.event_times import by_event_time
@@ -56,13 +57,17 @@ def span_of(task: "Task", snapshot: Snapshot) -> Span:
 
 def examples_of(task: "Task", snapshot: Snapshot) -> pl.DataFrame:
     """Each example's `row`, `label` and `cutoff`, and any `weight` and `split`."""
-    if task.query is None:
+    if task.column is not None and task.given is None:
+        found = read_column(snapshot, task.entity, task.column)
+    elif task.query is None:
         given = read_given(task, snapshot)
         return _at_own_times(given, snapshot, task.entity) if task.per_row else given
-    if not task.per_row:
+    elif not task.per_row:
         return _at_cutoffs(task, task.query, snapshot)
-    with task.query.on(snapshot) as run:
-        found = _at_own_times(read_answer(run(0, 0), snapshot, task.entity, None), snapshot, task.entity)
+    else:
+        with task.query.on(snapshot) as run:
+            found = read_answer(run(0, 0), snapshot, task.entity, None)
+    found = _at_own_times(found, snapshot, task.entity)
     if has_time(snapshot) and task.horizon:
         found = found.filter(pl.col("cutoff") <= task.horizon.before(span_of(task, snapshot).complete))
     return found

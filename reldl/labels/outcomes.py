@@ -8,6 +8,7 @@ import polars as pl
 from reldl.errors import Error
 from reldl.labels.answers import Answer, differing, read_answer
 from reldl.labels.clocks import ends, starts
+from reldl.labels.column import label_parts
 from reldl.labels.query import Query
 from reldl.schema import Link, Schema, Table
 from reldl.snapshot.snapshot import Snapshot
@@ -23,6 +24,8 @@ def outcome_columns(task: "Task", snapshot: Snapshot) -> dict[str, list[str]]:
 
     Where a table counts by the mere presence of its rows, it is named by its clock, or else by its link.
     """
+    if task.column is not None:
+        return {task.entity: label_parts(snapshot.schema[task.entity], task.column)}
     if not task.per_row or task.query is None:
         return {}
     trial, found = _Trial(task.query, snapshot, task.entity), {}

@@ -1,6 +1,7 @@
 """A prediction task."""
 
 from collections.abc import Iterable, Mapping
+from copy import copy
 from datetime import timedelta
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
@@ -9,9 +10,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from reldl.discovery.entities import with_positions
 from reldl.errors import Error, unknown
 from reldl.labels.cutoffs import Moment, read_cutoffs
 from reldl.labels.entities import as_frame
+from reldl.labels.examples import Labels
 from reldl.labels.kinds import METRICS
 from reldl.labels.labelling import label
 from reldl.labels.query import Query
@@ -68,6 +71,8 @@ class Task:
         self.query = None if sql is None else Query(sql)
         self.population = None if population is None else Query(population)
         self.given: pl.DataFrame | None = None
+        self.column: str | None = None
+        """The entity's column that holds the labels, if one does."""
         self.per_row = self.query is not None and not self.query.parameters
         """Whether each row is labelled once, as of its own time."""
         self.entity, self.kind, self.metric = entity, kind, metric
@@ -118,6 +123,29 @@ class Task:
         return task
 
     @classmethod
+    def from_column(
+        cls,
+        column: str,
+        *,
+        horizon: str | timedelta | None = None,
+        kind: str | None = None,
+        metric: str | None = None,
+    ) -> Self:
+        """Predict a column, given as "column" or "table.column", from the rows in which it is not NULL.
+
+        The table needs no primary key: its rows then go by their position. In a table with a time,
+        `horizon` is how long the value takes to arrive, after which it is an input for later rows.
+
+        >>> Task.from_column("churned")
+        <task on column 'churned'>
+        """
+        if not isinstance(column, str):
+            raise Error(f"`column` is {column!r:.80}. Give the name of one column, such as 'churned'.")
+        task = cls(None, entity="", horizon=horizon, kind=kind, metric=metric)
+        task.column, task.per_row = column, True
+        return task
+
+    @classmethod
     def from_file(cls, path: str | PathLike[str], **options: Any) -> Self:
         """Read a `.sql` file whose opening comments give options, such as `-- entity: customers`.
 
@@ -133,8 +161,8 @@ class Task:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
-        task = cls(**{name: value for name, value in stored.items() if name != "per_row"})
-        task.per_row = stored["per_row"]
+        task = cls(**{name: value for name, value in stored.items() if name not in ("per_row", "column")})
+        task.per_row, task.column = stored["per_row"], stored.get("column")
         return task
 
     def to_dict(self) -> dict[str, Any]:
@@ -150,7 +178,20 @@ class Task:
             and {split: list(map(show, times)) for split, times in self.cutoffs.items()},
             "population": self.population and self.population.sql,
             "per_row": self.per_row,
+            **({} if self.column is None else {"column": self.column}),
         }
+
+    def on(self, db: "Database") -> Self:
+        """The task with its entity known: that of a column is the table in `db` that holds it."""
+        if not hasattr(db, "snapshot"):
+            raise Error(
+                f"Expected a database, not a {type(db).__name__}. Open it first with reldl.connect(...)."
+            )
+        if self.entity or self.column is None:
+            return self
+        task = copy(self)
+        task.entity, task.column = db.locate(self.column)
+        return task
 
     @property
     def sql(self) -> str | None:
@@ -159,20 +200,23 @@ class Task:
     @property
     def all_sql(self) -> str:
         """The text that decides which ignored columns a snapshot must hold."""
+        if self.column is not None:
+            return '"' + self.column.replace('"', '""') + '"'
         return "\n;".join(query.sql for query in (self.query, self.population) if query)
 
     def labels(self, db: "Database") -> pl.DataFrame:
         """The entity's key column(s), `cutoff`, `label`, `split` and any `weight`, in order of cutoff and key."""
-        snapshot = self.snapshot(db)
-        return label(self, snapshot).frame(snapshot, self.entity)
+        task = self.on(db)
+        snapshot = task.snapshot(db)
+        return label(task, snapshot).frame(snapshot, task.entity)
 
     def snapshot(self, db: "Database") -> "Snapshot":
         """The database's rows, with every column that the SQL needs."""
-        if not hasattr(db, "snapshot"):
-            raise Error(
-                f"Expected a database, not a {type(db).__name__}. Open it first with reldl.connect(...)."
-            )
-        return db.snapshot(sql=self.all_sql, entity=self.entity)
+        task = self.on(db)
+        snapshot = db.snapshot(sql=task.all_sql, entity=task.entity)
+        if task.column is None:
+            return snapshot
+        return snapshot.remember(("positions", task.entity), lambda: with_positions(snapshot, task.entity))
 
     def inputs_end(self, cutoffs: NDArray[np.int64]) -> NDArray[np.int64]:
         """The instants at which inputs stop: the cutoffs, less the gap."""
@@ -181,6 +225,27 @@ class Task:
         distinct, places = np.unique(cutoffs, return_inverse=True)
         return np.array([x if x == NEVER else self.gap.before(x) for x in distinct], np.int64)[places]
 
+    def trained_until(self, labels: Labels) -> int:
+        """Where the inputs of the last training label stop. Statistics are fitted on the rows before it."""
+        return int(self.inputs_end(labels.cutoffs[labels.of("train")]).max())
+
     def __repr__(self) -> str:
         whom = f"each row of {self.entity!r}" if self.per_row else repr(self.entity)
+        if self.column is not None:
+            whom = f"column {self.column!r}" + f" of {self.entity!r}" * bool(self.entity)
         return f"<task on {whom} over {self.horizon}>" if self.horizon else f"<task on {whom}>"
+
+
+def task_on(db: "Database", task: object) -> Task:
+    """What a user gave as a task, for which the name of a column may stand."""
+    if isinstance(task, Task):
+        return task.on(db)
+    ways = (
+        "Make one with reldl.Task(sql, entity=...), Task.from_column(name) or Task.from_labels(frame, ...)."
+    )
+    if not isinstance(task, str):
+        raise Error(f"Expected a task, not a {type(task).__name__}. {ways}")
+    try:
+        return Task.from_column(task).on(db)
+    except Error as error:
+        raise Error(f"{error} Or did you mean another kind of task? {ways}") from None

@@ -2,6 +2,6 @@
 
 from reldl.schema.entries import Entry
 from reldl.schema.schema import Schema
-from reldl.schema.tables import ColumnType, Kind, Link, Table
+from reldl.schema.tables import ColumnType, Kind, Link, Nearest, Table
 
-__all__ = ["ColumnType", "Entry", "Kind", "Link", "Schema", "Table"]
+__all__ = ["ColumnType", "Entry", "Kind", "Link", "Nearest", "Schema", "Table"]

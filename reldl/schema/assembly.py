@@ -45,6 +45,9 @@ def _table(name: str, entry: Entry, entries: Mapping[str, Entry]) -> Table:
         keep=entry.get("keep", ()),
         known_at=dict(entry.get("known_at", {})),
         derived=entry.get("derived", False),
+        numbered=entry.get("numbered", False),
+        shared=entry.get("shared", ()),
+        nearest=entry.get("nearest"),
     )
 
 

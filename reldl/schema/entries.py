@@ -2,11 +2,14 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, TypedDict
 
 from reldl.errors import Error, unknown
-from reldl.schema.tables import ColumnType, Link, Table
+from reldl.schema.tables import ColumnType, Link, Nearest, Table
 from reldl.times import Duration
+
+_MOST_NEIGHBOURS = 256
 
 
 class Entry(TypedDict, total=False):
@@ -23,6 +26,9 @@ class Entry(TypedDict, total=False):
     keep: tuple[str, ...]
     known_at: dict[str, str]
     derived: bool
+    numbered: bool
+    shared: tuple[tuple[str, ...], ...]
+    nearest: Nearest | None
 
 
 def read_entries(tables: object) -> dict[str, Entry]:
@@ -47,6 +53,9 @@ def write_entry(table: Table, primary_keys: Mapping[str, tuple[str, ...]]) -> di
         "known_at": dict(table.known_at),
         "types": {column: str(column_type) for column, column_type in table.types.items()},
         **({"derived": True} if table.derived else {}),
+        **({"numbered": True} if table.numbered else {}),
+        **({"shared": [_plain(columns) for columns in table.shared]} if table.shared else {}),
+        **({"nearest": vars(near) | {"columns": list(near.columns)}} if (near := table.nearest) else {}),
     }
 
 
@@ -79,8 +88,13 @@ def _entry(table: str, options: object) -> Entry:
                 }
             case "known_at":
                 entry[option] = {k: _name(v, where) for k, v in _mapping(value, where).items()}
-            case "derived":
+            case "derived" | "numbered":
                 entry[option] = str(value).lower() == "true"
+            case "shared":
+                groups = (_names(x, where) for x in (value if isinstance(value, list | tuple) else [value]))
+                entry[option] = tuple(dict.fromkeys(filter(None, groups)))
+            case "nearest":
+                entry[option] = None if value is None else _nearest(value, where)
     if entry.get("time") and entry.get("time_from"):
         raise Error(f"Table {table!r} has both a time and a time_from. Set one of them to None.")
     return entry
@@ -94,6 +108,27 @@ def _link(child: str, label: str, target: object, where: str) -> Link:
     columns = _names(parts.get("columns"), where) or (label,)
     parent = _name(parts.get("table"), f"the table of {where}")
     return Link(child, columns, parent, _names(parts.get("references"), where))
+
+
+def _nearest(value: object, where: str) -> Nearest:
+    parts = _mapping(value, where, Nearest.__annotations__)
+    k, threshold = _number(parts.get("k", Nearest.k)), parts.get("threshold")
+    if k not in range(1, _MOST_NEIGHBOURS + 1):
+        raise Error(f"k in {where} is {parts['k']!r:.80}. Give a whole number from 1 to {_MOST_NEIGHBOURS}.")
+    if threshold is not None and not -1 <= _number(threshold) <= 1:
+        raise Error(
+            f"threshold in {where} is {threshold!r:.80}. Give a similarity from -1 to 1, such as 0.8."
+        )
+    return Nearest(
+        _names(parts.get("columns"), where), int(k), None if threshold is None else _number(threshold)
+    )
+
+
+def _number(value: object) -> float:
+    """NaN for what is no number. A YAML file gives numbers as text."""
+    with suppress(ValueError):
+        return float(str(value))
+    return float("nan")
 
 
 def _mapping(value: object, where: str, options: Collection[str] | None = None) -> dict[str, Any]:

@@ -27,6 +27,11 @@ def declare(catalog: "Catalog", overrides: Mapping[str, Entry]) -> dict[str, Ent
     columns: dict[str, Collection[str]] = {name: table.columns for name, table in catalog.tables.items()}
     columns |= {name: x.get("primary_key", ()) for name, x in overrides.items() if x.get("derived")}
     for name, entry in overrides.items():
+        if entry.get("numbered") and name in columns:
+            if len(key := entry.get("primary_key", ())) != 1 or key[0] in columns[name]:
+                raise Error(f"The numbered table {name!r} needs a primary_key that names one new column.")
+            columns[name] = [*columns[name], *key]
+    for name, entry in overrides.items():
         for table, column, option in _mentions(name, entry):
             if table in catalog.skipped:
                 raise Error(
@@ -73,6 +78,8 @@ def _mentions(name: str, entry: Entry) -> Iterator[tuple[str, str | None, str]]:
         "ignore": entry.get("ignore", ()),
         "keep": entry.get("keep", ()),
         "known_at": [*known_at, *known_at.values()],
+        "shared": [column for columns in entry.get("shared", ()) for column in columns],
+        "nearest": nearest.columns if (nearest := entry.get("nearest")) else (),
     }
     for option, columns in options.items():
         yield from ((name, column, f"{option} of table {name!r}") for column in columns)

@@ -56,6 +56,7 @@ class Schema:
         """The columns without which a model cannot read the table."""
         table = self[name]
         read = {*self.key_columns(name), *self.inputs(name), *filter(None, [table.time])}
+        read -= set(table.primary_key if table.numbered else ())
         return read | {stamp for column, stamp in table.known_at.items() if column in read}
 
     def to_dict(self) -> dict[str, dict[str, Any]]:

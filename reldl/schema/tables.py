@@ -64,6 +64,16 @@ class Link:
 
 
 @dataclass(frozen=True)
+class Nearest:
+    """Edges from each row to the `k` rows most like it, of those at least as similar as any `threshold`."""
+
+    columns: tuple[str, ...] = ()
+    """By default, every input but text."""
+    k: int = 8
+    threshold: float | None = None
+
+
+@dataclass(frozen=True)
 class Table:
     name: str
     primary_key: tuple[str, ...] = ()
@@ -80,6 +90,11 @@ class Table:
     known_at: dict[str, str] = field(default_factory=dict)
     derived: bool = False
     """The source has no such table: its rows are the distinct keys in the links that point at it."""
+    numbered: bool = False
+    """The source has no such key column: it holds each row's position."""
+    shared: tuple[tuple[str, ...], ...] = ()
+    """Each is one or more columns. Rows that agree in all of them meet at a node for that value."""
+    nearest: Nearest | None = None
 
     @property
     def is_timed(self) -> bool:

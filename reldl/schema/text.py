@@ -18,6 +18,11 @@ def describe(table: Table, evidence: Mapping[tuple[str, str], str]) -> str:
     for column, column_type in table.types.items():
         parts.setdefault(column, []).append(str(column_type))
     parts |= {column: ["ignored"] for column in table.ignore if column not in table.primary_key}
+    for columns in table.shared:
+        parts.setdefault("+".join(columns), []).append("shared")
+    if table.nearest:
+        for column in table.nearest.columns or ("(all inputs)",):
+            parts.setdefault(column, []).append(f"nearest {table.nearest.k}")
     rows = [(name, ", ".join(x), evidence.get((table.name, name), "")) for name, x in parts.items()]
     widths = [max((len(row[i]) for row in rows), default=0) for i in (0, 1)]
     lines = [f"  {name:{widths[0]}}  {part:{widths[1]}}  {why}".rstrip() for name, part, why in rows]

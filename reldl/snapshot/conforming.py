@@ -6,7 +6,7 @@ from functools import partial
 import polars as pl
 
 from reldl.errors import Error
-from reldl.schema import ColumnType, Link, Schema
+from reldl.schema import ColumnType, Link, Schema, Table
 from reldl.snapshot.columns import conform, is_converted
 from reldl.snapshot.keys import distinct_keys, repeated
 from reldl.snapshot.shelf import Shelf
@@ -18,7 +18,7 @@ def conformed(schema: Schema, stored: Mapping[str, pl.DataFrame], timezone: str,
     frames = {}
     for table in schema:
         if not table.derived:
-            frame = stored[table.name]
+            frame = with_numbers(table, stored[table.name])
             typed = (column for column in frame if column.name in table.types)
             frames[table.name] = frame.with_columns(
                 _conformed(table.name, column, table.types[column.name], timezone, shelf) for column in typed
@@ -31,6 +31,13 @@ def conformed(schema: Schema, stored: Mapping[str, pl.DataFrame], timezone: str,
     for link in schema.links:
         _check_comparable(snapshot, link)
     return snapshot
+
+
+def with_numbers(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
+    """The frame with its key, if that is each row's position."""
+    if not table.numbered:
+        return frame
+    return frame.with_columns(pl.int_range(frame.height, eager=True).alias(table.primary_key[0]))
 
 
 def with_derived(schema: Schema, frames: Mapping[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 from reldl.errors import Error
-from reldl.schema import Entry, Schema
+from reldl.schema import Entry, Link, Schema
 from reldl_connectors import Catalog
 
 _PATTERN = re.compile(r"\*|\^.*\$")
@@ -51,6 +52,17 @@ def model_columns(catalog: Catalog, schema: Schema, source: str) -> dict[str, li
         # Rows cannot be counted without some column.
         columns[table.name] = [column for column in present if column in known] or present[:1]
     return columns
+
+
+def under_other_name(catalog: Catalog, schema: Schema) -> Schema | None:
+    """A model of one table reads a source of one table, whatever that is called. None if they agree."""
+    if len(schema.tables) != 1 or len(catalog.tables) != 1 or schema.tables.keys() == catalog.tables.keys():
+        return None
+    (name,), (table,) = catalog.tables, schema
+    if table.name in catalog.skipped:
+        return None
+    links = tuple(Link(name, link.columns, name, link.references) for link in table.links)
+    return Schema({name: replace(table, name=name, links=links)})
 
 
 def may_read(sql: str, column: str) -> bool:

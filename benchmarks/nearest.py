@@ -1,0 +1,58 @@
+"""Nearest-neighbour edges for a large table: time, peak memory, and recall against exact search.
+
+The columns are independent and normal, which is the hardest case for an index. `--factors` correlates them.
+
+    python -m benchmarks.nearest --rows 1000000
+"""
+
+import argparse
+import resource
+import time
+
+import faiss
+import numpy as np
+import polars as pl
+
+import reldl
+from reldl.linking.linker import Linker
+from reldl.linking.nearest import NEIGHBOUR
+from reldl.linking.pool import OWNER
+from reldl.linking.space import points
+from reldl.times import NEVER
+
+_SAMPLE = 500
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--columns", type=int, default=16)
+    parser.add_argument("--factors", type=int, help="how many hidden factors the columns follow")
+    parser.add_argument("-k", type=int, default=8)
+    given, random = parser.parse_args(), np.random.default_rng(0)
+    cells = random.normal(size=(given.rows, given.columns))
+    if given.factors:
+        loadings = random.normal(size=(given.factors, given.columns))
+        cells = 0.3 * cells + random.normal(size=(given.rows, given.factors)) @ loadings
+    snapshot = reldl.connect(pl.DataFrame(cells), schema={"data": {"nearest": {"k": given.k}}}).snapshot()
+
+    started, used = time.perf_counter(), time.process_time()
+    linker = Linker.fit(snapshot, NEVER)
+    fitted = time.process_time()
+    edges = linker.link(snapshot, snapshot, None).frames["nearest data"]
+    print(f"{edges.height:,} edges in {time.perf_counter() - started:.0f} s")
+    print(f"CPU: {fitted - used:.0f} s to fit the index, {time.process_time() - fitted:.0f} s to search")
+    print(f"Peak memory of the process: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB")
+
+    located = points(snapshot, "data", linker.nearest[0].scales, np.arange(given.rows))
+    sample = random.choice(given.rows, _SAMPLE, replace=False)
+    exact = faiss.knn(located[sample], located, given.k + 1)[1][:, 1:]
+    found = set(edges.filter(pl.col(OWNER).is_in(sample.tolist()))[OWNER, NEIGHBOUR].rows())
+    recall = np.mean(
+        [(row, other) in found for row, others in zip(sample, exact, strict=True) for other in others]
+    )
+    print(f"Recall of the exact {given.k} nearest, for {_SAMPLE} rows: {recall:.3f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,155 @@
+"""The edges that a schema declares, with all that was fitted to build them."""
+
+import warnings
+from base64 import b64decode, b64encode
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from hashlib import sha256
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from reldl.audit.reveal import ROW
+from reldl.errors import Error
+from reldl.graph.kernel import Array
+from reldl.labels import Task
+from reldl.labels.clocks import starts
+from reldl.linking.copies import NOW, THEN, copies_of, dated_schema, is_lone_table, with_copies
+from reldl.linking.nearest import Neighbours
+from reldl.linking.pool import Pool
+from reldl.linking.shared import Shared
+from reldl.schema import Schema, Table
+from reldl.snapshot.snapshot import Snapshot
+from reldl.times import NEVER
+
+
+@dataclass(frozen=True, eq=False)
+class Linker:
+    shared: list[Shared] = field(default_factory=list)
+    nearest: list[Neighbours] = field(default_factory=list)
+    copies: pl.DataFrame | None = None
+    """For a lone table without time, the training rows, which are the only neighbours."""
+
+    @classmethod
+    def fit(cls, revealed: Snapshot, until: int, training: Array | None = None) -> Self:
+        """Learn from the rows that exist before `until`; in a lone table without time, from any in `training`.
+
+        The snapshot has been audited and revealed, so its inputs are what a row shows at its own time.
+        """
+        schema, shared, nearest = revealed.schema, [], []
+        training = training if is_lone_table(schema) else None
+        for table in schema:
+            shared += [Shared(table.name, x) for x in table.shared if _can_share(schema, table, x)]
+            if table.nearest and (columns := _measurable(schema, table, table.nearest.columns)):
+                rows = revealed.past_rows(table.name, until) if training is None else training
+                nearest.append(
+                    Neighbours.fit(revealed, table.name, replace(table.nearest, columns=columns), rows)
+                )
+        copies = copies_of(revealed, training) if training is not None and (shared or nearest) else None
+        return cls(shared, nearest, copies)
+
+    def __bool__(self) -> bool:
+        return bool(self.shared or self.nearest)
+
+    def schema(self, revealed: Schema) -> Schema:
+        """With the tables and links that stand for the edges."""
+        revealed = revealed if self.copies is None else dated_schema(revealed)
+        tables = dict(revealed.tables)
+        for edges in self._edges:
+            for name in filter(tables.__contains__, edges.names):
+                raise Error(f"Edges need the name {name!r} for a table of their own. Rename that table.")
+            edges.extend(revealed, tables)
+        return Schema(tables)
+
+    def link(self, source: Snapshot, revealed: Snapshot, task: Task | None) -> Snapshot:
+        """The revealed rows under `schema`. They keep their positions."""
+        if not self:
+            return revealed
+        about = "linked", self._digest, task.gap if task and task.per_row else None
+        return revealed.remember(about, lambda: self._link(source, revealed, task, about))
+
+    def cutoffs(self, ends: Array) -> Array:
+        """The seeds' cutoffs, given where their inputs end."""
+        return ends if self.copies is None else np.full_like(ends, NOW)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "shared": [asdict(x) for x in self.shared],
+            "nearest": [vars(x) for x in self.nearest],
+            "copies": None
+            if self.copies is None
+            else b64encode(self.copies.write_ipc(None).getbuffer()).decode(),
+        }
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        return cls(
+            [Shared(x["table"], tuple(x["columns"])) for x in stored.get("shared", ())],
+            [Neighbours(**x) for x in stored.get("nearest", ())],
+            pl.read_ipc(b64decode(stored["copies"])) if stored.get("copies") else None,
+        )
+
+    @property
+    def _edges(self) -> list[Shared | Neighbours]:
+        return [*self.shared, *self.nearest]
+
+    @cached_property
+    def _digest(self) -> str:
+        return sha256(ascii(self.to_dict()).encode()).hexdigest()
+
+    def _link(self, source: Snapshot, revealed: Snapshot, task: Task | None, about: object) -> Snapshot:
+        schema, shelf = self.schema(revealed.schema), revealed.shelf.within(revealed.schema.to_dict(), about)
+        base = Snapshot(revealed.schema, revealed.frames, revealed.timezone, shelf)
+        base = base if self.copies is None else with_copies(base, self.copies)
+        frames, pools = dict(base.frames), {}
+        for name in dict.fromkeys(edges.table for edges in self._edges):
+            born = base.exists_from(name)
+            if self.copies is not None:
+                limits = np.where(born == THEN, THEN, NOW)
+            else:
+                limits = born + (born != NEVER)
+                if task and task.per_row and source.schema[name].is_timed:
+                    # A row that is scored as of its own time sees its edges, but no row of that time.
+                    limits = np.minimum(limits, task.inputs_end(starts(source, name)))
+            pools[name] = Pool(base, name, limits)
+            frames[name] = frames[name].drop(ROW, strict=False).with_row_index(ROW)
+        for shared in self.shared:
+            shared.build(pools[shared.table], frames)
+        for nearest in self.nearest:
+            nearest.build(pools[nearest.table], frames, 0 if self.copies is None else self.copies.height)
+        return Snapshot(schema, frames, revealed.timezone, shelf)
+
+
+def _can_share(schema: Schema, table: Table, columns: Sequence[str]) -> bool:
+    if len(_allowed(schema, table, columns, "shared")) < len(columns):
+        return False
+    for column in columns:
+        if (kind := table.types[column].kind) == "vector" or (kind == "list" and len(columns) > 1):
+            fix = "Use it in nearest" if kind == "vector" else "Name it alone"
+            raise Error(f"Column {column!r} in shared of table {table.name!r} is a {kind}. {fix}.")
+    return True
+
+
+def _measurable(schema: Schema, table: Table, named: Sequence[str]) -> tuple[str, ...]:
+    columns = _allowed(schema, table, named, "nearest") if named else list(schema.inputs(table.name))
+    texts = [column for column in columns if table.types[column].kind == "text"]
+    if named and texts:
+        raise Error(
+            f"Column {texts[0]!r} in nearest of table {table.name!r} is text, which has no distance. "
+            "Leave it out, or name a column of its embeddings."
+        )
+    return tuple(column for column in columns if column not in texts)
+
+
+def _allowed(schema: Schema, table: Table, columns: Sequence[str], option: str) -> list[str]:
+    """A warning, not an error: one schema serves many tasks, and each has its own label and audit."""
+    inputs = schema.inputs(table.name)
+    for column in (x for x in columns if x not in inputs):
+        warnings.warn(
+            f"Column {column!r} in {option} of table {table.name!r} makes no edges, since it is no input that "
+            "is known at its row's time. db.audit(task) says why.",
+            stacklevel=1,
+        )
+    return [column for column in columns if column in inputs]

@@ -1,0 +1,76 @@
+"""Edges from each row to the rows most like it."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from reldl.audit.reveal import ROW
+from reldl.graph.kernel import Array
+from reldl.linking.pool import Pool, contents, edge_table
+from reldl.linking.search import fit_centroids, search
+from reldl.linking.space import Scales, fit_scales, points
+from reldl.schema import Link, Nearest, Schema, Table
+from reldl.snapshot.snapshot import Snapshot
+from reldl.times import NEVER
+
+NEIGHBOUR, SIMILARITY = "(neighbour)", "(similarity)"
+_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """A table with one row for each edge, which puts a neighbour's columns two hops from the row."""
+
+    table: str
+    k: int
+    threshold: float | None
+    scales: Scales
+    centroids: list[list[float]] = field(repr=False)
+
+    @classmethod
+    def fit(cls, snapshot: Snapshot, table: str, wanted: Nearest, rows: Array) -> Self:
+        scales = fit_scales(snapshot, table, wanted.columns, rows)
+        rows = rows[np.argsort(contents(snapshot, table)[rows])]
+        centroids = fit_centroids(points(snapshot, table, scales, rows))
+        return cls(table, wanted.k, wanted.threshold, scales, centroids.tolist())
+
+    @property
+    def name(self) -> str:
+        return f"nearest {self.table}"
+
+    @property
+    def names(self) -> list[str]:
+        return [self.name]
+
+    def extend(self, schema: Schema, tables: dict[str, Table]) -> None:
+        link = Link(self.name, (NEIGHBOUR,), self.table, (ROW,))
+        tables[self.name] = edge_table(schema, self.table, link, [SIMILARITY])
+
+    def build(self, pool: Pool, frames: dict[str, pl.DataFrame], stored: int) -> None:
+        """The last `stored` rows are a model's copies of its training rows."""
+        shelf = pool.snapshot.shelf
+        frames[self.name] = shelf.keep_frame(self.name, lambda: 0, lambda: [self._edges(pool, stored)])
+
+    def _edges(self, pool: Pool, stored: int) -> pl.DataFrame:
+        rows = np.lexsort([pool.contents, pool.born])[: np.count_nonzero(pool.born != NEVER)]
+        born, hashes, itself = pool.born[rows], pool.contents[rows], np.arange(len(rows))
+        if stored:
+            # A training row must not find its own copy, which no new row has.
+            itself = np.searchsorted(hashes[:stored], hashes).clip(max=stored - 1)
+            itself[hashes[itself] != hashes] = -1
+        located = points(pool.snapshot, self.table, self.scales, rows)
+        ends = np.searchsorted(born, pool.limits[rows])
+        found, distances = search(located, np.array(self.centroids, np.float32), ends, itself, self.k + 1)
+        found, beyond, similarity = found[:, :-1], found[:, -1:], 1 - distances[:, :-1]
+        # Of rows alike in time and content, only storage order decides which make the first k, and their
+        # later links may differ. Such an edge keeps its similarity, but leads nowhere. Copies have no links.
+        twins = np.cumsum((born != np.roll(born, 1)) | (hashes != np.roll(hashes, 1)), dtype=np.int32)
+        arbitrary = (twins[found] == twins[beyond]) & (beyond >= 0) & (not stored)
+        kept = (found >= 0) & (
+            similarity >= (-np.inf if self.threshold is None else self.threshold - _ROUNDING)
+        )
+        neighbours = pl.Series(rows[found[kept]], dtype=pl.Int32).set(pl.Series(arbitrary[kept]), None)
+        columns = {NEIGHBOUR: neighbours, SIMILARITY: pl.Series(similarity[kept])}
+        return pool.edges(rows.repeat(kept.sum(1)), columns)

@@ -1,0 +1,65 @@
+"""When each row of a table can become a neighbour, and whom it may have as one."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from reldl.audit.reveal import CLOCK, ROW, TIME
+from reldl.graph.fingerprints import fingerprints
+from reldl.graph.kernel import Array
+from reldl.schema import ColumnType, Link, Schema, Table
+from reldl.snapshot.cells import time_column
+from reldl.snapshot.snapshot import Snapshot
+
+OWNER = "(row)"
+
+
+@dataclass(frozen=True)
+class Pool:
+    snapshot: Snapshot
+    table: str
+    limits: Array
+    """A row's neighbours exist strictly before its limit."""
+
+    @property
+    def frame(self) -> pl.DataFrame:
+        return self.snapshot.frames[self.table]
+
+    @property
+    def born(self) -> Array:
+        return self.snapshot.exists_from(self.table)
+
+    @cached_property
+    def contents(self) -> Array:
+        return contents(self.snapshot, self.table)
+
+    def edges(self, owners: Array, columns: dict[str, pl.Series]) -> pl.DataFrame:
+        """Rows of an `edge_table`."""
+        dated = has_late_rows(self.snapshot.schema, self.table)
+        clock = {TIME: time_column(TIME, self.born[owners])} if dated else {}
+        return pl.DataFrame({OWNER: owners.astype(np.int32), **columns, **clock})
+
+
+def contents(snapshot: Snapshot, name: str) -> Array:
+    """A hash of each row's inputs, by which ties are broken."""
+    alone = Schema({name: Table(name, types=snapshot.schema.inputs(name))})
+    return fingerprints(Snapshot(alone, {name: snapshot.frames[name]}, snapshot.timezone))[name]
+
+
+def edge_table(schema: Schema, owner: str, other: Link, numbers: list[str]) -> Table:
+    """A table of edges. Each belongs to a row of `owner`, appears with it, and leads along `other`."""
+    own = Link(other.child, (OWNER,), owner, (ROW,))
+    table = Table(other.child, links=(own, other), types=dict.fromkeys(numbers, ColumnType("number")))
+    if schema[owner].is_timed:
+        return replace(table, time_from=(own,))
+    if has_late_rows(schema, owner):
+        return replace(table, time=TIME, types=table.types | CLOCK)
+    return table
+
+
+def has_late_rows(schema: Schema, name: str) -> bool:
+    """Whether the graph shows rows before they exist: those of a static table that timed tables refer to."""
+    referred = any(link.parent == name and schema[link.child].is_timed for link in schema.links)
+    return referred and not schema[name].is_timed
