@@ -19,7 +19,8 @@ _NUMERIC_TYPES = ("INT", "DEC", "NUM", "REAL", "FLOA", "DOUB", "MONEY")
 
 
 def find_type(column: pl.Series, declared: str) -> Reading:
-    kind, why = _find(column[sampled(len(column))], declared)
+    # One list of another length is enough to rule out vectors.
+    kind, why = _find(column if column.dtype == pl.List else column[sampled(len(column))], declared)
     return ColumnType(kind), f"{why}."
 
 

@@ -26,9 +26,14 @@ def score_on(
     workers: Workers, fitted: Fitted, db: Database, chunks: list[tuple[Array, Array]]
 ) -> Iterator[Array]:
     """What `fitted.predict` gives for each chunk of rows and cutoffs, in order, with few held at a time."""
+    # Now rather than on the first `next`: the chunks name rows by position, which a refresh would change.
+    job = ray.put((fitted.stored(), fitted.scorer.own, db, "cuda" if workers.on_gpus else "cpu"))
+    return _scores(workers, job, chunks)
+
+
+def _scores(workers: Workers, job: object, chunks: list[tuple[Array, Array]]) -> Iterator[Array]:
     resources = {"num_cpus": 0, "num_gpus": 1} if workers.on_gpus else {"num_cpus": 1}
     scorer: Any = ray.remote(max_restarts=_RESTARTS, max_task_retries=_RESTARTS, **resources)(_Scorer)
-    job = ray.put((fitted.stored(), fitted.scorer.own, db, "cuda" if workers.on_gpus else "cpu"))
     actors = [scorer.remote() for _ in chunks[: workers.count]]
     pending: deque[ray.ObjectRef[Array]] = deque()
     try:

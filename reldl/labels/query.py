@@ -11,6 +11,7 @@ import polars as pl
 from reldl.errors import Error, unknown
 from reldl.labels.loading import Arrivals, load, show_before
 from reldl.snapshot.selection import may_read
+from reldl.snapshot.shelf import duckdb_room
 from reldl.snapshot.snapshot import Snapshot
 from reldl.times import NEVER, to_datetime
 
@@ -103,7 +104,7 @@ class Query:
             try:
                 if arrivals:
                     show_before(connection, before)
-                with _out_of_room():
+                with duckdb_room():
                     result = connection.sql(self.sql, params={x: window[x] for x in self.parameters})
                     if "INTERVAL" in map(str, result.types):
                         raise Error(
@@ -119,7 +120,7 @@ class Query:
                 frame = self._needed(frames[name])
                 times = [x.name for x in frame if x.dtype in (pl.Date, pl.Datetime) and self.may_read(x.name)]
                 order = times[0] if times and runs >= _MANY_RUNS else None
-                with _out_of_room():
+                with duckdb_room():
                     load(connection, name, frame, arrivals(name) if arrivals else None, order)
             # A read-only transaction also stops the writes that a SELECT can hide in a WITH.
             connection.sql("SET TimeZone = 'UTC'; SET lock_configuration = true; BEGIN READ ONLY")
@@ -132,16 +133,6 @@ class Query:
         return frame[
             [x for x in frame.columns if self.may_read(x) or may_read(self.sql, x)] or frame.columns[:1]
         ]
-
-
-@contextmanager
-def _out_of_room() -> Iterator[None]:
-    try:
-        yield
-    except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
-        raise Error(
-            f"The task's SQL ran out of memory or disk. Raise `memory_limit`, or free some space:\n{error}"
-        ) from None
 
 
 def _objects(tree: object) -> Iterator[dict[str, Any]]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from reldl.snapshot.arrays import slices
-from reldl.snapshot.shelf import Shelf
+from reldl.snapshot.shelf import Shelf, duckdb_room
 
 NULL = -1
 """Stands for the row of a key with a missing part."""
@@ -100,7 +100,7 @@ def _joined(keys: pl.DataFrame, numbered: pl.DataFrame) -> NDArray[np.int64]:
 def _joined_on_disk(keys: pl.DataFrame, table_keys: pl.DataFrame, shelf: Shelf) -> NDArray[np.int64]:
     """By DuckDB, which spills what does not fit."""
     rows, same = np.full(keys.height, ABSENT), " AND ".join(f'a."{x}" = b."{x}"' for x in keys.columns)
-    with shelf.duckdb_settings() as settings, duckdb.connect(config=settings) as connection:
+    with shelf.duckdb_settings() as settings, duckdb.connect(config=settings) as connection, duckdb_room():
         for name, frame in {"a": keys, "b": table_keys}.items():
             # Arrow has no 128-bit integers.
             numbered = frame.with_row_index("place").cast({pl.Int128: pl.String})

@@ -45,7 +45,8 @@ class Estimate:
         if self.on_disk > limit:
             raise Error(
                 f"These {self.rows:,} rows need about {_shown(self.on_disk)} of memory, even from a snapshot on "
-                f"disk, and `memory_limit` is {_shown(limit)}. Raise it, or read fewer rows with since= or tables=."
+                f"disk, and `memory_limit` is {_shown(limit)}. Raise it, or give tables= fewer tables, "
+                "or views of their recent rows."
             )
 
     def __repr__(self) -> str:

@@ -2,8 +2,6 @@
 
 import os
 import shutil
-import tempfile
-import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -12,16 +10,18 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+import duckdb
 import numpy as np
 import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from reldl.errors import Error
 from reldl.snapshot.arrays import Parts, joined, map_arrays, slices, write_arrays
-from reldl.store.files import lock, open_private, write_errors
+from reldl.store.files import write_errors
+from reldl.store.scratch import Scratch
 
 _VERSIONS_KEPT = 3
-_DRAFT, _IN_USE = "draft-", "in use"
 
 
 @dataclass(frozen=True)
@@ -52,17 +52,18 @@ class Shelf:
             os.utime(place)
         with suppress(FileNotFoundError):
             return map_arrays(place)
-        with self._scratch(self.folder) as scratch:
+        with self._scratch() as scratch:
             (draft := scratch / "arrays").mkdir(0o700)
             write_arrays(draft, make(), durable=True)
             arrays = map_arrays(draft)
-            _publish(draft, place)
+            if self._is_writable:
+                _publish(draft, place)
         return arrays
 
     def spill(self, parts: Iterable[NDArray[np.float32]], shape: tuple[int, int]) -> NDArray[np.float32]:
         """A matrix for this process alone. With a folder it is mapped, from a file that has no name."""
         if self.folder:
-            with self._scratch(self._writable) as scratch:
+            with self._scratch() as scratch:
                 write_arrays(scratch, ([part] for part in parts), durable=False)
                 return map_arrays(scratch)[0]
         matrix, filled = np.empty(shape, np.float32), 0
@@ -91,7 +92,9 @@ class Shelf:
     def keep_rows(self, name: str, frame: pl.DataFrame, kept: NDArray[np.bool_]) -> pl.DataFrame:
         """Some rows of a frame, as the table `name` of this shelf's scope."""
         parts = (frame[rows].filter(kept[rows]) for rows in slices(frame.height, frame.width))
-        return self.keep_frame(("rows", name), lambda: frame.columns, lambda: parts)
+        rows = self.keep_frame(("rows", name), lambda: frame.columns, lambda: parts)
+        rows.columns = frame.columns  # Polars makes up a name for a column whose own is empty.
+        return rows
 
     @contextmanager
     def duckdb_settings(self) -> Iterator[dict[str, Any]]:
@@ -100,26 +103,21 @@ class Shelf:
             yield {}
             return
         share = {"memory_limit": f"{self.memory_limit // 4}B"} if self.memory_limit else {}
-        with self._scratch(self._writable) as scratch:
+        with self._scratch() as scratch:
             yield {"temp_directory": str(scratch / "spill"), **share}
 
-    @property
-    def _writable(self) -> Path | None:
-        """What is spilled is not kept, so it may go elsewhere if the snapshot is read-only."""
-        return self.folder if self.folder and os.access(self.folder, os.W_OK) else None
-
     @contextmanager
-    def _scratch(self, parent: Path | None) -> Iterator[Path]:
-        """A private folder, which is removed afterwards; or, if this process is killed, by a later one."""
-        with write_errors(parent or Path(tempfile.gettempdir())):
-            for other in parent.glob(f"{_DRAFT}*") if parent else ():
-                _remove_if_abandoned(other)
-            with (
-                tempfile.TemporaryDirectory(prefix=_DRAFT, dir=parent) as scratch,
-                open_private(Path(scratch, _IN_USE), "wb") as mark,
-            ):
-                lock(mark)
-                yield Path(scratch)
+    def _scratch(self) -> Iterator[Path]:
+        """In the folder; or among the temporary files, if the snapshot is read-only."""
+        with (
+            Scratch.create(self.folder if self._is_writable else None) as scratch,
+            write_errors(scratch.parent),
+        ):
+            yield scratch
+
+    @property
+    def _is_writable(self) -> bool:
+        return self.folder is not None and os.access(self.folder, os.W_OK)
 
 
 def _digest(*about: object) -> str:
@@ -141,9 +139,11 @@ def _publish(draft: Path, place: Path) -> None:
             shutil.rmtree(old.rename(draft))
 
 
-def _remove_if_abandoned(scratch: Path) -> None:
-    with suppress(OSError), (scratch / _IN_USE).open("r+b") as mark:
-        # A new one may not be locked yet.
-        if os.fstat(mark.fileno()).st_mtime < time.time() - 60:
-            lock(mark, wait=False)
-            shutil.rmtree(scratch)
+@contextmanager
+def duckdb_room() -> Iterator[None]:
+    try:
+        yield
+    except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
+        raise Error(
+            f"A query ran out of memory or disk. Raise `memory_limit`, or free some space:\n{error}"
+        ) from None

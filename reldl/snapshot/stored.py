@@ -1,8 +1,5 @@
 """A copy whose rows are mapped from a snapshot's folder."""
 
-import shutil
-import tempfile
-import weakref
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +10,7 @@ from reldl.snapshot.settings import Settings
 from reldl.snapshot.shelf import Shelf
 from reldl.store.files import make_folder, write_errors
 from reldl.store.generation import Generation
+from reldl.store.scratch import Scratch
 from reldl.store.selections import covers
 from reldl.store.store import Store
 from reldl_connectors import Catalog, Selection, Source
@@ -27,14 +25,17 @@ class StoredCopy(Copy):
         catalog: Catalog,
         store: Store | None = None,
         generation: Generation | None = None,
+        scratch: Scratch | None = None,
     ) -> None:
         super().__init__(source, catalog)
-        self._store = store
+        self._store, self._scratch = store, scratch
         if generation:
             self._hold(generation)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return StoredCopy, (None, self._catalog, None, self.generation)
+        if not self._held:
+            raise Error("This database has read no rows yet. Use it once before you send it.")
+        return StoredCopy, (None, self._catalog, None, self.generation, self._scratch)
 
     @property
     def folder(self) -> Path:
@@ -75,8 +76,6 @@ class StoredCopy(Copy):
 
 def temporary_copy(source: Source, catalog: Catalog) -> StoredCopy:
     """In a snapshot that is filled on first use, and removed with the copy."""
-    with write_errors(Path(tempfile.gettempdir())):
-        folder = Path(tempfile.mkdtemp(prefix="reldl-"))
-    copy = StoredCopy(source, catalog, Store(folder, {}, Settings({}, None, None).to_dict()))
-    weakref.finalize(copy, shutil.rmtree, folder, ignore_errors=True)
-    return copy
+    scratch = Scratch.create()
+    store = Store(scratch.path / "snapshot", {}, Settings({}, None, None).to_dict())
+    return StoredCopy(source, catalog, store, scratch=scratch)

@@ -1,3 +1,4 @@
+import copy
 import gc
 import tempfile
 
@@ -37,6 +38,20 @@ def test_a_limit_puts_the_rows_in_a_temporary_snapshot_on_first_use(temporary):
     assert shops.CHURN.labels(db).equals(shops.CHURN.labels(shops.database(50)))
     assert list(temporary.rglob("*.arrow"))
     del db
+    gc.collect()
+    assert not list(temporary.iterdir())
+
+
+def test_a_temporary_snapshot_lasts_as_long_as_any_copy_of_the_database(temporary):
+    db = reldl.connect(shops.frames(50), memory_limit="2GB")
+    with pytest.raises(reldl.Error, match="Use it once"):
+        copy.deepcopy(db)
+    db.snapshot()
+    other = copy.deepcopy(db)
+    del db
+    gc.collect()
+    assert shops.CHURN.labels(other).height
+    del other
     gc.collect()
     assert not list(temporary.iterdir())
 

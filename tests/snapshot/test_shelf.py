@@ -3,6 +3,7 @@
 import errno
 import gc
 import os
+import shutil
 import stat
 
 import numpy as np
@@ -13,7 +14,7 @@ from polars.testing import assert_frame_equal
 import reldl
 from reldl import synthetic
 from reldl.graph.build import graph_of
-from reldl.snapshot import arrays, keys, shelf
+from reldl.snapshot import arrays, keys
 from reldl.snapshot.shelf import Shelf
 from tests import shops
 
@@ -157,12 +158,23 @@ def test_a_truncated_array_is_an_error(tmp_path):
         Shelf(tmp_path).keep("name", tuple, counting(5))
 
 
-def test_a_killed_process_s_draft_is_swept_but_not_a_live_one(tmp_path):
+def test_a_killed_process_s_scratch_is_swept_but_not_a_live_one(tmp_path):
     with Shelf(tmp_path).duckdb_settings():
         (live,) = tmp_path.iterdir()
-        (dead := tmp_path / f"{shelf._DRAFT}dead").mkdir()
-        (dead / shelf._IN_USE).touch()
-        for folder in (live, dead):
-            os.utime(folder / shelf._IN_USE, (0, 0))
+        dead = shutil.copytree(live, live.with_name(f"{live.name}x"))
+        for file in tmp_path.glob("*/*"):
+            os.utime(file, (0, 0))
         Shelf(tmp_path).keep("name", tuple, counting(5))
         assert (live.exists(), dead.exists()) == (True, False)
+
+
+def test_a_read_only_snapshot_works_and_keeps_nothing(tmp_path, monkeypatch):
+    db = reldl.connect(shops.frames(50), schema=shops.SCHEMA, snapshot=tmp_path / "s")
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    assert graph_arrays(db) == graph_arrays(reldl.connect(shops.frames(50), schema=shops.SCHEMA))
+    assert not list(tmp_path.glob("s/*/derived/*"))
+
+
+def test_a_column_with_no_name_keeps_it(tmp_path):
+    frame = pl.DataFrame({"a": [1, 2], "": [3, 4]})
+    assert Shelf(tmp_path).keep_rows("t", frame, np.array([False, True])).equals(frame[1:])
