@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
+from types import MethodType
 from typing import Any, Self
 from uuid import uuid4
 
@@ -36,7 +37,8 @@ def embedder_for(text: object) -> "Embedder":
         text = str(folder.resolve())
         key = text, sorted((str(x), x.stat().st_mtime_ns) for x in folder.rglob("*") if x.is_file())
     for known, embedder in _recent:
-        if known == key:
+        # An object's own idea of equality need not cover all that it computes.
+        if key is known or (isinstance(key, str | tuple | MethodType) and key == known):
             return embedder
     embedder = Embedder(text, uuid4().hex, None) if callable(text) else Embedder.pretrained(str(text))
     _recent.append((key, embedder))

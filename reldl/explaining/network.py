@@ -71,9 +71,9 @@ def network_effects(
     probe = copy.deepcopy(neural.network).eval().requires_grad_(False)
     encoders = dict(zip(probe.tables, probe.rows, strict=True))
     probe.rows = nn.ModuleList(nn.Identity() for _ in encoders)
-    typical = {}
-    for table in encoders:
-        typical[table] = _typical_row(neural.encodings[table], snapshot.frames[table]).to(neural.frame.device)
+    typical = {
+        x: _typical_row(neural.encodings[x], snapshot.frames[x]).to(neural.frame.device) for x in encoders
+    }
     rows = [_encoded(encoder, batch.tables[table]) for table, encoder in encoders.items()]
     contexts = [batch.tables[table].context for table in encoders]
     weights = batch.summaries.new_tensor(directions)
@@ -139,7 +139,8 @@ def _cell_effects(
     is_linear = isinstance(encoder, RowEncoder) and encoder.is_linear
     if is_linear and part.places is not None:
         part = replace(part, frame=part.frame[part.places], places=None)
-    frame, found = part.frame, {}
+    frame = part.frame
+    found: dict[str, Tensor] = {}
 
     def effects_with(changed: dict[stype, Any]) -> Tensor:
         rows = TensorFrame(frame.feat_dict | changed, frame.col_names_dict)

@@ -145,6 +145,8 @@ def _check_encoder(encoder: object) -> None:
 
 
 def _check_text(text: object) -> None:
+    if type(text).__name__ == "SentenceTransformer":
+        raise Error("`text` is a SentenceTransformer. Give its `encode` method, its name or its folder.")
     if not callable(text) and not (isinstance(text, str) and text):
         raise Error(
             f'`text` is {text!r:.40}. Give "hashed", the name or folder of a sentence-transformers model, '

@@ -144,6 +144,9 @@ def test_a_pretrained_model_is_cached_privately_and_by_its_weights(mini, tmp_pat
     assert (embedder_for(str(tmp_path / "tuned"))(texts) == 1).all()
     with pytest.raises(reldl.Error, match="Cannot load the `text` model"):
         embedder_for(str(tmp_path / "cache"))
+    with pytest.raises(reldl.Error, match="Give its `encode` method"):
+        reldl.GNN(text=mini)
+    assert embedder_for(mini.encode) is embedder_for(mini.encode)
 
 
 @pytest.mark.filterwarnings("ignore::reldl.InSampleWarning")

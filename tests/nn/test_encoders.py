@@ -67,6 +67,8 @@ def test_any_columns_and_any_number_of_rows(name):
         )
         assert encoder(frame[torch.arange(0)]).shape == (0, 5)
         encoder(frame[torch.arange(1)]).relu_().sum().backward()
+        with torch.autocast("cpu", torch.bfloat16):
+            encoder(frame).sum().backward()
         assert all(x.grad is None or x.grad.isfinite().all() for x in encoder.parameters())
         alone = torch.cat([encoder.eval()(frame[torch.tensor([row])]) for row in range(5)])
         torch.testing.assert_close(encoder(frame), alone, atol=1e-3, rtol=1e-3)
@@ -95,8 +97,7 @@ def test_a_wide_table_keeps_few_activations_and_gets_the_same_gradients(name, mo
         return sum(kept), torch.autograd.grad(out.square().mean(), encoder.parameters(), allow_unused=True)
 
     everything, expected = run()
-    monkeypatch.setattr(base, "_CHUNK_ON_CPU", 1)
-    monkeypatch.setattr(base, "_KEPT", 0)
+    monkeypatch.setattr(base, "_AT_ONCE", 2**16)
     little, found = run()
     assert little < everything / 100
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-3)
@@ -227,10 +228,9 @@ def test_t2g_hears_along_its_edges_only_and_learns_which_to_keep():
     edges = block.edges()
     assert edges.unique().tolist() == [0, 1] and not edges[:, 0].any() and not edges.diag().any()
     assert heard(block, torch.randn(1, 9, 16)).equal(edges + torch.eye(9) > 0)
-    # The readout hears no column at first, and must find the one that matters.
-    for block in encoder.blocks:
-        block.bias.data.fill_(-1.01)
-    assert unexplained(encoder, frame, frame.feat_dict[stype.numerical][:, 5], steps=80) < 0.1
+    assert edges[0, 1:].all()
+    assert unexplained(encoder, frame, frame.feat_dict[stype.numerical][:, 5], steps=60) < 0.1
+    assert {-1, 1} < set((block.edges() - edges).flatten().tolist())
     assert any(block.edges()[0, 6] for block in encoder.blocks)
 
 

@@ -1,5 +1,7 @@
 """What the deep encoders share."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
@@ -13,7 +15,7 @@ from reldl.nn.rows import TableStats, column_encoders, reset_columns
 WIDE, NARROW = 16, 4
 """The channels of a column: where columns stay apart, and where they are laid end to end."""
 
-_CHUNK_ON_CPU, _CHUNK_ON_GPU, _KEPT = 2**18, 2**25, 2**24
+_LARGE_ROW, _IN_CACHE, _AT_ONCE = 2**9, 2**18, 2**24
 """In floats of one activation."""
 
 
@@ -31,14 +33,12 @@ class ChunkedEncoder(nn.Module):
     def forward(self, frame: TensorFrame) -> Tensor:
         if not len(frame):
             return torch.zeros(0, self.channels, device=frame.device)
-        size = max((_CHUNK_ON_CPU if frame.device.type == "cpu" else _CHUNK_ON_GPU) // self.floats, 16)
-        parts = []
-        for start in range(0, len(frame), size):
-            rows = frame[start : start + size]
-            # Past a limit, the backward pass computes activations again instead of keeping them.
-            again = torch.is_grad_enabled() and (start + len(rows)) * self.floats > _KEPT
-            parts.append(checkpoint(self.encode, rows, use_reentrant=False) if again else self.encode(rows))
-        return torch.cat(parts)
+        # For many rows of a wide table, the backward pass computes activations again instead of keeping them.
+        again = torch.is_grad_enabled() and self.floats > _LARGE_ROW and len(frame) * self.floats > _AT_ONCE
+        encode = partial(checkpoint, self.encode, use_reentrant=False) if again else self.encode
+        # Small chunks of those would fragment the heap, and save little memory.
+        size = max((_IN_CACHE if frame.device.type == "cpu" and not again else _AT_ONCE) // self.floats, 1)
+        return torch.cat([encode(frame[start : start + size]) for start in range(0, len(frame), size)])
 
 
 class Tokens(nn.Module):

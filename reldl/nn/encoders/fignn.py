@@ -40,7 +40,7 @@ class FiGnnEncoder(ChunkedEncoder):
         self.tokens = Tokens(stats, WIDE, config.numbers)
         self.context = nn.MultiheadAttention(WIDE, _HEADS, batch_first=True)
         self.graph, self.update = ColumnGraph(count), nn.GRUCell(WIDE, WIDE)
-        self.weights = nn.Linear(count * WIDE, count)
+        self.weights = nn.Linear(WIDE, 1)
         self.decoder = nn.Linear(WIDE, config.channels)
 
     def encode(self, frame: TensorFrame) -> Tensor:
@@ -50,6 +50,6 @@ class FiGnnEncoder(ChunkedEncoder):
         for _ in range(_STEPS):
             heard = self.graph(states, edges)
             states = self.update(heard.flatten(0, 1), states.flatten(0, 1)).view_as(first) + first
-        weights = self.weights(states.flatten(1)).sigmoid() / x.size(1) ** 0.5
-        out: Tensor = self.decoder((weights[:, :, None] * states).sum(1))
+        weights = self.weights(states).sigmoid() / x.size(1) ** 0.5
+        out: Tensor = self.decoder((weights * states).sum(1))
         return out

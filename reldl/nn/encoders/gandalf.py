@@ -27,8 +27,9 @@ class GatedUnit(nn.Module):
         mask = t_softmax(self.scores, self.log_reach.exp()) * len(self.scores)
         kept = (x * mask[:, None]).flatten(1)
         update, reset = self.gates(torch.cat([kept, state], 1)).sigmoid().chunk(2, 1)
-        candidate: Tensor = self.candidate(torch.cat([x.flatten(1), reset * state], 1)).tanh()
-        return state + update * (candidate - state)
+        candidate = self.candidate(torch.cat([x.flatten(1), reset * state], 1)).tanh()
+        updated: Tensor = state + update * (candidate - state)
+        return updated
 
 
 class GandalfEncoder(ChunkedEncoder):

@@ -19,8 +19,13 @@ class GraphBlock(nn.Module):
 
     def __init__(self, nodes: int) -> None:
         super().__init__()
-        self.ends = nn.Parameter(0.1 * torch.randn(2, nodes, 2 * math.ceil(math.log2(nodes))))
-        self.bias = nn.Parameter(torch.tensor(0.2))  # Most edges are there at first.
+        heads, tails = torch.randn(2, nodes, 2 * math.ceil(math.log2(nodes)))
+        # Most edges are there at first, and all of the readout's: without any it could not start to learn.
+        heads[0], heads[0, 0], tails[:, 0] = 0, 1, tails[:, 0].abs()
+        self.ends, self.bias = (
+            nn.Parameter(0.1 * torch.stack([heads, tails])),
+            nn.Parameter(torch.tensor(0.2)),
+        )
         self.relation = nn.Parameter(torch.ones(WIDE))
         self.keys, self.values = nn.Linear(WIDE, WIDE), nn.Linear(WIDE, WIDE)
         self.norms = nn.ModuleList(nn.LayerNorm(WIDE) for _ in range(2))
@@ -32,7 +37,8 @@ class GraphBlock(nn.Module):
         chances = (heads @ tails.T + self.bias).sigmoid()
         allowed = 1 - torch.eye(len(chances), device=chances.device)
         allowed[:, 0] = 0
-        return ((chances > 0.5) + (chances - chances.detach())) * allowed
+        edges: Tensor = ((chances > 0.5) + (chances - chances.detach())) * allowed
+        return edges
 
     def forward(self, x: Tensor) -> Tensor:
         normed, edges = self.norms[0](x), self.edges()
