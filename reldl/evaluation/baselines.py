@@ -81,10 +81,11 @@ def previous_labels(
         own, values = Path(Anchor(task.entity)), as_text(pl.Series(classes)) if classes else [None]
         return summarise([Feature(own, Measure("label", x), PAST, PREVIOUS) for x in values])
     # Labels that were given cannot be computed again, so take the latest whose window had closed.
+    asked = pl.DataFrame({"row": known.rows[places], "time": task.inputs_end(known.cutoffs[places])})
+    known = known.whole or known
     distinct, among = np.unique(known.cutoffs, return_inverse=True)
     closed = np.array([task.horizon.after(x) if task.horizon else x + 1 for x in distinct])[among]
     earlier = pl.DataFrame({"row": known.rows, "time": closed}).with_row_index("earlier").sort("time")
-    asked = pl.DataFrame({"row": known.rows[places], "time": task.inputs_end(known.cutoffs[places])})
     found = (
         asked.with_row_index().sort("time").join_asof(earlier, on="time", by="row", check_sortedness=False)
     )

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterator
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from reldl.fitting.study import Recipe, Study
 from reldl.graph.build import graph_of
 from reldl.graph.kernel import Array
+from reldl.snapshot.shelf import code_digest
 
 _ROWS_AT_ONCE = 2**16
 
@@ -26,7 +26,7 @@ def identity(study: Study, recipe: Recipe) -> dict[str, Any]:
         "data": content.hexdigest(),
         "settings": [recipe, study.frame.device.type, study.workers],
         "seed": study.frame.seed,
-        "version of reldl": version("reldl"),
+        "version of reldl": code_digest(),
     }
 
 

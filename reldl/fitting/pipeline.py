@@ -100,9 +100,9 @@ def fit(
     inputs = Inputs(task, decided.apply(source.schema), source.timezone, decided.outcomes)
     snapshot = inputs.snapshot(db)
     notes = settle_population(inputs, snapshot, labels)
-    every_label, labels = labels, within_budget(labels, source.shelf.memory_limit, control.seed)
-    if labels is not every_label:
-        notes.append(f"The fit used a random {len(labels.rows):,} of the {len(every_label.rows):,} labels.")
+    labels = within_budget(labels, source.shelf.memory_limit, control.seed)
+    if labels.whole:
+        notes.append(f"The fit used a random {len(labels.rows):,} of the {len(labels.whole.rows):,} labels.")
     inputs.fit_edges(snapshot, labels)
     summarised = bool(recipe.trees or (recipe.network and recipe.network.aggregates))
     study = Study(inputs, db, labels, summarised, control.seed, where, team, saved)
@@ -139,7 +139,7 @@ def fit(
         importance=importance_of(
             study.summaries, scorer, snapshot, labels.rows[checked], labels.cutoffs[checked]
         ),
-        audit=report(source, decided, task, every_label, reached).rows(),
+        audit=report(source, decided, task, labels.whole or labels, reached).rows(),
         refitted=scorer is not best.scorer,
     )
     until = task.trained_until(labels)

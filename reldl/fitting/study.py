@@ -110,10 +110,12 @@ class Study:
     def _train_network(
         self, config: GNN, examples: Examples, validation: Examples | None, until: int, control: Control
     ) -> tuple[Neural, Curve]:
-        finished, running = (self.checkpoint.slot(x, [config, len(examples)]) for x in ("network", "running"))
         with repeatable(control.seed, self.frame.device):
             sample, cuts = examples.at_most(8192, control.seed).summaries, control.cuts
             neural = Neural.untrained(self.frame, config, self.revealed, until, sample)
+            # The statistics tell apart text embedders whose code is the same.
+            settings = [config, len(examples), neural.to_dict() if self.checkpoint.folder else None]
+            finished, running = (self.checkpoint.slot(name, settings) for name in ("network", "running"))
             if stored := finished.read():
                 neural.network.load_state_dict(stored[1])
                 return neural, Curve(**stored[0])

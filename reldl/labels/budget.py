@@ -29,6 +29,7 @@ def within_budget(labels: Labels, memory_limit: int | None, seed: int) -> Labels
     weights = weights[places] * (1 if labels.weights is None else labels.weights[places])
     return replace(
         labels,
+        whole=labels,
         rows=labels.rows[places],
         cutoffs=labels.cutoffs[places],
         values=labels.values.gather(places),

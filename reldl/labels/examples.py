@@ -26,6 +26,8 @@ class Labels:
     values: pl.Series
     splits: pl.Series
     weights: NDArray[np.float64] | None
+    whole: "Labels | None" = None
+    """All of the task's labels, if these are only a part."""
 
     def of(self, split: str) -> NDArray[np.int64]:
         """The positions of one split's examples."""

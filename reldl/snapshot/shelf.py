@@ -47,7 +47,7 @@ class Shelf:
             for array in arrays:
                 array.flags.writeable = False
             return arrays
-        place = self.folder / _digest(name) / _digest(self.scope, version(), _code())
+        place = self.folder / _digest(name) / _digest(self.scope, version(), code_digest())
         with suppress(OSError):
             os.utime(place)
         with suppress(FileNotFoundError):
@@ -125,7 +125,7 @@ def _digest(*about: object) -> str:
 
 
 @cache
-def _code() -> str:
+def code_digest() -> str:
     """What another version of reldl worked out is never trusted. It is merely worked out again."""
     return _digest(*(file.read_bytes() for file in sorted(Path(__file__).parents[1].rglob("*.py"))))
 

@@ -1,12 +1,16 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 
 import reldl
+from reldl.evaluation.baselines import previous_labels
 from reldl.labels import budget
 from reldl.labels.budget import within_budget
 from reldl.labels.examples import Labels
 from reldl.snapshot import memory
+from reldl.times import DAY
 from tests import shops
 
 
@@ -61,3 +65,14 @@ def test_a_lower_memory_limit_affords_a_fit_fewer_labels(monkeypatch):
     assert f"of the {shops.CHURN.labels(db).height:,} labels" in model.notes[0]
     assert len(model._fitted.holdouts["val"].labels) == 100
     assert model.evaluate()["auroc"] > 0.7
+
+
+def test_the_previous_label_is_found_among_all_labels():
+    task = reldl.Task.from_labels(
+        pl.DataFrame({"id": [1], "cutoff": "2024-01-01", "label": 1}), entity="t", horizon="1d"
+    )
+    every = labels("regression", np.arange(104_000.0))
+    every = replace(every, rows=every.rows % 1000, cutoffs=every.cutoffs * DAY)
+    kept = within_budget(every, None, 0)
+    previous = previous_labels(task, [], None, kept, kept.of("test"))
+    assert (previous[:, 0] == kept.targets[kept.of("test")] - 1000).all()
