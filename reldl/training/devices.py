@@ -75,7 +75,7 @@ def core_for_sampling(config: GNN) -> Iterator[None]:
     A narrow network's operations are too small to split, and torch's idle threads spin.
     """
     before = torch.get_num_threads()
-    if config.channels < _WIDE and config.encoder == "linear":
+    if config.channels < _WIDE and not config.is_heavy:
         torch.set_num_threads(min(max(before - 1, 1), _MOST_THREADS))
     try:
         yield
