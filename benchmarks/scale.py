@@ -27,20 +27,31 @@ from benchmarks.stages import shop, write_duckdb
 from reldl import synthetic
 
 
+def private_memory() -> int:
+    memory = psutil.Process().memory_info()
+    return memory.rss - memory.shared
+
+
 @contextmanager
-def stage(name: str, found: dict, snapshot: Path):
-    peak, done, process = [0], threading.Event(), psutil.Process()
+def watched_memory():
+    """Gives a list, whose one item is the peak so far."""
+    peak, done = [private_memory()], threading.Event()
 
     def watch() -> None:
-        while not done.wait(0.01):
-            memory = process.memory_info()
-            peak[0] = max(peak[0], memory.rss - memory.shared)
+        while not done.wait(0.02):
+            peak[0] = max(peak[0], private_memory())
 
     threading.Thread(target=watch, daemon=True).start()
-    started = time.perf_counter()
-    yield
-    seconds = time.perf_counter() - started
+    yield peak
     done.set()
+
+
+@contextmanager
+def stage(name: str, found: dict, snapshot: Path):
+    started = time.perf_counter()
+    with watched_memory() as peak:
+        yield
+    seconds = time.perf_counter() - started
     disk = sum(file.stat().st_size for file in snapshot.rglob("*"))
     found[name] = f"{seconds:.3g} s, {disk / 1e9:.2f} GB disk, {peak[0] / 1e9:.1f} GB"
     print(name, found[name], file=sys.stderr, flush=True)
