@@ -26,6 +26,8 @@ PARTS = {
     "own objects": {"encoder": {"t0": own_encoder, "t1": "mlp"}, "text": own_text, "conv": GraphConv(8, 8)},
     **{name: {"conv": name} for name in ("gcn", "gat", "gin", "han", "ggnn", "transformer")},
     "own lazy layer": {"conv": lambda channels: GraphConv(-1, channels, aggr="max")},
+    **{name: {"across": name} for name in ("retrieval", "saint")},
+    "learned structure": {"structure": "learned"},
 }
 """The settings of a `GNN` for each part."""
 

@@ -8,12 +8,12 @@ from reldl.graph.walk import CUTOFF, NODE, visible_children
 from reldl.schema import Link, Schema
 from reldl.times import ALWAYS
 
-_AGE_STEPS = 11
-_PER_LINK = 3
+AGE_STEPS = 11
+PER_LINK = 3
 
 
 def context_width(schema: Schema, table: str) -> int:
-    return 1 + _AGE_STEPS * schema[table].is_timed + _PER_LINK * len(_child_links(schema, table))
+    return 1 + AGE_STEPS * schema[table].is_timed + PER_LINK * len(child_links(schema, table))
 
 
 def child_ranges(graph: Graph, link: Link, visits: Array) -> Array:
@@ -28,7 +28,7 @@ class Context:
 
     def __init__(self, graph: Graph, table: str, unit: int) -> None:
         self._graph, self._table, self._unit = graph, table, unit
-        self._links = _child_links(graph.schema, table)
+        self._links = child_links(graph.schema, table)
         self._width = context_width(graph.schema, table)
 
     def __call__(self, visits: Array) -> Array:
@@ -38,14 +38,14 @@ class Context:
         for i, link in enumerate(self._links):
             children, times = graph.edges[link].children, graph.nodes[link.child].times
             _activity(
-                out, 1 + _PER_LINK * i, visits, child_ranges(graph, link, visits), children, times, self._unit
+                out, 1 + PER_LINK * i, visits, child_ranges(graph, link, visits), children, times, self._unit
             )
         if graph.schema[self._table].is_timed:
-            _ages(out, self._width - _AGE_STEPS, visits, nodes.times, self._unit)
+            _ages(out, self._width - AGE_STEPS, visits, nodes.times, self._unit)
         return out
 
 
-def _child_links(schema: Schema, table: str) -> list[Link]:
+def child_links(schema: Schema, table: str) -> list[Link]:
     return [relation.link for relation in relations_into(schema, table) if relation.from_children]
 
 
@@ -56,7 +56,7 @@ def _ages(out: Array, column: int, visits: Array, times: Array, unit: int) -> No
         if visits[i, NODE] < len(times):
             age = max(visits[i, CUTOFF] - times[visits[i, NODE]], 1) / unit
             level = np.log(np.float32(age)) / np.float32(np.log(3.0)) + np.float32(6)
-            for step in range(_AGE_STEPS):
+            for step in range(AGE_STEPS):
                 out[i, column + step] = min(max(level - step, 0), 1) - 0.5
 
 

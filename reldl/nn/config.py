@@ -1,5 +1,6 @@
 """The settings of a network."""
 
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,6 +21,8 @@ ENCODERS = (
     *("excelformer", "node", "gandalf", "dcn", "fignn", "t2g"),
 )
 NUMBERS = ("linear", "piecewise", "periodic")
+_ACROSS = ("retrieval", "saint")
+_WEIGHABLE = ("sage", "rgcn", "gcn", "gin", "ggnn")
 Encoder = str | Callable[..., nn.Module]
 
 
@@ -42,6 +45,14 @@ class GNN:
     text: str | os.PathLike[str] | Callable[[list[str]], Any] = field(default="hashed", hash=False)
     """How text is embedded: as "hashed" n-grams, by a sentence-transformers model's name or folder, or by
     your own function from a list of strings to a matrix."""
+    across: str | None = None
+    """Attention to stored training examples: "retrieval" of the nearest with their labels, or "saint"."""
+    structure: str = "fixed"
+    """With "learned", each sampled edge gets a weight from its two ends, and weak ones are pruned."""
+    sparsity: float = 0.02
+    """What keeping every edge adds to the loss of a learned structure."""
+    smoothness: float = 0.01
+    """What keeping edges between unlike states adds to it."""
     channels: int = 64
     neighbors: Sequence[int] = (16, 8)
     """How many children a row hears along each link, for each hop. Its length is the depth."""
@@ -50,13 +61,13 @@ class GNN:
     aggregates: int = 128
     """How many of the exact aggregates it also reads, the most useful first. 0 leaves the graph alone."""
     heads: int = 4
-    """Attention heads of "hgt"."""
+    """Attention heads of "hgt", "gat", "han", "transformer" and "saint"."""
     bases: int = 8
     """Basis matrices that the relations of "rgcn" share."""
     dropout: float = 0.2
     learning_rate: float = 0.002
     batch_size: int | None = None
-    """By default it grows with the number of labels, from 64 to 512."""
+    """By default it grows with the number of labels, from 64 to 512. With `across` it is 512."""
     precision: str = "auto"
     """With "auto", training multiplies in bfloat16 where that is faster; scores are always "float32"."""
     max_steps: int = 10_000
@@ -110,6 +121,7 @@ class GNN:
         _check_text(self.text)
         choices = {
             "numbers": NUMBERS,
+            "structure": ("fixed", "learned"),
             "sampling": ("recent", "uniform"),
             "precision": ("auto", "float32"),
         }
@@ -128,6 +140,21 @@ class GNN:
         if not isinstance(self.aggregates, int) or self.aggregates < 0:
             raise Error(f"`aggregates` is {self.aggregates!r}. Give a whole number of 0 or more.")
         check_conv(self.conv, self.channels, self.heads)
+        if self.across not in (None, *_ACROSS):
+            raise unknown("across", self.across, _ACROSS)
+        if self.across == "saint" and self.channels % self.heads:
+            raise Error(
+                f'{self.channels} `channels` do not divide among the {self.heads} `heads` of "saint". '
+                "Give a multiple."
+            )
+        if self.structure == "learned" and self.conv not in _WEIGHABLE:
+            raise Error(
+                f'`structure="learned"` needs a `conv` that adds up neighbours: {", ".join(_WEIGHABLE)}. '
+                "Choose one of those, or leave `structure` out."
+            )
+        for option in ("sparsity", "smoothness"):
+            if not (isinstance(weight := getattr(self, option), int | float) and 0 <= weight < math.inf):
+                raise Error(f"`{option}` is {weight!r}. Give a number of 0 or more, such as 0.01.")
         if not 0 <= self.dropout < 1:
             raise Error(f"`dropout` is {self.dropout!r}. Give a share from 0 up to, but not including, 1.")
         if not self.learning_rate > 0:

@@ -2,10 +2,10 @@
 
 from torch import Tensor
 
-from reldl.graph.context import _AGE_STEPS, _PER_LINK, _child_links
+from reldl.graph.context import AGE_STEPS, PER_LINK, child_links
 from reldl.schema import Link, Schema
 
-AGE_WIDTH = _AGE_STEPS
+AGE_WIDTH = AGE_STEPS
 
 
 def ages_in(context: Tensor) -> Tensor:
@@ -15,7 +15,7 @@ def ages_in(context: Tensor) -> Tensor:
 
 def count_column(schema: Schema, link: Link) -> int:
     """Where the parent's context counts its children along the link."""
-    return 1 + _PER_LINK * _child_links(schema, link.parent).index(link)
+    return 1 + PER_LINK * child_links(schema, link.parent).index(link)
 
 
 def counts_in(context: Tensor, column: int) -> Tensor:

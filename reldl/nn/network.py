@@ -9,12 +9,15 @@ from torch_frame import TensorFrame
 
 from reldl.graph.context import context_width
 from reldl.graph.sampler import Block, plan_hops, tables_of
+from reldl.nn.across import ACROSS
 from reldl.nn.config import GNN
 from reldl.nn.dropout import Dropout
 from reldl.nn.encoders import row_encoder
 from reldl.nn.layers import layers_for
 from reldl.nn.layers.layer import States, add_product
+from reldl.nn.memory import Answers, Memory, Stamps
 from reldl.nn.rows import TableStats
+from reldl.nn.structure import Gates
 from reldl.nn.transformer import Transformer
 from reldl.schema import Schema
 
@@ -33,6 +36,10 @@ class Batch:
     blocks: list[Block[Tensor]]
     seeds: Tensor
     summaries: Tensor
+    stamps: Stamps | None = None
+    """For attention across rows."""
+    answers: Answers | None = None
+    """In training, which makes the batch's own examples the ones attended to."""
 
 
 class Network(nn.Module):
@@ -60,6 +67,8 @@ class Network(nn.Module):
         else:
             self.layers = nn.ModuleList(layers_for(schema, hops, config))
             self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in hops)
+        learned = config.structure == "learned"
+        self.gates = nn.ModuleList(Gates(hop, config) for hop in reversed(hops) if learned)
         self.width = width * (1 + bool(summaries))
         self.summaries = None
         if summaries:
@@ -70,18 +79,31 @@ class Network(nn.Module):
             nn.ReLU(),
             nn.Linear(width, outputs),
         )
+        self.across = None
+        if config.across:
+            self.across = ACROSS[config.across](self.width, outputs, config)
+            self.memory = Memory.empty(self.width, outputs)
 
     def forward(self, batch: Batch) -> Tensor:
-        out: Tensor = self.head(self.represent(batch))
+        x = self.represent(batch)
+        if self.across:
+            assert batch.stamps
+            # Half precision would blur which rows are nearest.
+            with torch.autocast(x.device.type, enabled=False):
+                x = x.float()
+                memory = Memory(x, batch.stamps.contents, batch.answers) if batch.answers else self.memory
+                x = self.across(x, memory, memory.visible(batch.stamps))
+        out: Tensor = self.head(x)
         return out
 
     def represent(self, batch: Batch) -> Tensor:
-        """`[seeds, self.width]`: what the head reads. Each seed's state, and then its encoded summaries if any."""
+        """`[seeds, self.width]`: each seed's state, and then its encoded summaries if any."""
         states, contexts = self._encoded(batch), {table: x.context for table, x in batch.tables.items()}
         if self.transformer:
             seeds: Tensor = self.transformer(states, batch.blocks, contexts, batch.seeds)
         else:
-            for layer, norm, block in zip(cycle(self.layers), self.norms, reversed(batch.blocks)):
+            for i, (layer, norm, block) in enumerate(zip(cycle(self.layers), self.norms, batch.blocks[::-1])):
+                block = self.gates[i](states, block) if self.gates else block
                 states = {table: norm(x).relu_() for table, x in layer(states, block, contexts).items()}
             seeds = states[self.entity].index_select(0, batch.seeds)
         return torch.cat([seeds, self.summaries(batch.summaries)], 1) if self.summaries else seeds

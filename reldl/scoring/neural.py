@@ -21,6 +21,7 @@ from reldl.graph.build import graph_of
 from reldl.graph.graph import Graph
 from reldl.graph.kernel import Array
 from reldl.graph.sampler import Sampler, plan_hops, tables_of
+from reldl.linking.pool import contents
 from reldl.nn.config import GNN
 from reldl.nn.network import Network
 from reldl.nn.own import Own
@@ -92,7 +93,10 @@ class Neural:
             }
             self._encoded[snapshot] = resident(frames, frame.device)
         sampler = Sampler(graph, frame.entity, self.config.neighbors, self.config.sampling, frame.seed)
-        return Loader(sampler, self._encoded[snapshot], frame.unit, frame.device, self.config.is_heavy)
+        hashes = _contents(snapshot, frame.entity) if self.config.across else None
+        return Loader(
+            sampler, self._encoded[snapshot], frame.unit, frame.device, self.config.is_heavy, hashes
+        )
 
     def scaled(self, summaries: Array) -> Array:
         out = np.empty((len(summaries), len(self.scales)), np.float32)
@@ -141,6 +145,14 @@ class Neural:
                 f"{' '.join(str(error).split()):.400}"
             ) from None
         return neural
+
+
+def _contents(snapshot: Snapshot, table: str) -> Array:
+    """Hashes of the nodes' own inputs, and then one for the blank row. Fingerprints would change with links."""
+    rows = graph_of(snapshot).nodes[table].rows
+    return snapshot.remember(
+        ("contents", table), lambda: np.append(contents(snapshot, table)[rows], np.uint64(0))
+    )
 
 
 def _encode(snapshot: Snapshot, table: str, encoding: TableEncoding) -> Parts:

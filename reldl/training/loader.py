@@ -12,7 +12,8 @@ from torch_frame import TensorFrame, stype
 from reldl.graph.context import Context
 from reldl.graph.kernel import Array, kernel, mix
 from reldl.graph.sampler import Block, Sampler
-from reldl.graph.walk import NODE, distinct
+from reldl.graph.walk import CUTOFF, NODE, distinct
+from reldl.nn.memory import Stamps
 from reldl.nn.network import Batch, TableBatch
 
 
@@ -21,6 +22,7 @@ class Loader:
 
     `frames` hold each table's nodes in order, and then its blank row. `unit` is the scale of ages.
     With `merge`, rows whose cells are equal are encoded once, which pays if the encoder is heavy.
+    `contents`, for attention across rows, are hashes of the inputs of the entity's nodes and blank row.
     """
 
     def __init__(
@@ -30,8 +32,10 @@ class Loader:
         unit: int,
         device: torch.device,
         merge: bool = False,
+        contents: Array | None = None,
     ) -> None:
         self.sampler, self.device, self._frames, self._merge = sampler, device, frames, merge
+        self.unit, self._contents = unit, contents
         self._contexts = {table: Context(sampler.graph, table, unit) for table in frames}
 
     def batch(self, seeds: Array, summaries: Array) -> Batch:
@@ -45,6 +49,7 @@ class Loader:
             blocks,
             tensor(sample.seeds),
             tensor(summaries),
+            self._stamps(seeds),
         )
 
     def batches(
@@ -59,6 +64,12 @@ class Loader:
                     yield ready[0], ready[1].result()
             if ahead:
                 yield ahead[0], ahead[1].result()
+
+    def _stamps(self, seeds: Array) -> Stamps | None:
+        if self._contents is None:
+            return None
+        contents = self._contents[seeds[:, NODE]].view(np.int64)
+        return Stamps(self._tensor(seeds[:, CUTOFF].copy()), self._tensor(contents))
 
     def _table(self, table: str, visits: Array) -> TableBatch:
         every = visits[:, NODE].copy()

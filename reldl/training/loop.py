@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -14,12 +14,14 @@ from reldl.graph.kernel import Array
 from reldl.graph.walk import CUTOFF
 from reldl.nn.config import GNN
 from reldl.nn.network import Network
+from reldl.nn.penalties import WithPenalties
 from reldl.training.checkpoints import Slot
 from reldl.training.control import Control, Curve
 from reldl.training.devices import bfloat16_products, core_for_sampling, mixed_precision
 from reldl.training.examples import Examples
 from reldl.training.loader import Loader
 from reldl.training.objectives import Objective
+from reldl.training.recall import Recall
 from reldl.training.state import State
 from reldl.training.team import ALONE, Team
 
@@ -37,6 +39,8 @@ class Lesson:
     validation: Examples | None
     to_score: int
     """How many examples to keep time in hand for."""
+    gap: int = 0
+    """The longest that a seed's inputs stop before its label's window starts."""
 
 
 @torch.no_grad()
@@ -61,14 +65,22 @@ def train_network(
     config, examples, device = network.config, lesson.examples, loader.device
     size, state = batch_size(config, len(examples)), State(network, config)
     checked = lesson.validation and lesson.validation.at_most(_MOST_VALIDATION, control.seed)
+    recall = Recall(loader, lesson.objective, examples, lesson.gap, control.seed) if config.across else None
+    per_check = len(checked or ()) + len(recall or ())
     # Scoring is about three times as fast as training, so checks take at most a quarter of the time.
-    interval = max(min(len(examples) // size, 32), len(checked or ()) // size, 10)
+    interval = max(min(len(examples) // size, 32), per_check // size, 10)
+
+    def check(validation: Examples) -> None:
+        if recall:
+            recall.store_in(state.averaged)
+        state.record(_loss(state.averaged, loader, lesson.objective, validation, team), size)
+
     if stored := slot.read():
         state.restore(*stored)
     parts = map(
         team.share, islice(_shuffled(examples.weights, size, control.seed), state.step, config.max_steps)
     )
-    forward = team.averaging(network.train())
+    forward = team.averaging(WithPenalties(network.train()))
     with (
         control.training(f"Training {config.conv}", "examples") as bar,
         bfloat16_products(config, device),
@@ -79,18 +91,18 @@ def train_network(
             _seed_step(device, control.seed, state.step, team.rank)
             labels = torch.from_numpy(examples.labels[part]).to(device, non_blocking=True)
             with mixed_precision(config, device):
-                outputs = forward(batch)
-            state.descend(lesson.objective.losses(outputs.float(), labels).sum() * (team.size / size))
+                outputs, penalty = forward(replace(batch, answers=recall.answers(part)) if recall else batch)
+            state.descend(
+                lesson.objective.losses(outputs.float(), labels).sum() * (team.size / size) + penalty
+            )
             state.seconds += time.perf_counter() - started
             bar.update(size)
-            scoring = (
-                (lesson.to_score * team.size + len(checked or ())) * state.seconds / (state.step * size) / 2
-            )
+            scoring = (lesson.to_score * team.size + per_check) * state.seconds / (state.step * size) / 2
             last = state.step == config.max_steps
             late = not last and bool(team.total(control.must_stop(scoring), device))
             due = last or state.step % interval == 0
             if checked and due:
-                state.record(_loss(state.averaged, loader, lesson.objective, checked, team), size)
+                check(checked)
                 bar.set_postfix_str(f"validation loss {min(state.curve.val_loss):.4f}")
             if last or state.curve.stalled(_PATIENCE):
                 break
@@ -99,15 +111,19 @@ def train_network(
             if late:
                 # After saving, since a fit that had not run out of time would make no check here.
                 if checked and not due:
-                    state.record(_loss(state.averaged, loader, lesson.objective, checked, team), size)
+                    check(checked)
                 break
             started = time.perf_counter()
+    if recall and not state.best:
+        recall.store_in(state.averaged)
     network.load_state_dict(state.best or state.averaged.state_dict())
     return state.curve
 
 
 def batch_size(config: GNN, examples: int) -> int:
-    return min(config.batch_size or int(np.clip(examples // 64, 64, 512)), examples)
+    # Across rows, the batch is all that an example can attend to in training.
+    usual = 512 if config.across else int(np.clip(examples // 64, 64, 512))
+    return min(config.batch_size or usual, examples)
 
 
 def _loss(network: Network, loader: Loader, objective: Objective, examples: Examples, team: Team) -> float:

@@ -36,5 +36,5 @@ class GAT(RootedLayer):
                 out = out.add_(heard)
             else:
                 # A row's only parent gets all of its attention.
-                out = add_product(out, reduced(x, offsets, sources, "sum"), conv.lin.weight.T)
+                out = add_product(out, reduced(x, block, relation, "sum"), conv.lin.weight.T)
         return out

@@ -6,7 +6,7 @@ from torch_geometric.nn import GCNConv
 from reldl.graph.sampler import Block, Hop
 from reldl.nn.config import GNN
 from reldl.nn.contexts import count_column, counts_in
-from reldl.nn.layers.layer import Contexts, RootedLayer, States, add_product, reduced
+from reldl.nn.layers.layer import Contexts, RootedLayer, States, add_product, degrees, reduced
 from reldl.schema import Schema
 
 
@@ -28,13 +28,13 @@ class GCN(RootedLayer):
     def hear(
         self, out: Tensor, own: Tensor, table: str, states: States, block: Block[Tensor], contexts: Contexts
     ) -> Tensor:
-        for number, relation, offsets, sources in self.heard(table, block):
+        for number, relation, _, _ in self.heard(table, block):
             x = states[relation.source]
             if relation.from_children:
-                sums = reduced(x, offsets, sources, "sum") * offsets.diff().clamp(min=1).rsqrt()[:, None]
+                sums = reduced(x, block, relation, "sum") * degrees(block, relation).rsqrt()
             else:
                 # A row that is scored as of its own time is not yet among its parent's children.
-                degrees = counts_in(contexts[relation.source][: len(x)], self._columns[relation]).clamp(min=1)
-                sums = reduced(x * degrees.rsqrt()[:, None], offsets, sources, "sum")
+                counts = counts_in(contexts[relation.source][: len(x)], self._columns[relation]).clamp(min=1)
+                sums = reduced(x * counts.rsqrt()[:, None], block, relation, "sum")
             out = add_product(out, sums, self.convs[number].get_parameter("lin.weight").T)
         return out

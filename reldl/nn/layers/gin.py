@@ -29,8 +29,8 @@ class GIN(RootedLayer):
         # Also relations without edges, or a row's state would tell whether any other seed has some.
         for relation in self.hop[table]:
             conv: GINConv = self.convs[self.relations[relation]]
-            (offsets, sources), x = block.edges[relation], (1 + conv.eps) * own
+            (_, sources), x = block.edges[relation], (1 + conv.eps) * own
             if len(sources):
-                x = x.add_(reduced(states[relation.source], offsets, sources, "sum"))
+                x = x.add_(reduced(states[relation.source], block, relation, "sum"))
             out = out.add_(conv.nn(x))
         return out

@@ -37,7 +37,7 @@ class HAN(RootedLayer):
                 x = additively_attended(own, x, conv.lin_dst[name], conv.lin_src[name], offsets, sources)
             else:
                 # A row's only parent gets all of its attention.
-                x = reduced(x, offsets, sources, "sum")
+                x = reduced(x, block, relation, "sum")
             heard[relation] = x
         paths = torch.stack(list(heard.values())).relu_()
         shares = (conv.k_lin(paths).tanh() @ conv.q.T).softmax(0)

@@ -1,7 +1,9 @@
 """What the layers have in common."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
+import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag
 
@@ -12,6 +14,12 @@ States = dict[str, Tensor]
 """`[visits, channels]` for each table."""
 Contexts = dict[str, Tensor]
 """`[visits, context width]` for each table."""
+
+
+@dataclass(frozen=True)
+class WeightedBlock(Block[Tensor]):
+    weights: dict[Relation, Tensor]
+    """`[edges]`, from 0 to 1, for each relation that has any."""
 
 
 class Layer(nn.Module):
@@ -42,13 +50,13 @@ class Layer(nn.Module):
         mode: str = "mean",
     ) -> Tensor:
         """`out + sum over relations r of (the mean or sum of the neighbours along r) @ weight(r)`."""
-        for number, relation, offsets, sources in self.heard(table, block):
+        for number, relation, _, _ in self.heard(table, block):
             x = states[relation.source]
             # Transform the sources or the targets' means, whichever are fewer.
             if 2 * len(x) < len(out):
-                out = out.add_(reduced(x @ weight(number), offsets, sources, mode))
+                out = out.add_(reduced(x @ weight(number), block, relation, mode))
             else:
-                out = add_product(out, reduced(x, offsets, sources, mode), weight(number))
+                out = add_product(out, reduced(x, block, relation, mode), weight(number))
         return out
 
     def pyg_names(self) -> tuple[dict[str, str], list[tuple[str, str, str]]]:
@@ -78,9 +86,25 @@ class RootedLayer(Layer):
         raise NotImplementedError
 
 
-def reduced(x: Tensor, offsets: Tensor, sources: Tensor, mode: str) -> Tensor:
-    """The "mean" or "sum" of each target's sources."""
-    return embedding_bag(sources, x, offsets, mode=mode, include_last_offset=True)
+def reduced(x: Tensor, block: Block[Tensor], relation: Relation, mode: str) -> Tensor:
+    """The "mean" or "sum" of each target's sources. An edge of weight 0 counts as none."""
+    offsets, sources = block.edges[relation]
+    if not isinstance(block, WeightedBlock):
+        return embedding_bag(sources, x, offsets, mode=mode, include_last_offset=True)
+    weights = block.weights[relation]
+    sums = embedding_bag(
+        sources, x.float(), offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
+    )
+    return sums / degrees(block, relation) if mode == "mean" else sums
+
+
+def degrees(block: Block[Tensor], relation: Relation) -> Tensor:
+    """`[targets, 1]`: how many sources each hears, or their total weight, but at least 1."""
+    offsets, sources = block.edges[relation]
+    if not isinstance(block, WeightedBlock):
+        return offsets.diff().clamp(min=1)[:, None]
+    edges, weights = torch.arange(len(sources), device=sources.device), block.weights[relation][:, None]
+    return embedding_bag(edges, weights, offsets, mode="sum", include_last_offset=True).clamp(min=1)
 
 
 def add_product(out: Tensor, x: Tensor, weight: Tensor) -> Tensor:
