@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 from reldl.aggregates.features import Feature
 from reldl.aggregates.past_labels import PAST
-from reldl.graph.context import context_width
+from reldl.graph.context import PER_LINK, context_width
 from reldl.graph.graph import relations_into
 from reldl.linking.pool import OWNER
 from reldl.schema import Link, Schema
 
 PAST_LABELS = "(past labels)"
-_PER_LINK = 3
 
 
 class Source(NamedTuple):
@@ -48,9 +47,7 @@ class Sources:
         sources = [Source(home, clock, "the row is not visible yet")]
         for link in (x.link for x in relations_into(self._revealed, table) if x.from_children):
             detail = f"number and recency of {link.child} for each row of {table}"
-            sources += [
-                Source(self.home(link.child), self._rows_column(link.child, link), detail)
-            ] * _PER_LINK
+            sources += [Source(self.home(link.child), self._rows_column(link.child, link), detail)] * PER_LINK
         ages = context_width(self._revealed, table) - len(sources)
         return sources + [Source(home, clock, f"age of rows of {table}")] * ages
 

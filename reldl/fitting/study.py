@@ -11,7 +11,9 @@ from reldl.distributed import Workers
 from reldl.fitting.selection import choose
 from reldl.graph.kernel import Array
 from reldl.inputs import Inputs
+from reldl.labels.clocks import has_time
 from reldl.labels.examples import Labels
+from reldl.labels.labelling import span_of
 from reldl.nn.config import GNN
 from reldl.scoring.neural import Frame, Neural
 from reldl.scoring.scorer import Parts
@@ -124,6 +126,7 @@ class Study:
                 neural.prepared(examples),
                 validation and neural.prepared(validation),
                 to_score=len(self.examples) - len(examples),
+                gap=self._label_lag if config.across else 0,
             )
             curve = self._teach(neural, lesson, control, running)
         if control.cuts == cuts:
@@ -139,6 +142,13 @@ class Study:
         from reldl.distributed.training import train_on
 
         return train_on(self.workers, self.db, self.inputs, neural, lesson, control, slot)
+
+    @property
+    def _label_lag(self) -> int:
+        """The lead time, and how long the rows that make a label take to arrive."""
+        task, snapshot = self.inputs.task, self.inputs.snapshot(self.db)
+        span = span_of(task, snapshot) if has_time(snapshot) else None
+        return task.gap.longest + (span.end - span.complete if span else 0)
 
     def _seen_until(self, training: Array) -> int:
         """Statistics are fitted on the rows that the latest of these examples could see."""

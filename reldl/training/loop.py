@@ -14,6 +14,7 @@ from reldl.graph.kernel import Array
 from reldl.graph.walk import CUTOFF
 from reldl.nn.config import GNN
 from reldl.nn.network import Network
+from reldl.nn.own import name_of
 from reldl.nn.penalties import WithPenalties
 from reldl.training.checkpoints import Slot
 from reldl.training.control import Control, Curve
@@ -40,7 +41,7 @@ class Lesson:
     to_score: int
     """How many examples to keep time in hand for."""
     gap: int = 0
-    """The longest that a seed's inputs stop before its label's window starts."""
+    """Beyond the horizon, the longest from where a seed's inputs stop until its label is known."""
 
 
 @torch.no_grad()
@@ -82,7 +83,7 @@ def train_network(
     )
     forward = team.averaging(WithPenalties(network.train()))
     with (
-        control.training(f"Training {config.conv}", "examples") as bar,
+        control.training(f"Training {name_of(config.conv)}", "examples") as bar,
         bfloat16_products(config, device),
         core_for_sampling(config),
     ):

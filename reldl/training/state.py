@@ -29,6 +29,12 @@ class State:
         self._rate = config.learning_rate
         self._weights: list[Tensor] = list(network.parameters())
         self._averages: list[Tensor] = list(self.averaged.parameters())
+        # Such as the statistics of a batch norm in a user's encoder. Stored examples are filled in afresh.
+        self._buffers = [
+            (x, network.get_buffer(name))
+            for name, x in self.averaged.named_buffers()
+            if "memory." not in name
+        ]
         self._optimizer = torch.optim.AdamW(self._weights, self._rate, weight_decay=_WEIGHT_DECAY, fused=True)
 
     def descend(self, loss: Tensor) -> None:
@@ -40,6 +46,8 @@ class State:
         self._optimizer.step()
         with torch.no_grad():
             torch._foreach_lerp_(self._averages, self._weights, max(4 / (self.step + 3), 1 / _AVERAGE_OVER))
+            for copied, buffer in self._buffers:
+                copied.copy_(buffer)
 
     def record(self, val_loss: float, batch_size: int) -> None:
         """Note how the running average does now, and keep it if it is the best so far."""

@@ -11,7 +11,6 @@ import torch
 from torch import nn
 
 import reldl
-from reldl.fitting import study
 from reldl.nn.across import Intersample, Retrieval
 from reldl.nn.memory import Answers, Memory
 from reldl.nn.network import Network
@@ -161,9 +160,6 @@ def test_scores_are_finite_before_any_window_has_ended(churn):
 def test_in_training_no_output_depends_on_a_label_whose_window_is_open(gap, monkeypatch):
     forward, batches = Network.forward, []
     monkeypatch.setattr(Network, "forward", lambda x, batch: batches.append(batch) or forward(x, batch))
-    monkeypatch.setattr(
-        study, "Lesson", lambda *x, kind=study.Lesson, **y: kind(*x, **y | {"gap": gap * DAY})
-    )
     task = reldl.Task(shops.CHURN.sql, entity="customers", horizon="30d", gap=f"{gap}d")
     network, batch = network_of(reldl.fit(shops.database(300), task, model=BRIEF)), batches[0]
     ends, cutoffs = batch.stamps.cutoffs + (gap + 30) * DAY, batch.stamps.cutoffs

@@ -70,7 +70,6 @@ def test_settings_are_hashable_picklable_and_unmoved_by_their_dict():
     assert {config, pickle.loads(pickle.dumps(config))} == {reldl.GNN(encoder={"a": Numbers})}
 
 
-@pytest.mark.xfail(strict=True, reason="The running average leaves out buffers.")
 def test_batch_statistics_reach_the_fitted_model(model):
     assert encoders(model)["order_items"].module.layers[1].running_mean.abs().sum() > 0
 
