@@ -29,6 +29,7 @@ from reldl.monitoring.feeds import stall_message
 from reldl.monitoring.rhythm import StalledFeedWarning
 from reldl.reviewing import review_scores, review_split
 from reldl.schema import Schema
+from reldl.scoring.embeddings import check_count, cluster, embeddings, nearest
 from reldl.snapshot.cells import time_column
 from reldl.snapshot.snapshot import Snapshot
 from reldl.times import NEVER, midnight, to_datetime, to_instant
@@ -118,6 +119,39 @@ class Model:
             for name, x in zip(self._summaries.names, table.T, strict=True)
         }
         return self._frame(snapshot, rows, cutoffs, columns)
+
+    def embed(self, db: Database, entities: object = None, *, at: Moment | None = None) -> pl.DataFrame:
+        """Key column(s), `cutoff` and `embedding`, a float32 array of fixed size. Arguments are those of `predict`."""
+        request = self._request(db, entities, at)
+        return self._frame(*request, {"embedding": pl.Series(self._points(*request))})
+
+    def similar(
+        self, db: Database, key: object, k: int = 10, at: Moment | None = None, *, among: object = None
+    ) -> pl.DataFrame:
+        """The `k` other entities whose embeddings are nearest to one's, with their `distance`, nearest first.
+
+        `among` is like the `entities` of `predict`: by default, the task's population.
+        """
+        check_count("k", k)
+        snapshot, own, cutoff = self._request(db, [key], at)
+        _, rows, cutoffs = self._request(db, among, at)
+        rows, cutoffs = rows[rows != own], cutoffs[rows != own]
+        places, distances = nearest(
+            self._points(snapshot, rows, cutoffs), self._points(snapshot, own, cutoff), k
+        )
+        return self._frame(snapshot, rows[places], cutoffs[places], {"distance": pl.Series(distances)})
+
+    def clusters(
+        self, db: Database, count: int, at: Moment | None = None, *, among: object = None
+    ) -> pl.DataFrame:
+        """Each entity's `cluster` of at most `count`, 0 the largest, and its `distance` from that one's centre.
+
+        `among` is like the `entities` of `predict`: by default, the task's population.
+        """
+        check_count("count", count)
+        request = self._request(db, among, at)
+        found, distances = cluster(self._points(*request), count)
+        return self._frame(*request, {"cluster": pl.Series(found), "distance": pl.Series(distances)})
 
     def evaluate(
         self,
@@ -248,6 +282,12 @@ class Model:
         keys = keys_at(snapshot, self.task.entity, rows, ())
         order = keys.select(pl.struct(pl.all()).arg_sort()).to_series().to_numpy()
         return snapshot, rows[order], cutoffs[order]
+
+    def _points(self, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Array:
+        parts = self._scorer.parts
+        return np.concatenate(
+            [embeddings(self._summaries, parts, snapshot, *part) for part in chunks(rows, cutoffs)]
+        )
 
     def _inputs_end(self, snapshot: Snapshot, at: Moment | None) -> int:
         if not has_time(snapshot):
