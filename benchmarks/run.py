@@ -22,16 +22,16 @@ import polars as pl
 
 import reldl
 from reldl.fitting import fit
-from reldl.metrics import measure
+from reldl.metrics import LOWER_IS_BETTER, measure
 
 
 def stored_labels(folder: Path, name: str) -> pl.DataFrame:
     return pl.read_parquet(folder / "tasks" / f"{name}.labels.parquet")
 
 
-def read_task(folder: Path, name: str, metric: str | None) -> reldl.Task:
+def read_task(folder: Path, name: str, metric: str | None, **options: int) -> reldl.Task:
     cutoffs = dict(stored_labels(folder, name).group_by("split").agg(pl.col("cutoff").unique()).rows())
-    return reldl.Task.from_file(folder / "tasks" / f"{name}.sql", cutoffs=cutoffs, metric=metric)
+    return reldl.Task.from_file(folder / "tasks" / f"{name}.sql", cutoffs=cutoffs, metric=metric, **options)
 
 
 def to_sqlite(folder: Path, tables: dict, file: Path) -> str:
@@ -62,14 +62,15 @@ def frozen_scores(model: reldl.Model, folder: Path, tables: dict, test: pl.DataF
 
 def run(args: argparse.Namespace, spec: dict, name: str, seed: int, url: str | None) -> dict:
     about = spec["tasks"][name]
-    metric = about.get("metric", "auroc" if about["kind"] == "binary" else "mae")
-    task = read_task(args.folder, name, None if args.default_metric else metric)
+    metric = about.get("metric", {"binary": "auroc", "ranking": "map"}.get(about["kind"], "mae"))
+    options = {"k": about["k"]} if "k" in about else {}
+    task = read_task(args.folder, name, None if args.default_metric else metric, **options)
 
-    started = time.perf_counter()
+    started, cpu_started = time.perf_counter(), time.process_time()
     db = reldl.connect(url) if url else reldl.connect(args.folder, schema=spec["tables"])
     model = fit(db, task, model=args.model, seed=seed, device=args.device, progress=False)
     test = model.evaluate()
-    total = time.perf_counter() - started
+    total, cpu = time.perf_counter() - started, time.process_time() - cpu_started
 
     result = {
         "peer": f"reldl-{args.model}",
@@ -78,6 +79,7 @@ def run(args: argparse.Namespace, spec: dict, name: str, seed: int, url: str | N
         "metric": metric,
     }
     result |= {"val": model.evaluate("val")[metric], "test": test[metric]}
+    result |= {f"val_{other}": metrics[metric] for other, metrics in model.evaluate("val").others.items()}
     result |= {f"test_{other}": metrics[metric] for other, metrics in test.others.items()}
     if "calibration_error" in test:
         result["calibration_error"] = test["calibration_error"]
@@ -88,18 +90,22 @@ def run(args: argparse.Namespace, spec: dict, name: str, seed: int, url: str | N
     started = time.perf_counter()
     model.predict(db, held_out.select("entity", "cutoff"))
     result["predict_seeds_per_s"] = held_out.height / (time.perf_counter() - started)
-    result |= {"total_s": total, "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}
+    result |= {
+        "total_s": total,
+        "cpu_s": cpu,
+        "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+    }
     result["labels_match"] = same_labels(task.labels(db), stored)
     if args.model == "auto":
         result["gain_low"], result["gain_high"] = gain_over_best_part(model, metric)
-    if args.frozen:
+    if args.frozen and model.kind != "ranking":
         result["test_frozen"] = frozen_scores(model, args.folder, spec["tables"], held_out, about["test"])
     return result
 
 
 def gain_over_best_part(model: reldl.Model, metric: str) -> list[float]:
     """A 95% interval, over resampled test labels, of how much the blend beats the better of its parts."""
-    test, sign = model._fitted.holdouts["test"], 1 if metric == "auroc" else -1
+    test, sign = model._fitted.holdouts["test"], -1 if metric in LOWER_IS_BETTER else 1
 
     def score(name: str, rows: np.ndarray | slice) -> float:
         return sign * measure(model.kind, test.labels[rows], test.predictions[name][rows])[metric]
@@ -113,13 +119,15 @@ def same_labels(ours: pl.DataFrame, stored: pl.DataFrame) -> bool:
     ours, stored = (x.rename({x.columns[0]: "entity"}).sort("cutoff", "entity") for x in (ours, stored))
     if not ours.drop("label").equals(stored.drop("label")):
         return False
+    if ours["label"].dtype == pl.List:
+        return ours["label"].equals(stored["label"].list.sort())
     return ours["label"].cast(pl.Float64).is_close(stored["label"].cast(pl.Float64), abs_tol=1e-9).all()
 
 
 def main() -> None:
     cli = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     cli.add_argument("folder", type=Path)
-    cli.add_argument("tasks", nargs="*", help="by default, every binary and regression task")
+    cli.add_argument("tasks", nargs="*", help="by default, every task")
     cli.add_argument("--model", default="auto")
     cli.add_argument("--seeds", type=int, nargs="+", default=[0])
     cli.add_argument("--device", default="auto")
@@ -129,7 +137,7 @@ def main() -> None:
     args = cli.parse_args()
     warnings.simplefilter("ignore", reldl.StalledFeedWarning)
     spec = json.loads((args.folder / "dataset.json").read_text())
-    names = args.tasks or [x for x, task in spec["tasks"].items() if task["kind"] in ("binary", "regression")]
+    names = args.tasks or list(spec["tasks"])
     with tempfile.TemporaryDirectory() as scratch:
         url = to_sqlite(args.folder, spec["tables"], Path(scratch, "copy.sqlite")) if args.sqlite else None
         for name in names:

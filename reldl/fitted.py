@@ -57,7 +57,8 @@ class Fitted:
     summaries: Summaries
     scorer: Scorer
     record: Record
-    baselines: Baselines
+    baselines: Baselines | None
+    """Those of a ranking need no fitting."""
     feeds: Feeds
     profile: Profile
     holdouts: dict[str, Holdout]
@@ -76,6 +77,7 @@ class Fitted:
         self, snapshot: Snapshot, labels: Labels, places: Array, predictions: dict[str, Array]
     ) -> Holdout:
         """The labels at `places`, with what was predicted for them and what the baselines predict."""
+        assert self.baselines
         rows, cutoffs, classes = labels.rows[places], labels.cutoffs[places], self.record.classes
         summarise = summariser(self.summaries, snapshot, rows, cutoffs)
         previous = previous_labels(self.summaries.inputs.task, classes, summarise, labels, places)
@@ -96,7 +98,7 @@ class Fitted:
             "objective": [type(objective).__name__, vars(objective)],
             "scorer": settings,
             "record": asdict(self.record),
-            "baselines": self.baselines.to_dict(),
+            "baselines": self.baselines and self.baselines.to_dict(),
             "feeds": asdict(self.feeds),
             "profile": {
                 table: {x: vars(y) for x, y in found.items()} for table, found in self.profile.items()
@@ -107,6 +109,8 @@ class Fitted:
         for split, columns in holdouts.items():
             arrays |= {f"{split}/{name}": torch.tensor(x) for name, x in columns.items()}
         return header, arrays
+
+    restore_scorer = staticmethod(Scorer.restore)
 
     @classmethod
     def restore(
@@ -124,9 +128,9 @@ class Fitted:
         }
         return cls(
             summaries,
-            Scorer.restore(header["scorer"], weights, objective, frame, own),
+            cls.restore_scorer(header["scorer"], weights, objective, frame, own),
             record,
-            Baselines.from_dict(header["baselines"], inputs.task.entity),
+            header["baselines"] and Baselines.from_dict(header["baselines"], inputs.task.entity),
             Feeds(**header["feeds"]),
             {
                 table: {x: Histogram(**y) for x, y in found.items()}

@@ -24,9 +24,11 @@ from reldl.labels import Task
 from reldl.labels.clocks import has_time
 from reldl.labels.entities import keys_at
 from reldl.labels.labelling import span_of
+from reldl.labels.lists import check_k
 from reldl.monitoring.drift import drift
 from reldl.monitoring.feeds import stall_message
 from reldl.monitoring.rhythm import StalledFeedWarning
+from reldl.ranking.fitted import FittedRanking
 from reldl.reviewing import review_scores, review_split
 from reldl.schema import Schema
 from reldl.scoring.embeddings import check_count, cluster, embeddings, nearest
@@ -81,9 +83,10 @@ class Model:
         *,
         at: Moment | None = None,
         quantiles: Sequence[float] = (),
+        k: int | None = None,
         workers: int | None = None,
     ) -> pl.DataFrame:
-        """Score entities: their key column(s), `cutoff` and `prediction`.
+        """Score entities: their key column(s), `cutoff` and `prediction`; for a ranking, `scores` too.
 
         Warns with `InSampleWarning` inside the training period, and with `StalledFeedWarning` if a
         table has been silent too long before the latest cutoff.
@@ -94,9 +97,10 @@ class Model:
                 order. By default, the task's population.
             at: The cutoff, in UTC unless it has a zone. By default, the last midnight that the data covers.
             quantiles: For regression, levels such as `[0.1, 0.9]`, which add `quantile_0.1` and so on.
+            k: For a ranking, how many items to list. By default, the task's `k`.
             workers: How many Ray workers score, each on a core or a GPU. By default, this process.
         """
-        return pl.concat(self._batches(db, entities, at, quantiles, workers))
+        return pl.concat(self._batches(db, entities, at, quantiles, k, workers))
 
     def predict_batches(
         self,
@@ -105,10 +109,11 @@ class Model:
         *,
         at: Moment | None = None,
         quantiles: Sequence[float] = (),
+        k: int | None = None,
         workers: int | None = None,
     ) -> Iterator[pl.DataFrame]:
         """The rows of `predict` in frames of bounded size, scored as they are taken. `reldl.write` takes them."""
-        return self._batches(db, entities, at, quantiles, workers)
+        return self._batches(db, entities, at, quantiles, k, workers)
 
     def features(self, db: Database, entities: object = None, *, at: Moment | None = None) -> pl.DataFrame:
         """The exact aggregates that the model reads, the most useful first. Arguments are those of `predict`."""
@@ -204,19 +209,27 @@ class Model:
         """
         snapshot, fitted = self._inputs.snapshot(db), self._fitted
         scores = self.predict(db, at=at) if scores is None else scores
-        now, before = (
-            predictions_in(scores, self._record.classes),
-            fitted.holdouts["val"].predictions["model"],
-        )
+        if isinstance(fitted, FittedRanking):
+            before, now = fitted.leading_scores(scores)
+        else:
+            before = fitted.holdouts["val"].predictions["model"]
+            now = predictions_in(scores, self._record.classes)
         end = self._inputs_end(snapshot, at or next(iter(scores["cutoff"].top_k(1)), None))
         return drift(fitted.profile, before, snapshot, now, end, self._summaries.unit)
 
-    def explain(self, db: Database, key: object, at: Moment | None = None) -> Explanation:
-        """The tables, columns and past rows that moved one entity's score."""
+    def explain(self, db: Database, key: object, at: Moment | None = None) -> Explanation | pl.DataFrame:
+        """The tables, columns and past rows that moved one entity's score.
+
+        For a ranking, a frame of the listed items, each with its `score`, its `reason` and the counts behind it.
+        """
+        if isinstance(self._fitted, FittedRanking):
+            return self._fitted.reasons(*self._request(db, [key], at))
         return explain(self._summaries, self._scorer, self._record.classes, *self._request(db, [key], at))
 
     def importance(self, by: str = "column") -> pl.DataFrame:
         """How much each "column" or "table" moved the validation scores, the most first."""
+        if self.kind == "ranking":
+            raise Error("A ranking model measures no importance. `explain` says why an item was listed.")
         return importance_frame(self._record.importance, by)
 
     def report(self, path: str | PathLike[str]) -> None:
@@ -247,6 +260,7 @@ class Model:
         entities: object,
         at: Moment | None,
         quantiles: Sequence[float],
+        k: int | None,
         workers: int | None,
     ) -> Iterator[pl.DataFrame]:
         """No generator itself, so that errors and warnings come at the call."""
@@ -254,12 +268,23 @@ class Model:
             raise Error(
                 f"`quantiles` needs a regression model and levels between 0 and 1, not {self.kind} and {quantiles}."
             )
-        neural = self._scorer.parts.neural
+        fitted, neural = self._fitted, self._scorer.parts.neural
+        if isinstance(fitted, FittedRanking):
+            check_k(self.task.k if k is None else k)
+            if workers is not None:
+                raise Error("A ranking model scores in one process. Leave `workers` out.")
+        elif k is not None:
+            raise Error(f"`k` needs a ranking model, and this one is {self.kind}. Leave it out.")
         on_gpus = neural is not None and neural.frame.device.type == "cuda"
         team = None if workers is None else Workers.available(workers, on_gpus)
         snapshot, rows, cutoffs = self._request(db, entities, at)
         self._warn(snapshot, cutoffs, at)
         parts = chunks(rows, cutoffs)
+        if isinstance(fitted, FittedRanking):
+            return (
+                self._frame(snapshot, *x, fitted.columns(snapshot, fitted.predict(snapshot, *x, k)))
+                for x in parts
+            )
         if team:
             from reldl.distributed.scoring import score_on
 
@@ -285,6 +310,10 @@ class Model:
 
     def _points(self, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Array:
         parts = self._scorer.parts
+        if self.kind == "ranking" and not parts.neural:
+            raise Error(
+                'The trees of a ranking model place pairs, not entities. Fit with model="auto" to embed.'
+            )
         return np.concatenate(
             [embeddings(self._summaries, parts, snapshot, *part) for part in chunks(rows, cutoffs)]
         )
@@ -344,4 +373,6 @@ def load(
     The file holds no code. If the `GNN` had your own `conv`, `encoder` or `text`, pass them again.
     """
     own = {"conv": conv, "encoder": encoder, "text": text}
-    return Model(Fitted.restore(*model_file.read(path), choose_device(device), own))
+    header, arrays = model_file.read(path)
+    kind = FittedRanking if header["record"]["kind"] == "ranking" else Fitted
+    return Model(kind.restore(header, arrays, choose_device(device), own))

@@ -14,6 +14,7 @@ from reldl.inputs import Inputs
 from reldl.labels.entities import as_frame
 from reldl.labels.examples import Labels
 from reldl.labels.labelling import label
+from reldl.ranking.fitted import FittedRanking
 from reldl.snapshot.snapshot import Snapshot
 from reldl.times import NEVER, show
 
@@ -50,6 +51,8 @@ def review_scores(fitted: Fitted, db: Database, scores: object, by: str | None) 
         raise Error(f"`scores` is a {type(scores).__name__}. Give a frame such as `predict` returned.")
     snapshot, notes = _snapshot(inputs, db, by), []
     labels, places, predicted = match_scores(inputs.task, record.kind, record.classes, snapshot, frame)
+    if isinstance(fitted, FittedRanking):
+        predicted = fitted.lists_in(snapshot, frame[predicted])
     if waiting := frame.height - len(places):
         notes.append(
             f"{waiting:,} of {frame.height:,} scores have no outcome, or none yet, and are left out."

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
+import polars as pl
 
 from reldl.audit.association import FEWEST_ROWS, explained, group_numbers, indicators, ranks
 from reldl.audit.excerpt import Excerpt, some_of
@@ -11,6 +12,7 @@ from reldl.audit.names import sounds_mutable
 from reldl.graph.kernel import Array
 from reldl.labels.clocks import has_time
 from reldl.labels.examples import Labels
+from reldl.snapshot.cells import as_items
 from reldl.snapshot.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -65,10 +67,21 @@ def _shares(snapshot: Snapshot, entity: str, labels: Labels, examples: Array) ->
 
 def as_parts(labels: Labels, examples: Array) -> Array:
     """The labels as numbers whose variance means something: ranks, or a flag for each class."""
+    if labels.kind == "ranking":
+        return _commonest_items(labels.values.gather(examples))
     target = labels.targets[examples]
     if labels.kind == "regression":
         return ranks(target)
     return indicators(target + 1) if labels.kind == "multiclass" else target
+
+
+def _commonest_items(lists: pl.Series) -> Array:
+    """`[lists, items]` flags."""
+    items, places = as_items(lists)
+    codes, flags = items.rank("dense").to_numpy().astype(np.int64), np.zeros((len(lists), _SHORT_LIST), bool)
+    for i, code in enumerate(np.argsort(-np.bincount(codes), kind="stable")[:_SHORT_LIST]):
+        flags[places[codes == code], i] = True
+    return flags
 
 
 def _is_certain(target: Array, groups: Array) -> bool:

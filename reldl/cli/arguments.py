@@ -67,6 +67,7 @@ def parser() -> argparse.ArgumentParser:
     _add_source(predict)
     _add_output(predict, "scores")
     _add_workers(predict)
+    predict.add_argument("-k", type=int, metavar="N", help="how many items a ranking lists")
     predict.add_argument("--at", metavar="DATE", help="the cutoff; by default today's UTC midnight")
     predict.add_argument(
         "--allow-stalled",

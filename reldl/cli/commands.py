@@ -83,7 +83,7 @@ def predict(options: Namespace) -> Result:
         )
     # Rows without a time have no cutoff, so the day of scoring stands in for it.
     timed = any(table.is_timed for table in model.schema)
-    batches = model.predict_batches(db, at=at if timed else None, workers=options.workers)
+    batches = model.predict_batches(db, at=at if timed else None, k=options.k, workers=options.workers)
     seen, result = Sample(), {"cutoff": at, "feeds": feeds.to_dicts()}
 
     def checked() -> Iterator[pl.DataFrame]:

@@ -20,6 +20,7 @@ _TITLES = {
     "precision_recall": "Precision",
     "calibration": "Calibration: actual rate",
     "predicted_vs_actual": "Mean label",
+    "hits": "Hit rate",
 }
 _MOST_SEGMENTS = 50
 _PLOT_WIDTH = 290
@@ -50,6 +51,7 @@ def evaluation_view(evaluation: "Evaluation") -> View:
             segments = segments.top_k(_MOST_SEGMENTS, by="count").sort("count", descending=True)
         blocks.append(Grid(title, segments.columns, segments.rows(), _figure))
     since = f", from {written(first)}" if (first := cutoffs["cutoff"][0]) else ""
+    since += f", top {evaluation.k}" * bool(evaluation.k)
     return View(f"Metrics on {counted(evaluation.count, f'{evaluation.split} label')}{since}", blocks)
 
 
@@ -61,7 +63,7 @@ def _plots(evaluation: "Evaluation") -> Iterator[Chart]:
             _words(x),
             {_words(y): points[x, y].rows()},
             percent=evaluation.kind != "regression",
-            diagonal=name != "precision_recall",
+            diagonal=name not in ("precision_recall", "hits"),
             width=_PLOT_WIDTH,
         )
 

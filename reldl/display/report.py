@@ -46,7 +46,7 @@ def write_report(model: "Model", path: str | PathLike[str]) -> None:
     sections = [
         View("Task", definition(model.task, model.kind)),
         evaluation_view(model.evaluate()),
-        View("Importance", _importance(model)),
+        *([] if model.kind == "ranking" else [View("Importance", _importance(model))]),
         View("Data", [Diagram([box_of(table, audit) for table in model.schema])]),
         View("Audit", _audit(audit)),
         View("Assumptions", _assumptions(audit)),

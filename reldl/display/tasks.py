@@ -44,6 +44,8 @@ def definition(task: Task, kind: str) -> list[Block]:
     facts = {
         "entity": task.entity,
         "kind": kind,
+        "target": task.target
+        and f"the top {task.k} of {task.target}{'' if task.repeats else ', no repeats'}",
         "horizon": task.horizon,
         "gap": task.gap,
         "metric": task.metric,
@@ -64,6 +66,8 @@ def _measures(labels: Labels) -> dict[str, pl.Expr]:
         return {"positive share": value.mean()}
     if labels.kind == "regression":
         return {"mean": value.mean(), "median": value.median()}
+    if labels.kind == "ranking":
+        return {"mean length": value.list.len().mean()}
     several = labels.kind == "multilabel"
     counts = (
         (labels.values.explode() if several else labels.values).drop_nulls().alias("class").value_counts()
@@ -84,10 +88,14 @@ def _over_time(frame: pl.DataFrame, measures: dict[str, pl.Expr], kind: str) -> 
     # A split's band begins midway between its first point and the point before.
     bands = {x: (at + max(points["at"].filter(points["at"] < at), default=at)) / 2 for x, at in starts.rows()}
     counts, rates = {"labels": points["at", "labels"].rows()}, {x: points["at", x].rows() for x in measures}
-    title = {"binary": "Positive share", "regression": "Label"}.get(kind, "Classes")
+    title = {"binary": "Positive share", "regression": "Label", "ranking": "Items in a list"}.get(
+        kind, "Classes"
+    )
     return Beside(
         [
             Chart("Number of labels", period, counts, timed=True, bars=True, bands=bands),
-            Chart(title, period, rates, timed=True, percent=kind != "regression", bands=bands),
+            Chart(
+                title, period, rates, timed=True, percent=kind not in ("regression", "ranking"), bands=bands
+            ),
         ]
     )

@@ -15,6 +15,9 @@ def curves(kind: str, holdout: Holdout) -> dict[str, pl.DataFrame]:
     truth, predicted, weights = holdout.labels, holdout.predictions["model"], holdout.weights
     if kind == "regression":
         return {"predicted_vs_actual": _binned(truth, predicted, weights, 20)}
+    if kind == "ranking":
+        rates = weights @ (predicted > 0) / (weights @ (truth > 0) or 1)
+        return {"hits": pl.DataFrame({"rank": np.arange(1, len(rates) + 1), "hit_rate": rates})}
     if kind == "multiclass":
         truth = truth[:, None] == np.arange(predicted.shape[1])
     weights = np.repeat(weights, predicted.size // len(weights))

@@ -21,6 +21,8 @@ BASELINES = {
     "constant": "a constant",
     "previous_label": "the entity's previous label",
     "entity_trees": "trees on the entity's table alone",
+    "popularity": "the most popular items",
+    "own_history": "the entity's most frequent items",
 }
 
 _MOST_CUTOFFS, _PERIODS, _FEWEST_LABELS = 100, 12, 10
@@ -33,6 +35,7 @@ class Evaluation(Mapping[str, float]):
         kind: The kind of task.
         split: "val", "test", or "scored" for stored scores.
         count: How many labels there are.
+        k: For a ranking, how many of its items the metrics judge; otherwise None.
         metric: The task's metric, or else the first of its kind. Baselines are judged by it.
         others: The same metrics for the model's parts and the baselines, on the same labels.
         notes: What to know before trusting the figures, such as that a baseline wins.
@@ -49,6 +52,7 @@ class Evaluation(Mapping[str, float]):
     ) -> None:
         self._holdout, self._segments = holdout, segments
         self.kind, self.split, self.count = kind, split, len(holdout.labels)
+        self.k = holdout.predictions["model"].shape[1] if kind == "ranking" else None
         self.metric = metric or METRICS[kind][0]
         self.others = {
             name: measure(kind, holdout.labels, x, holdout.weights) for name, x in holdout.predictions.items()
@@ -86,12 +90,12 @@ class Evaluation(Mapping[str, float]):
         return self._by(self._segments)
 
     def curves(self) -> dict[str, pl.DataFrame]:
-        """Points to plot, x first: "roc", "precision_recall" and "calibration", or "predicted_vs_actual"."""
+        """Points to plot, x first: "roc", "precision_recall" and "calibration"; "predicted_vs_actual"; or "hits"."""
         return curves(self.kind, self._holdout)
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the curves, as plain values."""
-        about = {x: getattr(self, x) for x in ("kind", "split", "count", "metric")}
+        about = {x: getattr(self, x) for x in ("kind", "split", "count", "metric", *["k"] * bool(self.k))}
         figures = {"metrics": dict(self), "intervals": self.intervals, "others": self.others}
         groups = {"by_cutoff": self.by_cutoff().to_dicts()}
         if self._segments is not None:
@@ -113,6 +117,7 @@ class Evaluation(Mapping[str, float]):
         cutoffs = self._holdout.cutoffs
         ends = dict.fromkeys(show(x) for x in (cutoffs.min(), cutoffs.max()) if x != NEVER)
         lines = [f"{self.count:,} {self.split} labels{' at ' * bool(ends)}{' to '.join(ends)}"]
+        lines[0] += f", top {self.k}" * bool(self.k)
         rows: list[Sequence[object]] = [["", "model", "95% interval", *self.others]]
         for name, value in self.items():
             interval = " to ".join(map(_cell, self.intervals[name]))

@@ -34,11 +34,13 @@ def outcomes(task: Task, kind: str, snapshot: Snapshot, cutoffs: Array) -> Label
 def match_scores(
     task: Task, kind: str, classes: list[Any], snapshot: Snapshot, scores: pl.DataFrame
 ) -> tuple[Labels, Array, Array]:
-    """The outcomes, the places among them of those that were scored, and their predictions."""
+    """The outcomes, the places among them of those that were scored, and their predictions.
+
+    For a ranking, the rows of `scores` stand for its predictions.
+    """
     keys = key_columns_in(scores, snapshot.schema, task.entity, _WHAT)
-    predicted = predictions_in(scores, classes).to_numpy()[:, slice(None) if classes else 0]
-    if kind != "regression" and not ((predicted >= 0) & (predicted <= 1)).all():
-        raise Error(f"{_WHAT} holds values outside 0 to 1. Give the probabilities that this model predicted.")
+    _require(scores, [])
+    predicted = np.arange(scores.height) if kind == "ranking" else _numbers(scores, kind, classes)
     if task.query is None and "label" in scores.columns:
         task = copy(task)
         task.given = scores
@@ -64,9 +66,20 @@ def match_scores(
 def predictions_in(scores: pl.DataFrame, classes: list[Any]) -> pl.DataFrame:
     """The columns of a frame of scores that hold the model's numbers."""
     names = [f"probability_{name}" for name in classes] or ["prediction"]
-    if missing := {*names, "cutoff"}.difference(scores.columns):
-        raise Error(f"{_WHAT} has no column {min(missing)!r}. Give the frame as `predict` returned it.")
+    _require(scores, names)
     predicted = scores[names].cast(pl.Float64, strict=False)
     if not np.isfinite(predicted.to_numpy()).all():
         raise Error(f"{_WHAT} has a prediction that is not a number. Leave out those rows.")
     return predicted
+
+
+def _numbers(scores: pl.DataFrame, kind: str, classes: list[Any]) -> Array:
+    predicted = predictions_in(scores, classes).to_numpy()[:, slice(None) if classes else 0]
+    if kind != "regression" and not ((predicted >= 0) & (predicted <= 1)).all():
+        raise Error(f"{_WHAT} holds values outside 0 to 1. Give the probabilities that this model predicted.")
+    return predicted
+
+
+def _require(scores: pl.DataFrame, names: list[str]) -> None:
+    if missing := {*names, "cutoff"}.difference(scores.columns):
+        raise Error(f"{_WHAT} has no column {min(missing)!r}. Give the frame as `predict` returned it.")

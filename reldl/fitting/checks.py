@@ -27,7 +27,7 @@ def check_learnable(task: Task, snapshot: Snapshot, labels: Labels) -> None:
         if labels.weights is not None and not labels.weights[places].any():
             raise Error(f"Every {split} label has the weight 0. Give some of them a positive weight.")
     training = labels.of("train")
-    if not np.ptp(labels.targets[training].astype(float), axis=0).any():
+    if labels.kind != "ranking" and not np.ptp(labels.targets[training].astype(float), axis=0).any():
         only = labels.values.gather(training[:1]).to_list()[0]
         raise Error(
             f"All {len(training):,} training labels are {only!r}. With only one class or value there is "

@@ -19,10 +19,10 @@ from reldl.fitted import Fitted, Record
 from reldl.fitting.baselines import fit_baselines
 from reldl.fitting.checks import check_learnable, settle_population
 from reldl.fitting.identity import identity
+from reldl.fitting.ranking import USUAL, RankingStudy, check_rankable
 from reldl.fitting.search import require_optuna
 from reldl.fitting.search import search as run_search
-from reldl.fitting.study import Recipe, Study
-from reldl.graph.kernel import Array
+from reldl.fitting.study import Outputs, Recipe, Study
 from reldl.inputs import Inputs
 from reldl.labels import Task
 from reldl.labels.budget import within_budget
@@ -33,7 +33,8 @@ from reldl.model import Model
 from reldl.monitoring.drift import profile
 from reldl.monitoring.feeds import Feeds
 from reldl.nn.config import CONVS, GNN
-from reldl.scoring.scorer import Parts, Scorer
+from reldl.ranking.fitted import FittedRanking
+from reldl.scoring.scorer import Scorer
 from reldl.times import NEVER, SECOND, Duration
 from reldl.training.blend import fit_blend
 from reldl.training.checkpoints import Checkpoint
@@ -80,7 +81,10 @@ def fit(
         workers: How many Ray workers train the network, each on a core or a GPU. By default, this process.
         progress: Whether to show progress bars; by default, in terminals and notebooks.
     """
-    recipe, deadline = _recipe(model), _deadline(time_budget)
+    deadline, ranking = _deadline(time_budget), isinstance(task, Task) and task.kind == "ranking"
+    recipe = _recipe(model, *(USUAL if ranking else (GNN(), Trees())))
+    if ranking:
+        check_rankable(recipe, workers)
     # The workers may have GPUs though this machine has none.
     where = choose_device("auto" if workers and device == "cuda" else device)
     task = task_on(db, task)
@@ -104,8 +108,10 @@ def fit(
     if labels.whole:
         notes.append(f"The fit used a random {len(labels.rows):,} of the {len(labels.whole.rows):,} labels.")
     inputs.fit_edges(snapshot, labels)
-    summarised = bool(recipe.trees or (recipe.network and recipe.network.aggregates))
-    study = Study(inputs, db, labels, summarised, control.seed, where, team, saved)
+    summarised = not ranking and bool(recipe.trees or (recipe.network and recipe.network.aggregates))
+    study = (RankingStudy if ranking else Study)(
+        inputs, db, labels, summarised, control.seed, where, team, saved
+    )
     saved.begin(lambda: identity(study, recipe))
 
     if refit is None:
@@ -114,9 +120,9 @@ def fit(
     # A refit takes more rounds over more labels, and is of use only if it finishes.
     with control.share(1 / (1 + growth**1.5) if refit else 1):
         best = _best_attempt(study, recipe, search, control)
-        predictions = {"val": _predictions(best.scorer, best.outputs)}
+        predictions = {"val": study.held_out(best.scorer, "val", best.outputs)}
         if len(labels.of("test")):
-            predictions["test"] = _predictions(best.scorer, _outputs(study, best.scorer.parts, "test"))
+            predictions["test"] = study.held_out(best.scorer, "test")
     scorer, learnt = best.scorer, labels.of("val")
     if best.cut_short:
         cause = "an interrupt" if control.interrupted else "`time_budget`"
@@ -128,7 +134,8 @@ def fit(
 
     checked = labels.of("val")
     last = int(labels.cutoffs[learnt].max())
-    reached = study.summaries.tables.union(scorer.parts.neural.encodings if scorer.parts.neural else ())
+    reached = study.tables(scorer)
+    sample = snapshot, labels.rows[checked], labels.cutoffs[checked]
     record = Record(
         kind=labels.kind,
         classes=labels.classes,
@@ -136,9 +143,7 @@ def fit(
         learnt_until=None if last == NEVER else task.horizon.after(last),
         notes=notes,
         curves=best.curves,
-        importance=importance_of(
-            study.summaries, scorer, snapshot, labels.rows[checked], labels.cutoffs[checked]
-        ),
+        importance=[] if ranking else importance_of(study.summaries, scorer, *sample),
         audit=report(source, decided, task, labels.whole or labels, reached).rows(),
         refitted=scorer is not best.scorer,
     )
@@ -146,11 +151,11 @@ def fit(
     read = reached.union(task.query.tables(snapshot.frames) if task.query else ())
     if task.column is not None and not study.revealed.schema.links:
         read = set()  # A row that is scored by its own columns misses no earlier ones.
-    fitted = Fitted(
+    fitted = (FittedRanking if ranking else Fitted)(
         study.summaries,
         scorer,
         record,
-        fit_baselines(study, snapshot, until, control.seed),
+        None if ranking else fit_baselines(study, snapshot, until, control.seed),
         Feeds.fit(task, snapshot, read, until),
         profile(snapshot, reached, until, study.summaries.unit),
         holdouts={},
@@ -161,16 +166,13 @@ def fit(
     return Model(fitted)
 
 
-_Outputs = tuple[torch.Tensor | None, torch.Tensor | None]
-
-
 @dataclass(frozen=True)
 class _Attempt:
     recipe: Recipe
     scorer: Scorer
     curves: dict[str, Curve]
-    outputs: _Outputs
-    """Of the network and the trees, on the validation labels."""
+    outputs: Outputs
+    """On the validation labels."""
     loss: float
     cut_short: bool
 
@@ -182,7 +184,7 @@ def _best_attempt(study: Study, recipe: Recipe, trials: int, control: Control) -
     def attempt(recipe: Recipe) -> float:
         cuts = control.cuts
         parts, curves = study.train(recipe, study.labels.of("train"), validation, control)
-        outputs = _outputs(study, parts, "val")
+        outputs = study.outputs(parts, "val")
         blend = fit_blend(study.objective, validation, *outputs)
         loss = float(validation.losses(study.objective, blend(*outputs)).mean())
         if not best or loss < best[0].loss:
@@ -195,18 +197,6 @@ def _best_attempt(study: Study, recipe: Recipe, trials: int, control: Control) -
         with control.interruptible():
             run_search(recipe, trials, attempt, control)
     return best[0]
-
-
-def _outputs(study: Study, parts: Parts, split: str) -> _Outputs:
-    examples = study.split(split)
-    return parts.outputs(study.revealed, examples.seeds, examples.summaries)
-
-
-def _predictions(scorer: Scorer, outputs: _Outputs) -> dict[str, Array]:
-    columns = {"model": scorer.blend(*outputs)}
-    if outputs[0] is not None and outputs[1] is not None:
-        columns |= {"network": outputs[0], "trees": outputs[1]}
-    return {name: scorer.objective.predictions(x).numpy() for name, x in columns.items()}
 
 
 def _refit(study: Study, best: _Attempt, growth: float, control: Control) -> Scorer | None:
@@ -229,11 +219,11 @@ def _refit(study: Study, best: _Attempt, growth: float, control: Control) -> Sco
     return Scorer(study.objective, parts, replace(best.scorer.blend, offsets=[0.0]))
 
 
-def _recipe(model: str | GNN | Trees) -> Recipe:
+def _recipe(model: str | GNN | Trees, network: GNN, trees: Trees) -> Recipe:
     if isinstance(model, GNN | Trees):
         return Recipe(model, None) if isinstance(model, GNN) else Recipe(None, model)
-    named = {"auto": Recipe(GNN(), Trees()), "trees": Recipe(None, Trees())}
-    named |= {conv: Recipe(GNN(conv=conv), None) for conv in CONVS}
+    named = {"auto": Recipe(network, trees), "trees": Recipe(None, trees)}
+    named |= {conv: Recipe(replace(network, conv=conv), None) for conv in CONVS}
     if not isinstance(model, str) or model not in named:
         raise unknown("model", model, named)
     return named[model]

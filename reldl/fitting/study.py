@@ -16,7 +16,7 @@ from reldl.labels.examples import Labels
 from reldl.labels.labelling import span_of
 from reldl.nn.config import GNN
 from reldl.scoring.neural import Frame, Neural
-from reldl.scoring.scorer import Parts
+from reldl.scoring.scorer import Parts, Scorer
 from reldl.scoring.summaries import Summaries
 from reldl.times import DAY
 from reldl.training.checkpoints import Checkpoint, Slot
@@ -32,6 +32,9 @@ _HALF_LIFE = 0.3
 _PLENTY = 20_000
 _TREES_TIME = 0.35
 
+Outputs = tuple[torch.Tensor | None, torch.Tensor | None]
+"""Of the network and of the trees."""
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -42,6 +45,8 @@ class Recipe:
 
 
 class Study:
+    neural_type = Neural
+
     def __init__(
         self,
         inputs: Inputs,
@@ -80,6 +85,22 @@ class Study:
     def split(self, name: str) -> Examples:
         return self.examples[_run(self.labels.of(name))]
 
+    def outputs(self, parts: Parts, split: str) -> Outputs:
+        examples = self.split(split)
+        return parts.outputs(self.revealed, examples.seeds, examples.summaries)
+
+    def held_out(self, scorer: Scorer, split: str, outputs: Outputs | None = None) -> dict[str, Array]:
+        """What the model and each of its parts predict for a split, whose `outputs` may be known already."""
+        network, trees = outputs or self.outputs(scorer.parts, split)
+        columns = {"model": scorer.blend(network, trees)}
+        if network is not None and trees is not None:
+            columns |= {"network": network, "trees": trees}
+        return {name: scorer.objective.predictions(x).numpy() for name, x in columns.items()}
+
+    def tables(self, scorer: Scorer) -> set[str]:
+        """Those that the model reads."""
+        return self.summaries.tables.union(scorer.parts.neural.encodings if scorer.parts.neural else ())
+
     def train(
         self, recipe: Recipe, training: Array, validation: Examples | None, control: Control
     ) -> tuple[Parts, dict[str, Curve]]:
@@ -114,7 +135,7 @@ class Study:
     ) -> tuple[Neural, Curve]:
         with repeatable(control.seed, self.frame.device):
             sample, cuts = examples.at_most(8192, control.seed).summaries, control.cuts
-            neural = Neural.untrained(self.frame, config, self.revealed, until, sample)
+            neural = self.neural_type.untrained(self.frame, config, self.revealed, until, sample)
             # The statistics tell apart text embedders whose code is the same.
             settings = [config, len(examples), neural.to_dict() if self.checkpoint.folder else None]
             finished, running = (self.checkpoint.slot(name, settings) for name in ("network", "running"))

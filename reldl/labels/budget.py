@@ -11,11 +11,14 @@ from reldl.snapshot.memory import affordable_labels
 
 _MOST_LABELS = 1_200_000
 _HELD_OUT_SHARE = 0.1
+_RANKING_COST = 12
+"""A ranking label comes with a slate of items, and takes the memory of so many others."""
 
 
 def within_budget(labels: Labels, memory_limit: int | None, seed: int) -> Labels:
     """A random part of each split, if there are too many. Training keeps its rare classes, and weighs them down."""
     budget = min(affordable_labels(memory_limit), _MOST_LABELS) if memory_limit else _MOST_LABELS
+    budget //= _RANKING_COST if labels.kind == "ranking" else 1
     if len(labels.rows) <= budget:
         return labels
     training, *held_out = map(labels.of, SPLITS)

@@ -14,6 +14,7 @@ METRICS = {
     "regression": ("rmse", "mae", "r2"),
     "multiclass": ("accuracy", "macro_f1", "log_loss"),
     "multilabel": ("auroc", "micro_f1", "macro_f1", "log_loss"),
+    "ranking": ("map", "recall", "ndcg"),
 }
 """The metrics of each kind. The first is its default."""
 
@@ -22,6 +23,13 @@ _MOST_CLASSES = 1000
 
 def read_labels(labels: pl.Series, kind: str | None, metric: str | None) -> tuple[str, pl.Series]:
     """The labels' kind, inferred unless it is given, and the labels in that kind's type."""
+    if kind == "ranking":
+        if labels.dtype not in (pl.List, pl.Array) and len(labels):
+            raise Error(
+                f"The label holds {labels.dtype} values, where a ranking task needs lists of its target's "
+                "keys. Gather each entity's with list(...) and GROUP BY."
+            )
+        return kind, labels
     if labels.dtype.is_decimal() or labels.dtype == pl.Null:
         labels = labels.cast(pl.Float64)
     if labels.dtype in (pl.Enum, pl.Categorical):
@@ -76,7 +84,12 @@ def classes_of(kind: str, labels: pl.Series) -> list[Any]:
 
 
 def to_targets(kind: str, labels: pl.Series, classes: list[Any]) -> NDArray[Any]:
-    """Floats; or class numbers, with -1 for a class that training never saw; or `[labels, classes]` flags."""
+    """Floats; or class numbers, with -1 for a class that training never saw; or `[labels, classes]` flags.
+
+    A ranking has only its lengths to give.
+    """
+    if kind == "ranking":
+        return labels.list.len().cast(pl.Float64).to_numpy()
     if kind in ("binary", "regression"):
         return labels.cast(pl.Float64).to_numpy()
     items, rows = as_items(labels) if kind == "multilabel" else (labels, None)

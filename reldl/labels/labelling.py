@@ -15,6 +15,7 @@ from reldl.labels.event_times import by_event_time
 from reldl.labels.examples import Labels
 from reldl.labels.given import check_splits, read_given
 from reldl.labels.kinds import read_labels
+from reldl.labels.lists import target_key, tidy_lists
 from reldl.labels.overreach import check_stays_in_window
 from reldl.labels.past import populations
 from reldl.labels.query import Query
@@ -37,8 +38,12 @@ def label(task: "Task", snapshot: Snapshot) -> Labels:
 
 def _label(task: "Task", snapshot: Snapshot) -> Labels:
     key_of(snapshot.schema, task.entity)
+    if task.target is not None:
+        target_key(snapshot.schema, task.target)
     found = examples_of(task, snapshot)
     kind, values = read_labels(found["label"], task.kind, task.metric)
+    if task.target is not None:
+        values = tidy_lists(values, snapshot, task.target)
     splits = _splits(task, snapshot, found, kind, values)
     order = np.lexsort([found["cutoff"].to_numpy(), splits])[np.count_nonzero(splits < 0) :]
     rows, cutoffs = (found[name].to_numpy()[order] for name in ("row", "cutoff"))

@@ -17,6 +17,7 @@ from reldl.labels.entities import as_frame
 from reldl.labels.examples import Labels
 from reldl.labels.kinds import METRICS
 from reldl.labels.labelling import label
+from reldl.labels.lists import USUAL_K, check_options
 from reldl.labels.query import Query
 from reldl.labels.task_file import read_task_file
 from reldl.times import NEVER, Duration, show
@@ -35,8 +36,10 @@ class Task:
         entity: The table whose rows are scored.
         horizon: How far the label looks ahead: "30d", "3mo" or a timedelta.
         gap: Lead time. Inputs stop this long before the cutoff.
-        kind: "binary", "regression", "multiclass" or "multilabel"; inferred from the labels by default.
-        target: The table that a ranking task ranks. Ranking is not supported, so giving one is an error.
+        kind: "binary", "regression", "multiclass", "multilabel" or "ranking"; inferred by default.
+        target: The table whose keys the label lists. It makes this a ranking task.
+        k: How many items a ranking lists, and is judged on.
+        repeats: Whether a ranking may list an item that the entity has had before.
         metric: What to optimise. With "mae", regression gives the median instead of the mean.
         cutoffs: `{"train": [...], "val": [...], "test": [...]}`; chosen from the data by default.
         population: SQL that returns the keys to label and score, from the rows visible at `$cutoff`.
@@ -55,15 +58,13 @@ class Task:
         gap: str | timedelta | None = None,
         kind: str | None = None,
         target: str | None = None,
+        k: int = USUAL_K,
+        repeats: bool = True,
         metric: str | None = None,
         cutoffs: Mapping[str, Iterable[Moment]] | None = None,
         population: str | None = None,
     ) -> None:
-        if target is not None or kind == "ranking":
-            raise Error(
-                "Ranking tasks, which name a `target` table, are not supported. To choose among up to 1,000 "
-                "values, leave `target` out and return a list of them: that is a multilabel task."
-            )
+        kind = "ranking" if kind is None and target is not None else kind
         if not isinstance(entity, str):
             raise Error(
                 f"`entity` is {entity!r:.80}. Give the name of one table, such as entity='customers'."
@@ -76,6 +77,7 @@ class Task:
         self.per_row = self.query is not None and not self.query.parameters
         """Whether each row is labelled once, as of its own time."""
         self.entity, self.kind, self.metric = entity, kind, metric
+        self.target, self.k, self.repeats = target, k, repeats
         self.horizon = Duration() if horizon is None else Duration.parse(horizon, "horizon")
         self.gap = Duration() if gap is None else Duration.parse(gap, "gap")
         if self.query and not self.per_row and not self.horizon:
@@ -90,6 +92,7 @@ class Task:
         metrics = METRICS[kind] if kind else [name for names in METRICS.values() for name in names]
         if metric is not None and metric not in metrics:
             raise unknown("metric", metric, metrics)
+        check_options(self)
         self.cutoffs = None if cutoffs is None else read_cutoffs(cutoffs, self.horizon)
 
     @classmethod
@@ -101,6 +104,9 @@ class Task:
         horizon: str | timedelta | None = None,
         gap: str | timedelta | None = None,
         kind: str | None = None,
+        target: str | None = None,
+        k: int = USUAL_K,
+        repeats: bool = True,
         metric: str | None = None,
     ) -> Self:
         """Use labels that you already have, in a Polars, pandas or Arrow frame.
@@ -108,13 +114,15 @@ class Task:
         It holds the entity's key column(s) and `label`, and may hold `cutoff`, `split` and `weight`.
         Without `cutoff`, each row is labelled as of its own time.
         """
-        task = cls(None, entity=entity, horizon=horizon, gap=gap, kind=kind, metric=metric)
+        ranking: dict[str, Any] = {"target": target, "k": k, "repeats": repeats}
+        task = cls(None, entity=entity, horizon=horizon, gap=gap, kind=kind, metric=metric, **ranking)
         task.given = as_frame(frame)
         if task.given is None or "label" not in task.given.columns or task.given.is_empty():
             raise Error(
                 "The labels must be a frame with rows, the entity's key column(s) and a column named 'label'."
             )
         task.per_row = "cutoff" not in task.given.columns or task.given["cutoff"].is_null().all()
+        check_options(task)
         if not task.per_row and not task.horizon and "split" not in task.given.columns:
             raise Error(
                 "Labels at cutoffs need a horizon, so that training labels end before validation begins. "
@@ -179,6 +187,7 @@ class Task:
             "population": self.population and self.population.sql,
             "per_row": self.per_row,
             **({} if self.column is None else {"column": self.column}),
+            **({} if self.target is None else {"target": self.target, "k": self.k, "repeats": self.repeats}),
         }
 
     def on(self, db: "Database") -> Self:

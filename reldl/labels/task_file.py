@@ -8,11 +8,11 @@ from pathlib import Path
 
 from reldl.errors import Error, unknown
 
-_HEADERS = ("entity", "horizon", "gap", "kind", "target", "metric", "population")
+_HEADERS = ("entity", "horizon", "gap", "kind", "target", "k", "repeats", "metric", "population")
 _HEADER = re.compile(r"\s*--+\s*(\w+)\s*[:=]\s*(.*?)\s*")
 
 
-def read_task_file(path: str | PathLike[str]) -> tuple[str, dict[str, str]]:
+def read_task_file(path: str | PathLike[str]) -> tuple[str, dict[str, object]]:
     """The SQL and its options. Comments that name no option are prose."""
     where = f"task file {str(path)!r}"
     try:
@@ -32,4 +32,11 @@ def read_task_file(path: str | PathLike[str]) -> tuple[str, dict[str, str]]:
             headers[name] = value if name == "population" else value.partition(" --")[0].strip().strip("'\"")
         elif get_close_matches(name, _HEADERS, cutoff=0.8):
             raise unknown("option", name, _HEADERS, f"the {where}")
-    return sql, headers
+    return sql, {name: _typed(name, value) for name, value in headers.items()}
+
+
+def _typed(name: str, value: str) -> object:
+    """What cannot be read stays text, for the task to refuse."""
+    if name == "k" and value.isdecimal():
+        return int(value)
+    return {"true": True, "false": False}.get(value.lower(), value) if name == "repeats" else value

@@ -93,6 +93,26 @@ def _multilabel(truth: Array, predicted: Array) -> Measurer:
     return of
 
 
+def _ranking(lengths: Array, predicted: Array) -> Measurer:
+    """From how many items each label lists, and `[labels, k]` numbers that are positive at the hits.
+
+    An empty label has no best ranking, so it does not count.
+    """
+    hits, ranks = predicted > 0, np.arange(1, predicted.shape[1] + 1)
+    possible, gains = lengths.clip(1, len(ranks)), 1 / np.log2(ranks + 1)
+    each = {
+        "map": (hits * hits.cumsum(1) / ranks).sum(1) / possible,
+        "recall": hits.sum(1) / lengths.clip(1),
+        "ndcg": hits @ gains / gains.cumsum()[possible - 1],
+    }
+
+    def of(shares: Array) -> dict[str, float]:
+        total = shares @ (lengths > 0)
+        return {name: shares @ x / total if total else math.nan for name, x in each.items()}
+
+    return of
+
+
 def _surprise(of_truth: Array) -> Array:
     """The log loss, from the probability given to what happened."""
     losses: Array = -np.log(of_truth.clip(1e-15))
@@ -104,4 +124,5 @@ _MEASURERS = {
     "regression": _regression,
     "multiclass": _multiclass,
     "multilabel": _multilabel,
+    "ranking": _ranking,
 }

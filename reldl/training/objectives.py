@@ -146,10 +146,32 @@ class SkewedMean(Objective):
         return [(settings, labels.clip(0) / self.mean, [0.0])]
 
 
-OBJECTIVES = {x.__name__: x for x in (Binary, Multilabel, Multiclass, Mean, Median, SkewedMean)}
+@dataclass(frozen=True)
+class Relevance(Objective):
+    """The probability that an item is in an entity's list: `[examples, 1]`, or `[examples, 1, items]` for slates.
+
+    A label is an item's weight: positive if it is in the list, negative if not, and 0 for an empty place.
+    """
+
+    is_probability = True
+
+    def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        losses = binary_cross_entropy_with_logits(outputs[:, 0], (labels > 0).float(), reduction="none")
+        return (losses * labels.abs()).reshape(len(labels), -1).sum(1)
+
+    def predictions(self, outputs: Tensor) -> Tensor:
+        return torch.sigmoid(outputs[:, 0].double())
+
+    def tree_problems(self, labels: Array) -> list[TreeProblem]:
+        return [({"objective": "binary"}, (labels > 0).astype(np.float32), [0.0])]
+
+
+OBJECTIVES = {x.__name__: x for x in (Binary, Multilabel, Multiclass, Mean, Median, SkewedMean, Relevance)}
 
 
 def fit_objective(kind: str, metric: str | None, labels: Array, weights: Array) -> Objective:
+    if kind == "ranking":
+        return Relevance()
     if kind == "multiclass":
         return Multiclass(np.log((np.bincount(labels, weights) / weights.sum()).clip(1e-6)).tolist())
     if kind != "regression":

@@ -1,0 +1,1 @@
+"""Ranking tasks: which items of a target table each entity will turn to next."""
