@@ -1,0 +1,6 @@
+"""What a database can say about itself, without labels."""
+
+from reldl.unsupervised.imputing import impute
+from reldl.unsupervised.strangeness import anomalies
+
+__all__ = ["anomalies", "impute"]
