@@ -32,6 +32,7 @@ from reldl.ranking.fitted import FittedRanking
 from reldl.reviewing import review_scores, review_split
 from reldl.schema import Schema
 from reldl.scoring.embeddings import check_count, cluster, embeddings, nearest
+from reldl.scoring.labelling import uncertain_and_diverse, uncertainty
 from reldl.snapshot.cells import time_column
 from reldl.snapshot.snapshot import Snapshot
 from reldl.times import NEVER, midnight, to_datetime, to_instant
@@ -157,6 +158,28 @@ class Model:
         request = self._request(db, among, at)
         found, distances = cluster(self._points(*request), count)
         return self._frame(*request, {"cluster": pl.Series(found), "distance": pl.Series(distances)})
+
+    def to_label(
+        self, db: Database, count: int, at: Moment | None = None, *, among: object = None
+    ) -> pl.DataFrame:
+        """The `count` entities to label next, best first: each has a high `uncertainty`, and is unlike those before.
+
+        `among` is like the `entities` of `predict`. By default it is the task's population or, for a column,
+        the rows in which it is NULL.
+        """
+        check_count("count", count)
+        if self.kind == "ranking":
+            raise Error(
+                "A ranking model has no one label to be unsure of. `clusters` gives diverse entities."
+            )
+        snapshot, rows, cutoffs = self._request(db, among, at)
+        if among is None and self.task.column in (frame := snapshot.frames[self.task.entity]).columns:
+            unknown = frame[self.task.column].is_null().to_numpy()[rows]
+            rows, cutoffs = rows[unknown], cutoffs[unknown]
+        predicted = self._fitted.predict(snapshot, rows, cutoffs)
+        doubts = uncertainty(self.kind, predicted, self._fitted.holdouts["val"])
+        best = uncertain_and_diverse(self._points(snapshot, rows, cutoffs), doubts, count)
+        return self._frame(snapshot, rows[best], cutoffs[best], {"uncertainty": pl.Series(doubts[best])})
 
     def evaluate(
         self,

@@ -24,7 +24,7 @@ def identity(study: Study, recipe: Recipe) -> dict[str, Any]:
     return {
         "task or schema": study.inputs.to_dict(),
         "data": content.hexdigest(),
-        "settings": [recipe, study.frame.device.type, study.workers],
+        "settings": [recipe, study.frame.device.type, study.workers, *study.plans],
         "seed": study.frame.seed,
         "version of reldl": code_digest(),
     }

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from os import PathLike
@@ -19,6 +20,7 @@ from reldl.fitted import Fitted, Record
 from reldl.fitting.baselines import fit_baselines
 from reldl.fitting.checks import check_learnable, settle_population
 from reldl.fitting.identity import identity
+from reldl.fitting.planning import settle_plans
 from reldl.fitting.ranking import USUAL, RankingStudy, check_rankable
 from reldl.fitting.search import require_optuna
 from reldl.fitting.search import search as run_search
@@ -33,6 +35,8 @@ from reldl.model import Model
 from reldl.monitoring.drift import profile
 from reldl.monitoring.feeds import Feeds
 from reldl.nn.config import CONVS, GNN
+from reldl.plans.plan import Plan
+from reldl.plans.reading import read_plans
 from reldl.ranking.fitted import FittedRanking
 from reldl.scoring.scorer import Scorer
 from reldl.times import NEVER, SECOND, Duration
@@ -52,6 +56,7 @@ def fit(
     task: Task | str,
     *,
     model: str | GNN | Trees = "auto",
+    plans: Sequence[str | Plan] = (),
     seed: int = 0,
     time_budget: str | timedelta | None = None,
     device: str | torch.device = "auto",
@@ -70,6 +75,7 @@ def fit(
         task: What to predict. The name of a column stands for `Task.from_column`.
         model: "auto" (a network and trees together), "trees", a layer name ("sage", "rgcn", "hgt"),
             a `GNN` or a `Trees`.
+        plans: Ways to train, from `reldl.plans`, as objects or as names such as "edge_dropping".
         seed: The same seed, data and machine give the same model, unless time runs out.
         time_budget: How long the whole call may take, such as "5min". Training gets what is left
             after reading, labelling and summarising.
@@ -93,6 +99,8 @@ def fit(
             raise Error(f"`{name}` is {count!r}. Give a whole number of 0 or more.")
     if search:
         require_optuna()
+    options = {"search": search, "refit": refit, "workers": workers, "ranking": ranking}
+    planned = read_plans(plans, recipe.network, options)
     on_gpus = device == "cuda" or where.type == "cuda"
     team = None if workers is None else Workers.available(workers, on_gpus)
     control, saved = Control(int(seed), progress, deadline), Checkpoint(checkpoint)
@@ -101,6 +109,7 @@ def fit(
     labels = label(task, source)
     check_learnable(task, source, labels)
     decided = review(source, task, labels)
+    settle_plans(planned, db, task, labels, decided, recipe.network, control.seed)
     inputs = Inputs(task, decided.apply(source.schema), source.timezone, decided.outcomes)
     snapshot = inputs.snapshot(db)
     notes = settle_population(inputs, snapshot, labels)
@@ -110,12 +119,13 @@ def fit(
     inputs.fit_edges(snapshot, labels)
     summarised = not ranking and bool(recipe.trees or (recipe.network and recipe.network.aggregates))
     study = (RankingStudy if ranking else Study)(
-        inputs, db, labels, summarised, control.seed, where, team, saved
+        inputs, db, labels, summarised, control.seed, where, team, saved, planned
     )
     saved.begin(lambda: identity(study, recipe))
 
     if refit is None:
         refit = task.column is not None and not has_time(source) and len(labels.rows) <= _FEW_LABELS
+        refit &= not any("refit" in plan.excludes for plan in planned)
     growth = len(labels.rows) / len(labels.of("train"))
     # A refit takes more rounds over more labels, and is of use only if it finishes.
     with control.share(1 / (1 + growth**1.5) if refit else 1):

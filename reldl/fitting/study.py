@@ -1,7 +1,10 @@
 """Everything that a fit prepares once, however many models it then trains."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import cast
 
 import numpy as np
 import torch
@@ -15,6 +18,8 @@ from reldl.labels.clocks import has_time
 from reldl.labels.examples import Labels
 from reldl.labels.labelling import span_of
 from reldl.nn.config import GNN
+from reldl.nn.network import Network
+from reldl.plans.plan import Plan, Trained
 from reldl.scoring.neural import Frame, Neural
 from reldl.scoring.scorer import Parts, Scorer
 from reldl.scoring.summaries import Summaries
@@ -57,9 +62,10 @@ class Study:
         device: torch.device,
         workers: Workers | None,
         checkpoint: Checkpoint,
+        plans: Sequence[Plan] = (),
     ) -> None:
         task, training, snapshot = inputs.task, labels.of("train"), inputs.snapshot(db)
-        self.db, self.workers, self.checkpoint = db, workers, checkpoint
+        self.db, self.workers, self.checkpoint, self.plans = db, workers, checkpoint, plans
         self.inputs, self.labels, self.revealed = inputs, labels, inputs.revealed(snapshot)
         weights = (
             np.ones(len(labels.rows))
@@ -77,6 +83,8 @@ class Study:
             self.summaries = choose(
                 self.summaries, snapshot, labels, training, weights, self._seen_until(training), seed
             )
+        for plan in sorted(plans, key=lambda x: x.needs_network):  # The network reads the first summaries.
+            self.summaries = plan.summaries(self)
         seeds = inputs.seeds(snapshot, labels.rows, labels.cutoffs)
         self.examples = Examples(
             seeds, self.summaries(snapshot, labels.rows, labels.cutoffs), labels.targets, weights
@@ -103,10 +111,31 @@ class Study:
 
     def train(
         self, recipe: Recipe, training: Array, validation: Examples | None, control: Control
-    ) -> tuple[Parts, dict[str, Curve]]:
-        """Train the recipe's parts on the examples at `training`. Trees go first, being the quicker."""
-        examples, forest, neural, curves = self.examples[_run(training)], None, None, {}
+    ) -> Trained:
+        """Train the recipe's parts on the examples at `training`, and then any further rounds of the plans."""
+        examples = self.examples[_run(training)]
         examples = replace(examples, weights=_recent_first(examples.weights, self.labels.cutoffs[training]))
+        train = partial(self._train_parts, validation, self._seen_until(training), control)
+        rounds = [plan for plan in self.plans if plan.is_second_round]
+        with control.share(1 / (1 + len(rounds))):
+            trained = train(recipe, examples, self.plans)
+        for plan in rounds:
+            with control.interruptible():
+                if not control.must_stop():
+                    trained = plan.again(self, recipe, examples, trained, train)
+        return trained
+
+    def _train_parts(
+        self,
+        validation: Examples | None,
+        until: int,
+        control: Control,
+        recipe: Recipe,
+        examples: Examples,
+        plans: Sequence[Plan],
+    ) -> Trained:
+        """Trees go first, being the quicker."""
+        forest, neural, curves = None, None, {}
         if recipe.trees:
             # Without validation the rounds are fixed, and the trees may take what they need.
             with control.share((_TREES_TIME if recipe.network else 0.9) if validation else 1):
@@ -115,7 +144,7 @@ class Study:
             # An interrupt while the tables are being encoded must not lose the trees.
             with control.interruptible() if forest else nullcontext():
                 neural, curves["network"] = self._train_network(
-                    recipe.network, examples, validation, self._seen_until(training), control
+                    recipe.network, examples, validation, until, control, plans
                 )
         return Parts(neural, forest), curves
 
@@ -131,11 +160,19 @@ class Study:
         return forest, curve
 
     def _train_network(
-        self, config: GNN, examples: Examples, validation: Examples | None, until: int, control: Control
+        self,
+        config: GNN,
+        examples: Examples,
+        validation: Examples | None,
+        until: int,
+        control: Control,
+        plans: Sequence[Plan],
     ) -> tuple[Neural, Curve]:
         with repeatable(control.seed, self.frame.device):
             sample, cuts = examples.at_most(8192, control.seed).summaries, control.cuts
             neural = self.neural_type.untrained(self.frame, config, self.revealed, until, sample)
+            for plan in plans:
+                neural = plan.network(neural, self)
             # The statistics tell apart text embedders whose code is the same.
             settings = [config, len(examples), neural.to_dict() if self.checkpoint.folder else None]
             finished, running = (self.checkpoint.slot(name, settings) for name in ("network", "running"))
@@ -149,17 +186,20 @@ class Study:
                 to_score=len(self.examples) - len(examples),
                 gap=self._label_lag if config.across else 0,
             )
-            curve = self._teach(neural, lesson, control, running)
+            for plan in plans:
+                lesson = plan.lesson(lesson, self)
+            learner = next(filter(None, (plan.learner(neural, self) for plan in plans)), neural.network)
+            curve = self._teach(neural, cast(Network, learner), lesson, control, running)
         if control.cuts == cuts:
             finished.write(asdict(curve), neural.network.state_dict())
             running.clear()
         return neural, curve
 
-    def _teach(self, neural: Neural, lesson: Lesson, control: Control, slot: Slot) -> Curve:
+    def _teach(self, neural: Neural, learner: Network, lesson: Lesson, control: Control, slot: Slot) -> Curve:
         # Made first in either case, so that workers find a snapshot's tables encoded already.
         loader = neural.loader(self.revealed)
         if not self.workers:
-            return train_network(neural.network, loader, lesson, control, slot)
+            return train_network(learner, loader, lesson, control, slot)
         from reldl.distributed.training import train_on
 
         return train_on(self.workers, self.db, self.inputs, neural, lesson, control, slot)

@@ -40,6 +40,10 @@ class Batch:
     """For attention across rows."""
     answers: Answers | None = None
     """In training, which makes the batch's own examples the ones attended to."""
+    mixing: Tensor | None = None
+    """`[seeds]`, in training: how much of each example's state and label is that of the example before it."""
+    hints: Tensor | None = None
+    """`[seeds, hints]`, in training: the targets of an auxiliary loss."""
 
 
 class Network(nn.Module):
@@ -85,7 +89,12 @@ class Network(nn.Module):
             self.memory = Memory.empty(self.width, outputs)
 
     def forward(self, batch: Batch) -> Tensor:
-        x = self.represent(batch)
+        return self.decide(self.represent(batch), batch)
+
+    def decide(self, x: Tensor, batch: Batch) -> Tensor:
+        """The outputs, from what `represent` gave."""
+        if batch.mixing is not None:
+            x = x.lerp(x.roll(1, 0), batch.mixing[:, None].to(x.dtype))
         if self.across:
             assert batch.stamps
             # Half precision would blur which rows are nearest.
@@ -116,3 +125,14 @@ class Network(nn.Module):
             rows = rows if part.places is None else rows.index_select(0, part.places)
             states[table] = add_product(rows, part.context, weight.T).relu_()
         return states
+
+
+class Headless(nn.Module):
+    """A network whose outputs are what its head would read."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network, self.config = network, network.config
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self.network.represent(batch)

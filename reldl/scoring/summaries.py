@@ -11,6 +11,7 @@ from reldl.aggregates.past_labels import PAST, PastLabels
 from reldl.graph.kernel import Array
 from reldl.graph.walk import CUTOFF
 from reldl.inputs import Inputs
+from reldl.scoring.stage import PRETRAINED, Stage
 from reldl.snapshot.snapshot import Snapshot
 
 _CHUNK = 2**17
@@ -23,6 +24,8 @@ class Summaries:
     """The length of a horizon."""
     features: list[Feature]
     """The most useful first."""
+    stage: Stage | None = None
+    """What computes the features that are a pretrained encoder's outputs."""
 
     @property
     def names(self) -> list[str]:
@@ -30,7 +33,8 @@ class Summaries:
 
     @property
     def tables(self) -> set[str]:
-        return set().union(*(feature.path.tables for feature in self.features))
+        encoded = self.stage.tables if self.stage else set()
+        return encoded.union(*(feature.path.tables for feature in self.features))
 
     def __call__(self, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Array:
         """`[rows, features]` in float32, with NaN where there is nothing to summarise."""
@@ -47,17 +51,21 @@ class Summaries:
         exact = {i: feature for i, feature in enumerate(self.features) if i not in past}
         table = np.empty((len(self.features), len(rows)), np.float32)
         Aggregator(self.inputs.revealed(snapshot)).fill(table, exact, seeds, self.unit)
-        if past:
+        encoded = {i: int(x.measure.value or 0) for i, x in past.items() if x.measure.column == PRETRAINED}
+        if self.stage and encoded and len(rows):
+            table[list(encoded)] = self.stage(self.inputs.revealed(snapshot), seeds)[list(encoded.values())]
+        if past := {i: feature for i, feature in past.items() if i not in encoded}:
             key = "past labels", task.sql, task.entity, task.horizon
             past_labels = snapshot.remember(key, lambda: PastLabels(task))
             table[list(past)] = past_labels(snapshot, list(past.values()), rows, seeds[:, CUTOFF])
         return table
 
     def to_dict(self) -> dict[str, Any]:
-        return {"unit": self.unit, "features": [feature.to_list() for feature in self.features]}
+        stage = {"stage": self.stage.to_dict()} if self.stage else {}
+        return {"unit": self.unit, "features": [feature.to_list() for feature in self.features], **stage}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any], inputs: Inputs) -> Self:
-        return cls(
-            inputs, stored["unit"], [Feature.from_list(x, inputs.task.entity) for x in stored["features"]]
-        )
+        features = [Feature.from_list(x, inputs.task.entity) for x in stored["features"]]
+        stage = Stage.from_dict(stored["stage"], inputs.revealed_schema) if "stage" in stored else None
+        return cls(inputs, stored["unit"], features, stage)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -13,7 +13,7 @@ from torch import Tensor
 from reldl.graph.kernel import Array
 from reldl.graph.walk import CUTOFF
 from reldl.nn.config import GNN
-from reldl.nn.network import Network
+from reldl.nn.network import Batch, Network
 from reldl.nn.own import name_of
 from reldl.nn.penalties import WithPenalties
 from reldl.training.checkpoints import Slot
@@ -42,6 +42,19 @@ class Lesson:
     """How many examples to keep time in hand for."""
     gap: int = 0
     """Beyond the horizon, the longest from where a seed's inputs stop until its label is known."""
+    alterations: tuple[Callable[[Batch], Batch], ...] = ()
+    """Applied in turn to each training batch, with torch's random numbers seeded by the step."""
+    emphasis: Array | None = None
+    """How much more often each example is drawn. Its loss counts that much less, so the optimum stays."""
+    admitted: Array | None = None
+    """The step from which each example may be drawn."""
+    hints: Array | None = None
+    """Each example's `Batch.hints`."""
+
+    @property
+    def chances(self) -> Array:
+        """Examples are drawn in proportion to these."""
+        return self.examples.weights if self.emphasis is None else self.examples.weights * self.emphasis
 
 
 @torch.no_grad()
@@ -78,9 +91,9 @@ def train_network(
 
     if stored := slot.read():
         state.restore(*stored)
-    parts = map(
-        team.share, islice(_shuffled(examples.weights, size, control.seed), state.step, config.max_steps)
-    )
+    parts = map(team.share, islice(_drawn(lesson, size, control.seed), state.step, config.max_steps))
+    # Until every example is admitted the network is too sure of itself, so nothing is checked.
+    opening = 0 if lesson.admitted is None else lesson.admitted.max()
     forward = team.averaging(WithPenalties(network.train()))
     with (
         control.training(f"Training {name_of(config.conv)}", "examples") as bar,
@@ -90,18 +103,20 @@ def train_network(
         started = time.perf_counter()
         for part, batch in loader.batches(examples.seeds, examples.summaries, parts):
             _seed_step(device, control.seed, state.step, team.rank)
-            labels = torch.from_numpy(examples.labels[part]).to(device, non_blocking=True)
+            if lesson.hints is not None:
+                batch = replace(batch, hints=_on(device, lesson.hints[part]))
+            for alter in lesson.alterations:
+                batch = alter(batch)
             with mixed_precision(config, device):
                 outputs, penalty = forward(replace(batch, answers=recall.answers(part)) if recall else batch)
-            state.descend(
-                lesson.objective.losses(outputs.float(), labels).sum() * (team.size / size) + penalty
-            )
+            losses = _training_losses(lesson, part, outputs.float(), batch.mixing)
+            state.descend(losses.sum() * (team.size / size) + penalty)
             state.seconds += time.perf_counter() - started
             bar.update(size)
             scoring = (lesson.to_score * team.size + per_check) * state.seconds / (state.step * size) / 2
             last = state.step == config.max_steps
             late = not last and bool(team.total(control.must_stop(scoring), device))
-            due = last or state.step % interval == 0
+            due = last or (state.step > opening and state.step % interval == 0)
             if checked and due:
                 check(checked)
                 bar.set_postfix_str(f"validation loss {min(state.curve.val_loss):.4f}")
@@ -127,6 +142,20 @@ def batch_size(config: GNN, examples: int) -> int:
     return min(config.batch_size or usual, examples)
 
 
+def _training_losses(lesson: Lesson, part: Array, outputs: Tensor, mixing: Tensor | None) -> Tensor:
+    def against(places: Array) -> Tensor:
+        losses = lesson.objective.losses(outputs, _on(outputs.device, lesson.examples.labels[places]))
+        return losses if lesson.emphasis is None else losses / _on(outputs.device, lesson.emphasis[places])
+
+    return (
+        against(part) if mixing is None else against(part) * (1 - mixing) + against(np.roll(part, 1)) * mixing
+    )
+
+
+def _on(device: torch.device, array: Array) -> Tensor:
+    return torch.from_numpy(array).to(device, non_blocking=True)
+
+
 def _loss(network: Network, loader: Loader, objective: Objective, examples: Examples, team: Team) -> float:
     mine, total = examples[team.share(np.arange(len(examples)))], 0.0
     if len(mine):
@@ -140,6 +169,16 @@ def _seed_step(device: torch.device, *entropy: int) -> None:
         torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
     )
     generator.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
+
+
+def _drawn(lesson: Lesson, size: int, seed: int) -> Iterator[Array]:
+    weights = lesson.chances
+    if lesson.admitted is not None:
+        random = np.random.default_rng(seed)
+        for step in range(lesson.admitted.max()):
+            chances = weights * (lesson.admitted <= step)
+            yield random.choice(len(weights), size, p=chances / chances.sum())
+    yield from _shuffled(weights, size, seed)
 
 
 def _shuffled(weights: Array, size: int, seed: int) -> Iterator[Array]:

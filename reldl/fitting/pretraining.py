@@ -1,0 +1,155 @@
+"""`reldl.pretrain`."""
+
+from collections.abc import Sequence
+from datetime import date, datetime, timedelta
+from itertools import islice
+
+import numpy as np
+import polars as pl
+import torch
+
+from reldl.aggregates.features import Feature, candidates
+from reldl.aggregates.paths import Anchor, Path
+from reldl.audit.review import review
+from reldl.database import Database
+from reldl.errors import Error
+from reldl.fitting.selection import choose
+from reldl.graph.kernel import Array
+from reldl.inputs import Inputs
+from reldl.labels import Task
+from reldl.labels.clocks import has_time
+from reldl.labels.examples import Labels
+from reldl.labels.labelling import label
+from reldl.labels.task import task_on
+from reldl.nn.config import GNN
+from reldl.pretraining.coming import coming_links
+from reldl.pretraining.encoder import Pretrained
+from reldl.pretraining.moments import active_moments, own_moments
+from reldl.pretraining.pretexts import Unlabelled, UnlabelledLoss, objectives_for
+from reldl.scoring.neural import Frame, Neural
+from reldl.scoring.stage import Stage
+from reldl.scoring.summaries import Summaries
+from reldl.snapshot.snapshot import Snapshot
+from reldl.times import DAY, NEVER, to_instant
+from reldl.training.checkpoints import Slot
+from reldl.training.control import Control
+from reldl.training.devices import choose_device, repeatable
+from reldl.training.examples import Examples
+from reldl.training.loop import Lesson, train_network
+
+_SAMPLE = 8192
+_FEWEST = 20
+_SHARE_OF_AGGREGATES = 0.75
+"""The rest of a network's places are left to the summaries that a task chooses."""
+
+
+def pretrain(
+    db: Database,
+    entity: str | Task,
+    *,
+    until: datetime | date | str | None = None,
+    horizon: str | timedelta | None = None,
+    objectives: str | Sequence[str] | None = None,
+    model: GNN | None = None,
+    seed: int = 0,
+    device: str | torch.device = "auto",
+    progress: bool | None = None,
+) -> Pretrained:
+    """Train a network without labels, on the rows from before `until`. Ctrl-C ends it early.
+
+    Args:
+        db: What `connect` returned.
+        entity: The table whose rows it will encode. A task stands for its entity, keeps the columns that give
+            its label away out of the encoder, and gives the defaults for `until` and `horizon`.
+        until: No fit that uses the encoder may validate before this. By default, a task's first validation cutoff.
+        horizon: How far "links" looks ahead, and the scale of ages. By default the task's, or "30d".
+        objectives: Any of "links", "cells", "contrast" and "subsets". By default "links", or else "cells".
+        model: A `GNN`, whose `max_steps` bounds the time.
+        seed: The same seed, data and machine give the same encoder.
+        device: "cpu", "cuda", or "auto" for a GPU where there is one.
+        progress: Whether to show a progress bar; by default, in terminals and notebooks.
+    """
+    config, where = model or GNN(), choose_device(device)
+    if not isinstance(config, GNN) or config.own or config.across:
+        raise Error(
+            "`model` must be a GNN of named parts, without `across`: an encoder holds no code or labels."
+        )
+    if not isinstance(seed, int) or not 0 <= seed < 2**63:
+        raise Error(f"`seed` is {seed!r}. Give a whole number of 0 or more.")
+    inputs, end = _inputs(db, entity, until, horizon)
+    task, snapshot = inputs.task, inputs.snapshot(db)
+    unit = task.horizon.longest or 30 * DAY
+    names = objectives_for(objectives, inputs.revealed_schema, task.entity, not task.per_row)
+    rows, cutoffs = (
+        own_moments(snapshot, task.entity, end, seed)
+        if task.per_row
+        else active_moments(inputs.revealed(snapshot), task.entity, end, unit, seed)
+    )
+    if len(np.unique(rows)) < _FEWEST:
+        raise Error(
+            f"Fewer than {_FEWEST} rows of {task.entity!r} exist a horizon before `until`. Give a later `until`, "
+            "or a shorter `horizon`."
+        )
+    inputs.fit_edges(snapshot, _as_labels(rows, cutoffs, np.zeros((len(rows), 1))))
+    revealed, targets = inputs.revealed(snapshot), np.zeros((len(rows), 0), np.float32)
+    if "links" in names:
+        targets = coming_links(revealed, task.entity, inputs.seeds(snapshot, rows, cutoffs + unit), unit)
+    summaries = Summaries(inputs, unit, [])
+    if count := int(config.aggregates * _SHARE_OF_AGGREGATES):
+        summaries.features = _features(summaries, snapshot, rows, cutoffs, targets, end, seed)[:count]
+    seeds = inputs.seeds(snapshot, rows, cutoffs)
+    examples = Examples(seeds, summaries(snapshot, rows, cutoffs), targets, np.ones(len(rows)))
+    # An entity's windows overlap, so whole entities are held out.
+    held_out = np.isin(rows, np.random.default_rng(seed).permutation(np.unique(rows))[::10])
+    frame = Frame(revealed.schema, task.entity, max(targets.shape[1], 1), unit, seed, where)
+    with repeatable(seed, where):
+        neural = Neural.untrained(frame, config, revealed, end, examples.summaries[:_SAMPLE])
+        examples = neural.prepared(examples)
+        lesson = Lesson(UnlabelledLoss(), examples[~held_out], examples[held_out].at_most(2048, seed), 0)
+        train_network(
+            Unlabelled(neural, names), neural.loader(revealed), lesson, Control(seed, progress), Slot()
+        )
+    return Pretrained(Stage(neural, summaries.features, foresees=bool(targets.shape[1])), end, names)
+
+
+def _inputs(
+    db: Database, entity: str | Task, until: datetime | date | str | None, horizon: str | timedelta | None
+) -> tuple[Inputs, int]:
+    """How to read the database, for a task that has no labels, and where to stop."""
+    named = task_on(db, entity if isinstance(entity, Task) else Task(None, entity=entity))
+    source = named.snapshot(db)
+    labels = label(named, source) if isinstance(entity, Task) else None
+    if until is not None and has_time(source):
+        end = to_instant(until, "time `until`")
+    elif labels and len(labels.of("val")):
+        end = int(named.inputs_end(labels.cutoffs[labels.of("val")]).min())
+    elif has_time(source):
+        raise Error("Give `until`, a time no later than the first validation cutoff of the fits to come.")
+    else:
+        end = NEVER
+    task = Task(None, entity=named.entity, horizon=horizon or (str(named.horizon) if named.horizon else None))
+    task.per_row, task.column = named.per_row or not has_time(source), named.column
+    decided = review(source, named, labels)
+    if any(decided.outcomes.values()):
+        task.horizon = named.horizon  # It says how long they are held back.
+    return Inputs(task, decided.apply(source.schema), source.timezone, decided.outcomes), end
+
+
+def _features(
+    empty: Summaries, snapshot: Snapshot, rows: Array, cutoffs: Array, targets: Array, until: int, seed: int
+) -> list[Feature]:
+    """The summaries that tell most of the targets, or else the nearest. The network has the row's own cells."""
+    inputs, sample = empty.inputs, np.arange(min(len(rows), _SAMPLE))
+    if targets.shape[1]:
+        labels = _as_labels(rows[sample], cutoffs[sample], targets[sample])
+        found = choose(empty, snapshot, labels, sample, np.ones(len(sample)), until, seed).features
+    else:
+        found = list(islice(candidates(inputs.revealed(snapshot), inputs.task.entity, until), _SAMPLE))
+    return [x for x in found if (x.path, x.statistic) != (Path(Anchor(inputs.task.entity)), "value")]
+
+
+def _as_labels(rows: Array, cutoffs: Array, targets: Array) -> Labels:
+    """Each example's label lists the targets in which it is above the middle."""
+    places = np.where(targets > 0, np.arange(targets.shape[1]), -1)
+    values = pl.Series(places).arr.to_list().list.filter(pl.element() >= 0)
+    return Labels("multilabel", rows, cutoffs, values, pl.repeat("train", len(rows), eager=True), None)

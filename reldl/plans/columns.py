@@ -1,0 +1,61 @@
+"""Doing without the columns that tell least."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from reldl.aggregates.paths import paths_from
+from reldl.audit.review import Findings
+from reldl.inputs import Inputs
+from reldl.plans.plan import Plan
+from reldl.training.trees import usefulness
+
+if TYPE_CHECKING:
+    from reldl.fitting.study import Study
+
+_SAMPLE = 8192
+
+
+@dataclass(frozen=True)
+class ColumnSelection(Plan):
+    """Keep the `columns` numbers, categories and lists whose aggregates help a small forest most.
+
+    The model reads none of the others, and its audit lists them.
+    """
+
+    needs_network = False
+    columns: int = 16
+
+    def __post_init__(self) -> None:
+        self.require("columns", whole=True)
+
+    def left_out(self, trial: Callable[[], "Study"]) -> Findings:
+        study, gains = trial(), Counter[tuple[str, str | None]]()
+        if features := study.summaries.features:
+            sample = study.split("train").at_most(_SAMPLE, study.frame.seed)
+            for feature, gain in zip(features, usefulness(sample, study.frame.seed), strict=True):
+                gains[feature.path.table, feature.measure.column] += gain
+        # A table that no aggregate reaches has not been judged.
+        reached = {x.table for x in paths_from(study.inputs.schema, study.frame.entity)}
+        ranked = sorted((x for x in _optional(study.inputs) if x[0] in reached), key=lambda x: -gains[x])
+        found: Findings = {}
+        for table, column in ranked[self.columns :]:
+            found.setdefault(table, {})[column] = f"it is not among the {self.columns} most useful columns"
+        return found
+
+
+def _optional(inputs: Inputs) -> list[tuple[str, str]]:
+    """The columns that aggregates can judge, and on which neither the schema nor the task depends."""
+    found, query = [], inputs.task.query
+    for table in inputs.schema:
+        needed = {*table.keep, *table.known_at, *inputs.outcomes.get(table.name, ())}.union(*table.shared)
+        if table.nearest:
+            needed.update(table.nearest.columns or table.types)
+        found += [
+            (table.name, column)
+            for column, x in inputs.schema.inputs(table.name).items()
+            if x.kind in ("number", "category", "list") and column not in needed
+            if not (query and query.may_read(column))
+        ]
+    return found

@@ -1,0 +1,32 @@
+"""Manifold mixup (Verma et al., 2019), at the last hidden state: neighbourhoods themselves cannot be blended."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import torch
+
+from reldl.nn.network import Batch
+from reldl.plans.plan import Plan
+from reldl.training.loop import Lesson
+
+if TYPE_CHECKING:
+    from reldl.fitting.study import Study
+
+
+@dataclass(frozen=True)
+class Mixup(Plan):
+    """The head learns from blends of two examples' states and labels, in shares drawn from Beta(alpha, alpha)."""
+
+    excludes = ("across",)
+    alpha: float = 0.4
+
+    def __post_init__(self) -> None:
+        self.require("alpha")
+
+    def lesson(self, lesson: Lesson, study: "Study") -> Lesson:
+        return replace(lesson, alterations=(*lesson.alterations, self.alter))
+
+    def alter(self, batch: Batch) -> Batch:
+        alphas = torch.full_like(batch.seeds, self.alpha, dtype=torch.float32)
+        shares = torch.distributions.Beta(alphas, alphas).sample()
+        return replace(batch, mixing=shares.minimum(1 - shares))

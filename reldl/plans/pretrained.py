@@ -1,0 +1,105 @@
+"""The two uses of a pretrained encoder."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from reldl.errors import Error
+from reldl.plans.plan import Plan, Setting
+from reldl.pretraining.encoder import Pretrained
+from reldl.pretraining.probe import fit_probe
+from reldl.scoring.neural import Neural
+from reldl.scoring.summaries import Summaries
+from reldl.training.devices import repeatable
+from reldl.training.examples import Examples
+
+if TYPE_CHECKING:
+    from reldl.fitting.study import Study
+
+_PROBED, _PLENTY = 4096, 20_000
+_ARCHITECTURE = ("conv", "encoder", "numbers", "text", "structure", "channels", "heads", "bases")
+
+
+@dataclass(frozen=True)
+class _WithEncoder(Plan):
+    encoder: Pretrained
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.encoder, Pretrained):
+            raise Error(
+                f"{self.name} needs what `reldl.pretrain` or `reldl.Pretrained.load` returns, "
+                f"not {self.encoder!r:.80}."
+            )
+
+    def check(self, setting: Setting) -> None:
+        task, labels = setting.inputs.task, setting.labels
+        first = int(task.inputs_end(np.delete(labels.cutoffs, labels.of("train"))).min())
+        self.encoder.check_task(task.entity, setting.declared, setting.inputs.revealed_schema, first)
+
+
+class FineTune(_WithEncoder):
+    """The network starts from the encoder's weights, statistics and aggregates, and from a linear probe on them."""
+
+    excludes = ("search", "across")
+
+    def check(self, setting: Setting) -> None:
+        super().check(setting)
+        ours, theirs = setting.network, self.encoder.config
+        assert ours
+        differing = [x for x in _ARCHITECTURE if getattr(ours, x) != getattr(theirs, x)]
+        differing += ["neighbors"] * (len(ours.neighbors) != len(theirs.neighbors))
+        differing += ["aggregates"] * (ours.aggregates < len(self.encoder.stage.reads))
+        if differing:
+            raise Error(
+                f"The network differs from the encoder in its `{differing[0]}`. Pass model=encoder.config, "
+                "or pretrain with this GNN as `model`."
+            )
+
+    def summaries(self, study: "Study") -> Summaries:
+        self.encoder.check_links(study.frame.schema)
+        features = [*self.encoder.readable(study.frame.schema), *study.summaries.features]
+        return replace(study.summaries, features=list(dict.fromkeys(features)))
+
+    def network(self, untrained: Neural, study: "Study") -> Neural:
+        training, validation = (study.split(x).at_most(_PROBED, study.frame.seed) for x in ("train", "val"))
+        # Few labels can spoil the weights sooner than they can improve them.
+        pace = min(len(study.split("train")) / _PLENTY, 1)
+        config = replace(untrained.config, learning_rate=untrained.config.learning_rate * pace)
+        neural = self.encoder.adapt(replace(untrained, config=config), study.summaries.features)
+        last, learnt = neural.network.head[-1], self.encoder.stage.neural.network.head[-1]
+        # The probe reads the coming links where there are any, since few directions of the state tell of them.
+        reading = (
+            learnt.get_parameter("weight").detach().cpu()
+            if self.encoder.stage.foresees
+            else torch.eye(config.channels)
+        )
+        neural.network.head[-1] = torch.nn.Identity()
+
+        def read(examples: Examples) -> Examples:
+            states = neural.outputs(study.revealed, examples.seeds, examples.summaries)
+            return replace(examples, summaries=(states @ reading.T).numpy())
+
+        weight, bias = fit_probe(study.objective, read(training), read(validation))
+        last.load_state_dict({"weight": weight @ reading, "bias": bias})
+        neural.network.head[-1] = last
+        return neural
+
+
+class Frozen(_WithEncoder):
+    """The encoder, unchanged, is a first stage: its outputs join the aggregates that trees and networks read."""
+
+    needs_network = False
+
+    def summaries(self, study: "Study") -> Summaries:
+        stage, schema = self.encoder.stage, study.frame.schema
+        self.encoder.check_links(schema)
+        frame = replace(stage.neural.frame, schema=schema, device=torch.device("cpu"))
+        reads, until = self.encoder.readable(schema), study.inputs.task.trained_until(study.labels)
+        with repeatable(frame.seed, frame.device):
+            fresh = Neural.untrained(
+                frame, self.encoder.config, study.revealed, until, np.zeros((1, len(reads)))
+            )
+            stage = replace(stage, neural=self.encoder.adapt(fresh, reads), reads=reads)
+        return replace(study.summaries, features=[*stage.features, *study.summaries.features], stage=stage)

@@ -1,0 +1,126 @@
+"""A second round of training, on what the first model says."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from reldl.errors import Error
+from reldl.graph.kernel import Array
+from reldl.labels.clocks import own_cutoffs
+from reldl.labels.past import populations, probes
+from reldl.nn.config import GNN
+from reldl.plans.plan import Plan, Setting, Train, Trained
+from reldl.scoring.scorer import Parts
+from reldl.training.blend import fit_blend
+from reldl.training.examples import Examples
+
+if TYPE_CHECKING:
+    from reldl.fitting.study import Recipe, Study
+
+_MOST_UNLABELLED, _PER_LABEL, _MOST_CUTOFFS = 65_536, 16, 64
+
+
+@dataclass(frozen=True)
+class PseudoLabels(Plan):
+    """Train again, with the unlabelled entities of the training cutoffs that the first model is sure of.
+
+    Each gets its likeliest class, if that has a chance of at least `confidence`. Together they count for at most
+    `weight` times the real labels.
+    """
+
+    needs_network, is_second_round, excludes = False, True, ("across", "refit")
+    confidence: float = 0.8
+    weight: float = 0.5
+
+    def __post_init__(self) -> None:
+        self.require("confidence", below=1)
+        self.require("weight")
+
+    def check(self, setting: Setting) -> None:
+        if setting.labels.kind not in ("binary", "multiclass"):
+            raise Error(
+                f"PseudoLabels needs one class for each label, not {setting.labels.kind}. Leave it out."
+            )
+
+    def again(
+        self, study: "Study", recipe: "Recipe", examples: Examples, first: Trained, train: Train
+    ) -> Trained:
+        if not len(others := unlabelled(study)):
+            return first
+        chances = _predictions(study, first[0], others)
+        chances = np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
+        sure = replace(others, labels=chances.argmax(1).astype(examples.labels.dtype))[
+            chances.max(1) >= self.confidence
+        ]
+        if not len(sure):
+            return first
+        weights = sure.weights * min(self.weight * examples.weights.sum() / len(sure), 1)
+        return train(recipe, _joined(examples, replace(sure, weights=weights)), study.plans)
+
+
+@dataclass(frozen=True)
+class Distillation(Plan):
+    """Return a smaller network, which learns the model's predictions for labelled and unlabelled entities."""
+
+    needs_network, is_second_round, excludes = False, True, ("refit", "search")
+    student: GNN = field(default_factory=lambda: GNN(channels=16, neighbors=(4,)))
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.student, GNN) or self.student.across:
+            raise Error(
+                "The `student` of Distillation must be a GNN without `across`, such as GNN(channels=16)."
+            )
+
+    def check(self, setting: Setting) -> None:
+        if self.student == setting.network:
+            raise Error("The `student` of Distillation is the model's own network. Give a smaller one.")
+
+    def again(
+        self, study: "Study", recipe: "Recipe", examples: Examples, first: Trained, train: Train
+    ) -> Trained:
+        taught = _joined(examples, unlabelled(study))
+        taught = replace(taught, labels=_predictions(study, first[0], taught).astype(np.float32))
+        return train(replace(recipe, network=self.student, trees=None), taught, ())
+
+
+def unlabelled(study: "Study") -> Examples:
+    """The population at training cutoffs, or the rows of the training period, less all that have a label."""
+    inputs, labels, random = (
+        study.inputs,
+        study.labels.whole or study.labels,
+        np.random.default_rng(study.frame.seed),
+    )
+    task, snapshot, training = inputs.task, inputs.snapshot(study.db), labels.cutoffs[labels.of("train")]
+    most = min(_PER_LABEL * len(training), _MOST_UNLABELLED)
+    if task.per_row:
+        own = own_cutoffs(snapshot, task.entity)
+        rows = random.permutation(np.setdiff1d(np.flatnonzero(own <= training.max()), labels.rows))[:most]
+        cutoffs = own[rows]
+    else:
+        times = probes(np.unique(training), _MOST_CUTOFFS)
+        query = task.population or (task.query if inputs.sql_population else None)
+        found = [
+            random.permutation(np.setdiff1d(everyone, labels.rows[labels.cutoffs == time]))[
+                : -(-most // len(times))
+            ]
+            for time, everyone in zip(times, populations(task, query, snapshot, times), strict=True)
+        ]
+        rows, cutoffs = np.concatenate(found), np.repeat(times, list(map(len, found)))
+    if not len(rows):
+        return study.examples[:0]
+    blank = np.zeros((len(rows), *labels.targets.shape[1:]), labels.targets.dtype)
+    request = snapshot, rows, cutoffs
+    return Examples(inputs.seeds(*request), study.summaries(*request), blank, np.ones(len(rows)))
+
+
+def _predictions(study: "Study", teacher: Parts, examples: Examples) -> Array:
+    """The parts are blended as they would be in a finished model."""
+    validation = study.split("val")
+    checked, outputs = (teacher.outputs(study.revealed, x.seeds, x.summaries) for x in (validation, examples))
+    return study.objective.predictions(fit_blend(study.objective, validation, *checked)(*outputs)).numpy()
+
+
+def _joined(*parts: Examples) -> Examples:
+    joined = Examples(*map(np.concatenate, zip(*(vars(x).values() for x in parts), strict=True)))
+    return replace(joined, weights=joined.weights / joined.weights.mean())

@@ -1,0 +1,1 @@
+"""Learning without labels, and handing on what was learnt."""

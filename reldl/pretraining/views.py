@@ -1,0 +1,47 @@
+"""Corrupted and partial views of a batch."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+from torch_frame import TensorFrame, stype
+
+from reldl.nn.network import Batch
+
+Change = Callable[[Tensor, int], Tensor]
+"""From `[rows, columns]` of cells, and the value that stands for a missing one, to other cells."""
+
+_BLANKS = {stype.numerical: 0, stype.categorical: -1}
+
+
+def swapped(batch: Batch, rate: float) -> Batch:
+    """A share of the cells take the value of another row, so that each column keeps its distribution."""
+
+    def swap(cells: Tensor, _: int) -> Tensor:
+        others = torch.randint(max(len(cells), 1), cells.shape, device=cells.device)
+        return cells.gather(0, others).where(torch.rand(cells.shape, device=cells.device) < rate, cells)
+
+    return _changed(batch, swap)
+
+
+def masked(batch: Batch, rate: float) -> Batch:
+    """A share of the cells are blank."""
+    return _changed(batch, lambda x, blank: x.masked_fill(torch.rand(x.shape, device=x.device) < rate, blank))
+
+
+def partial_view(batch: Batch, rate: float) -> Batch:
+    """A share of the columns are blank in every row."""
+    return _changed(
+        batch, lambda x, blank: x.masked_fill(torch.rand(x.size(1), device=x.device) < rate, blank)
+    )
+
+
+def _changed(batch: Batch, change: Change) -> Batch:
+    """The change, on the summaries and on every table's numbers and categories."""
+    tables = {}
+    for table, part in batch.tables.items():
+        frame = part.frame
+        cells = {x: change(y, _BLANKS[x]) if x in _BLANKS else y for x, y in frame.feat_dict.items()}
+        tables[table] = replace(part, frame=TensorFrame(cells, frame.col_names_dict, num_rows=len(frame)))
+    return replace(batch, tables=tables, summaries=change(batch.summaries, 0))

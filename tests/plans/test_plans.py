@@ -1,0 +1,282 @@
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from polars.testing import assert_frame_equal
+
+import reldl
+from reldl import plans
+from reldl.fitting import study as studies
+from reldl.graph.walk import CUTOFF, NODE
+from reldl.plans.sampling import _difficulty
+from reldl.plans.teaching import unlabelled
+from reldl.scoring.labelling import uncertain_and_diverse
+from reldl.training import checkpoints
+from reldl.training.loop import _drawn, _training_losses
+from reldl.training.state import State
+from tests.shops import CHURN, QUICK, database
+
+DB = 300
+
+
+class Spy(plans.plan.Plan):
+    """Keeps what the plans before it made."""
+
+    def network(self, untrained, study):
+        self.neural, self.study = untrained, study
+        return untrained
+
+    def lesson(self, lesson, study):
+        self.seen = lesson
+        return lesson
+
+
+@cache
+def spied():
+    reldl.fit(database(DB), CHURN, model=replace(QUICK, max_steps=1), plans=[spy := Spy()])
+    examples = spy.seen.examples[-200:]
+    spy.batch = spy.neural.loader(spy.study.revealed).batch(examples.seeds, examples.summaries)
+    return spy
+
+
+@cache
+def table(classes=2):
+    """One table, in which `x` tells the label, and two thirds of the labels are missing."""
+    random = np.random.default_rng(0)
+    x, noise = random.normal(size=900), {f"noise{i}": random.normal(size=900) for i in range(3)}
+    y = np.digitize(x + 0.2 * random.normal(size=900), [0, 1][: classes - 1])
+    labels = pl.Series([str(v) if i % 3 == 0 else None for i, v in enumerate(y)])
+    frame = pl.DataFrame({"x": x, **noise, "y": labels == "1" if classes == 2 else labels})
+    return frame, reldl.connect(frame)
+
+
+def edges(batch):
+    return {
+        (hop, relation, target, int(source))
+        for hop, block in enumerate(batch.blocks)
+        for relation, (offsets, sources) in block.edges.items()
+        for target, source in zip(
+            np.repeat(np.arange(len(offsets) - 1), offsets.diff()), sources, strict=True
+        )
+    }
+
+
+def test_edge_dropping_keeps_a_share_of_the_edges_and_moves_none():
+    torch.manual_seed(0)
+    before, after = edges(spied().batch), edges(plans.EdgeDropping(0.3).alter(spied().batch))
+    assert after < before
+    assert len(after) / len(before) == pytest.approx(0.7, abs=0.03)
+
+
+def test_row_dropping_takes_all_of_a_row_s_edges_or_none():
+    torch.manual_seed(0)
+    before, after = edges(spied().batch), edges(plans.RowDropping(0.3).alter(spied().batch))
+    heard, lost = ({(x[1].source, x[3]) for x in found} for found in (after, before - after))
+    assert heard.isdisjoint(lost)
+    assert len(lost) / len(heard | lost) == pytest.approx(0.3, abs=0.05)
+
+
+def test_feature_masking_blanks_a_share_of_the_cells_of_a_copy():
+    torch.manual_seed(0)
+    batch = spied().batch
+    masked = plans.FeatureMasking(0.3).alter(batch)
+    changed = masked.summaries != batch.summaries
+    assert not masked.summaries[changed].any()
+    assert changed.sum() / batch.summaries.count_nonzero() == pytest.approx(0.3, abs=0.03)
+    for kind, cells in batch.tables["orders"].frame.feat_dict.items():
+        if kind.value in ("numerical", "categorical"):
+            assert not torch.equal(masked.tables["orders"].frame.feat_dict[kind], cells)
+
+
+def test_mixup_blends_states_and_labels_with_the_same_partner():
+    spy, part = spied(), np.arange(200)
+    network, swapped = spy.neural.network.eval(), replace(spy.batch, mixing=torch.ones(200))
+    torch.testing.assert_close(network(swapped), network(spy.batch).roll(1, 0))
+    outputs = network(spy.batch)
+    torch.testing.assert_close(
+        _training_losses(spy.seen, part, outputs.roll(1, 0), swapped.mixing),
+        _training_losses(spy.seen, part, outputs, None).roll(1),
+    )
+    shares = plans.Mixup().alter(spy.batch).mixing
+    assert 0 <= shares.min() < 0.05 < 0.4 < shares.max() <= 0.5
+
+
+def draws(lesson, steps=200):
+    batches = _drawn(lesson, 64, 0)
+    return np.array([next(batches) for _ in range(steps)])
+
+
+@pytest.mark.parametrize("chosen", [[plans.Balanced()], [plans.Importance(), plans.Balanced()]])
+def test_emphasis_changes_the_draws_and_not_the_expected_loss(chosen):
+    lesson = plain = spied().seen
+    for plan in chosen:
+        lesson = plan.lesson(lesson, spied().study)
+    assert abs(plain.examples.labels.mean() - 0.5) > 0.1
+    assert lesson.examples.labels[draws(lesson)].mean() == pytest.approx(0.5, abs=0.06)
+    for logit in (-2.0, 2.0):
+        losses = [
+            _training_losses(x, draws(x).ravel(), torch.full((200 * 64, 1), logit), None).mean().item()
+            for x in (plain, lesson)
+        ]
+        assert losses[1] == pytest.approx(losses[0], rel=0.02)
+
+
+def test_importance_draws_hard_examples_more():
+    plain = spied().seen
+    hard, lesson = _difficulty(plain, 0), plans.Importance().lesson(plain, spied().study)
+    assert hard[draws(lesson)].mean() > 1.1 * hard[draws(plain)].mean()
+
+
+def test_a_curriculum_starts_with_easy_examples_of_every_class_and_ends_with_all():
+    plain = spied().seen
+    hard, drawn = _difficulty(plain, 0), draws(plans.Curriculum(50).lesson(plain, spied().study))
+    assert hard[drawn[:5]].mean() < 0.7 * hard[drawn[50:]].mean()
+    assert set(plain.examples.labels[drawn[0]]) == {0, 1}
+    assert len(np.unique(drawn[50:])) == len(hard)
+
+
+def test_column_selection_leaves_useless_columns_unread():
+    frame, db = table()
+    model = reldl.fit(db, "y", model=QUICK, plans=[plans.ColumnSelection(1)], refit=False)
+    assert model.audit().filter(pl.col("reason").str.contains("most useful"))["column"].sort().to_list() == [
+        f"noise{i}" for i in range(3)
+    ]
+    assert_frame_equal(model.predict(reldl.connect(frame.with_columns(noise0=0.0))), model.predict(db))
+
+
+@pytest.fixture
+def lessons(monkeypatch):
+    seen, train = [], studies.train_network
+    monkeypatch.setattr(studies, "train_network", lambda *x: seen.append(x[2]) or train(*x))
+    return seen
+
+
+def test_pseudo_labels_are_confident_guesses_for_unlabelled_rows(lessons):
+    frame, db = table()
+    config = reldl.GNN(channels=8, max_steps=60, learning_rate=0.03)
+    reldl.fit(db, "y", model=config, plans=[plans.PseudoLabels(0.9, weight=0.25), spy := Spy()])
+    first, second = (x.examples for x in lessons)
+    added = second[len(first) :]
+    rows = reldl.graph.build.graph_of(spy.study.revealed).nodes["data"].rows[added.seeds[:, NODE]]
+    assert 100 < len(rows) < 600
+    assert frame["y"].gather(rows).is_null().all()
+    assert (added.labels == (frame["x"].to_numpy()[rows] > 0)).mean() > 0.97
+    assert added.weights.sum() / second.weights[: len(first)].sum() == pytest.approx(0.25)
+
+
+def test_unlabelled_entities_come_from_training_cutoffs_only():
+    labels = CHURN.labels(database(DB)).gather_every(2)
+    task = reldl.Task.from_labels(labels, entity="customers", horizon="30d")
+    reldl.fit(database(DB), task, model=replace(QUICK, max_steps=1), plans=[spy := Spy()])
+    others, training = unlabelled(spy.study).seeds, spy.study.split("train").seeds
+    assert len(others) > len(training) / 2
+    assert set(others[:, CUTOFF]) <= set(training[:, CUTOFF])
+    assert set(map(tuple, others)).isdisjoint(map(tuple, spy.study.examples.seeds))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_student_learns_its_teacher_s_chances(classes, lessons):
+    _, db = table(classes)
+    student = reldl.GNN(channels=8, max_steps=80, learning_rate=0.03)
+    model = reldl.fit(db, "y", model="trees", plans=[plans.Distillation(student)])
+    ours, theirs = (
+        x.predict(db)[:, -1].to_numpy() for x in (model, reldl.fit(db, "y", model="trees", refit=False))
+    )
+    assert "(sage)" in repr(model)
+    assert len(lessons[0].examples) > 600
+    assert len(np.unique(lessons[0].examples.labels)) > 50
+    assert np.corrcoef(ours, theirs)[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("objective", ["links", "cells"])
+def test_an_auxiliary_loss_is_added_and_falls(objective, monkeypatch):
+    added = []
+    add = plans.auxiliary.add_to_loss
+    monkeypatch.setattr(plans.auxiliary, "add_to_loss", lambda x: added.append(x.item()) or add(x))
+    config = reldl.GNN(channels=16, max_steps=40, learning_rate=0.02)
+    reldl.fit(database(DB), CHURN, model=config, plans=[plans.Auxiliary(objective)])
+    assert np.mean(added[-5:]) < 0.95 * np.mean(added[:5])
+
+
+def test_plans_combine_and_survive_a_kill_and_a_file(tmp_path, monkeypatch):
+    names = [
+        "edge_dropping",
+        "row_dropping",
+        "feature_masking",
+        "mixup",
+        "balanced",
+        "importance",
+        "auxiliary",
+    ]
+    options = {"model": QUICK, "plans": [*names, plans.Curriculum(12)]}
+    whole, descend, steps = reldl.fit(database(DB), CHURN, **options), State.descend, []
+
+    def step(state, loss):
+        steps.append(state.step)
+        if len(steps) == 9:
+            raise SystemExit
+        descend(state, loss)
+
+    monkeypatch.setattr(State, "descend", step)
+    monkeypatch.setattr(checkpoints, "_LEAST_PAUSE", 0)
+    monkeypatch.setattr(checkpoints, "_PAUSE_PER_SECOND", 0)
+    with pytest.raises(SystemExit):
+        reldl.fit(database(DB), CHURN, checkpoint=tmp_path, **options)
+    with pytest.raises(reldl.Error, match="settings"):
+        reldl.fit(database(DB), CHURN, checkpoint=tmp_path, model=QUICK, plans=names)
+    reldl.fit(database(DB), CHURN, checkpoint=tmp_path, **options).save(tmp_path / "model")
+    assert len(steps) == 21
+    assert_frame_equal(reldl.load(tmp_path / "model").predict(database(DB)), whole.predict(database(DB)))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"plans": ["mix_up"]}, "Did you mean 'mixup'"),
+        ({"plans": [plans.Mixup]}, "Give names"),
+        ({"plans": ["mixup", plans.Mixup(1)]}, "twice"),
+        ({"plans": "mixup", "model": "trees"}, "trees alone"),
+        ({"plans": ["balanced"], "model": reldl.GNN(across="saint")}, "`across`"),
+        ({"plans": ["auxiliary"], "workers": 2}, "`workers`"),
+        ({"plans": ["distillation"], "refit": True}, "`refit`"),
+        ({"plans": ["curriculum"], "model": reldl.GNN(aggregates=0)}, "`aggregates`"),
+        ({"plans": [plans.Auxiliary("links")]}, "needs cutoffs"),
+        ({"plans": ["balanced"], "task": "x"}, "not regression"),
+        ({"plans": ["pseudo_labels"], "task": "x"}, "not regression"),
+    ],
+)
+def test_plans_that_cannot_work_are_refused(options, message):
+    with pytest.raises(reldl.Error, match=message):
+        reldl.fit(table()[1], **{"task": "y"} | options)
+
+
+@pytest.mark.parametrize(
+    ("plan", "value"),
+    [
+        (plans.EdgeDropping, 1),
+        (plans.Mixup, 0),
+        (plans.Curriculum, 1.5),
+        (plans.Distillation, "sage"),
+        (plans.Frozen, "file"),
+    ],
+)
+def test_bad_settings_are_refused(plan, value):
+    with pytest.raises(reldl.Error, match=plan.__name__):
+        plan(value)
+
+
+def test_a_twin_of_a_chosen_entity_comes_after_a_less_uncertain_stranger():
+    points, doubts = np.array([[0.0], [0.0], [1.0], [1.5]]), np.array([0.6, 0.7, 0.5, 0.01])
+    assert uncertain_and_diverse(points, doubts, 9).tolist() == [1, 2, 3, 0]
+
+
+def test_the_rows_to_label_are_unlabelled_and_near_the_boundary():
+    frame, db = table()
+    found = reldl.fit(db, "y", model="trees").to_label(db, 10)
+    chosen = frame[found[:, 0].to_numpy()]
+    assert found.height == found[:, 0].n_unique() == 10
+    assert chosen["y"].is_null().all()
+    assert chosen["x"].abs().mean() < 0.4
