@@ -9,12 +9,14 @@ from reldl import synthetic
 
 TASKS = Path(__file__).parents[1] / "tasks"
 EXPECTED = {
+    "buy_again": ("binary", "auroc", 0.65),
     "churn": ("binary", "auroc", 0.8),
     "conversion": ("binary", "auroc", 0.85),
     "demand": ("regression", "r2", 0.3),
     "fraud": ("binary", "auroc", 0.7),
     "late_delivery": ("binary", "auroc", 0.8),
     "lifetime_value": ("regression", "r2", 0.2),
+    "next_products": ("ranking", "map", 0.1),
 }
 
 

@@ -108,9 +108,8 @@ class RankingStudy(Study):
         ends = np.array([task.horizon.after(x) for x in cutoffs])
         wanted, alike, telling = pair_codes(*hits[sample].nonzero()), {}, {}
         for route in routes_between(self.revealed.schema, task.entity, target):
-            whose, items, times = Events(self.revealed, route, task.entity, target).before(
-                seeds[:, NODE], ends
-            )
+            events = Events(self.revealed, route, task.entity, target, self.frame.unit)
+            whose, items, times = events.before(seeds[:, NODE], ends)
             codes = pair_codes(whose, items)
             window = np.unique(codes[times >= cutoffs[whose]])
             alike[route] = np.isin(wanted, window).sum() / (len(wanted) + len(window) + 1)

@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from itertools import takewhile
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from reldl.errors import Error, unknown
 
@@ -12,7 +13,7 @@ _HEADERS = ("entity", "horizon", "gap", "kind", "target", "k", "repeats", "metri
 _HEADER = re.compile(r"\s*--+\s*(\w+)\s*[:=]\s*(.*?)\s*")
 
 
-def read_task_file(path: str | PathLike[str]) -> tuple[str, dict[str, object]]:
+def read_task_file(path: str | PathLike[str]) -> tuple[str, dict[str, Any]]:
     """The SQL and its options. Comments that name no option are prose."""
     where = f"task file {str(path)!r}"
     try:

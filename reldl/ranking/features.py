@@ -10,8 +10,9 @@ from reldl.graph.kernel import Array, kernel
 from reldl.graph.walk import CUTOFF, NODE
 from reldl.ranking.routes import Events
 
-ITEM_WIDTH, PAIR_WIDTH = 6, 24
+ITEM_WIDTH, PAIR_WIDTH = 16, 24
 
+_SPANS = 1 / 16, 1 / 4, 1, 4
 _OLDEST = 1000.0
 _WEIGHTS = 6
 """The first sums count occasions: all alike, fading with age at three rates, and with later occasions at two."""
@@ -19,13 +20,24 @@ _ROWS, _LAST_AGE, _FIRST_AGE, _LAST_TURN, _FIRST_TURN, _SQUARED_GAPS, _SUMS = ra
 
 
 def item_features(events: Events, items: Array, cutoffs: Array, unit: int) -> Array:
-    """`[items, ITEM_WIDTH]`: its events in three windows and in all, and how many were repeats, lately and ever."""
+    """`[items, ITEM_WIDTH]`: its events in some windows, their trends, and how many were repeats."""
     ends = events.by_item.ends(items, cutoffs)
-    starts = [events.by_item.ends(items, cutoffs - span) for span in (unit // 4, unit, 4 * unit)]
+    starts = [events.by_item.ends(items, cutoffs - int(span * unit)) for span in _SPANS]
     starts.append(events.by_item.starts[items])
-    counts = [np.log1p(ends - x) / 3 for x in starts]
-    repeats = [(events.repeats[ends] - events.repeats[x]) / (ends - x + 2) * 3 for x in starts[1::2]]
-    return np.column_stack(counts + repeats).astype(np.float32)
+    # Each as a share of all items' events, so that a window which the history does not fill is no trend.
+    every = events.sorted_times.searchsorted
+    totals = [every(cutoffs) - every(cutoffs - int(span * unit)) for span in _SPANS] + [every(cutoffs)]
+    counts = [ends - x for x in starts]
+    trends = [
+        np.log((counts[short] + 2) / (counts[long] * totals[short] / totals[long].clip(1) + 2))
+        for short, long in ((0, 2), (1, 2), (1, 3), (2, 3), (2, 4))
+    ]
+    repeats = [
+        3 * (found[ends] - found[x]) / (ends - x + 2)
+        for found in (events.repeats, events.quick_repeats)
+        for x in starts[2:]
+    ]
+    return np.column_stack([*np.log1p(counts) / 3, *trends, *repeats]).astype(np.float32)
 
 
 def pair_features(events: Events, seeds: Array, slates: Array, unit: int) -> Array:
@@ -73,7 +85,7 @@ def _sums(
                 age = min((float(cutoffs[i]) - float(times[event])) / unit, _OLDEST)
                 weights = (1.0, 0.25**age, 0.7**age, 0.9**age, 0.7 ** float(turn), 0.93 ** float(turn))
                 turn += 1
-            for j in (slots[items[event]] - 1, np.int64(len(slate))):
+            for j in (slots[items[event]] - 1, len(slate)):
                 if j < 0:
                     continue
                 sums[i, j, _ROWS] += 1

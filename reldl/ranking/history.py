@@ -51,7 +51,8 @@ class Scope:
     @classmethod
     def from_dict(cls, stored: dict[str, Any], schema: Schema) -> Self:
         routes = {str(x): x for x in routes_between(schema, stored["entity"], stored["target"])}
-        return cls(**stored | {"routes": tuple(routes[x] for x in stored["routes"])})
+        stored = stored | {"routes": tuple(routes[x] for x in stored["routes"])}
+        return cls(**stored)
 
 
 class History:
@@ -59,7 +60,7 @@ class History:
 
     def __init__(self, snapshot: Snapshot, scope: Scope) -> None:
         self.scope, self.nodes = scope, graph_of(snapshot).nodes[scope.target]
-        self.events = [Events(snapshot, x, scope.entity, scope.target) for x in scope.routes]
+        self.events = [Events(snapshot, x, scope.entity, scope.target, scope.unit) for x in scope.routes]
         self._born = births(snapshot, scope.target)
         (self._births,) = snapshot.keep(("sorted births", scope.target), lambda: [(np.sort(self._born),)])
 
@@ -109,7 +110,7 @@ class History:
     def of_pairs(self, seeds: Array) -> tuple[Array, Array]:
         """`[pairs, pair_width]` for the slates' items, row by row, and whether each pair has met before."""
         found = np.hstack([pair_features(x, seeds, seeds[:, SLATE], self.scope.unit) for x in self.events])
-        return found, found[:, ::PAIR_WIDTH].any(1)
+        return found, found[:, ::PAIR_WIDTH].sum(1) > 0
 
 
 def pairs_in(seeds: Array) -> tuple[Array, Array]:

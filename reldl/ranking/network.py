@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import layer_norm
 
 from reldl.graph.context import context_width
 from reldl.nn.config import GNN
@@ -15,8 +16,6 @@ from reldl.schema import Schema
 
 _LOG_SCALE = 8
 """About the size of the logarithm of an item's share."""
-_TASTE = 4
-"""A mean over many items is small beside a normalised state."""
 
 
 @dataclass(frozen=True)
@@ -64,35 +63,40 @@ class RankingNetwork(Network):
 
     def forward(self, batch: Batch) -> Tensor:
         assert isinstance(batch, SlateBatch)
-        states = self.item_states(batch.items)
-        entities = self.entity_vectors(batch).index_select(0, batch.filled.nonzero()[:, 0])
-        logits = (entities * self.item_vectors(batch.items, states)).sum(1).float()
+        states, items = self.item_tower(batch.items)
+        entities = self.entity_tower(batch).index_select(0, batch.filled.nonzero()[:, 0])
+        logits = (entities * items).sum(1).float()
         towers = [x.index_select(0, batch.met) for x in (states, logits[:, None] / _LOG_SCALE)]
         familiar = self.pair_head(torch.cat([batch.pairs, *towers], 1))[:, 0].float()
         logits = logits.index_copy(0, batch.met, familiar)
         return logits.new_zeros(batch.filled.shape).masked_scatter(batch.filled, logits)[:, None]
 
     def represent(self, batch: Batch) -> Tensor:
+        return self._entities(batch)[0]
+
+    def entity_tower(self, batch: SlateBatch) -> Tensor:
+        """The last two places add the entity's appetite and the item's popularity to the product."""
+        states, tastes = self._entities(batch)
+        vectors, bias = self.head(states).split(self.width, 1)
+        # With its taste added, an entity favours items like its latest from the first step on.
+        return torch.cat([(vectors + tastes.mean(1)) / self.width**0.5, bias, torch.ones_like(bias)], 1)
+
+    def item_tower(self, items: Items) -> tuple[Tensor, Tensor]:
+        """The items' states and their vectors."""
+        columns, shares, others = self._columns(items.rows), items.features[:, :1], items.features[:, 1:]
+        activity = torch.cat([items.rows.context, shares / _LOG_SCALE + 1, others], 1)
+        states = (columns + self.item_activity(activity)).relu()
+        vectors, bias = self.item_head(states).split(self.width, 1)
+        return states, torch.cat([vectors + columns, torch.ones_like(bias), bias + shares], 1)
+
+    def _entities(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The seeds' states, and their tastes: `[seeds, routes, width]` means of their latest items."""
         assert isinstance(batch, SlateBatch)
         latest = self._columns(batch.latest).view(*batch.latest_shares.shape, self.width)
-        taste: Tensor = self.taste((latest * batch.latest_shares[..., None]).sum(2).flatten(1))
-        return super().represent(batch) + _TASTE * taste
-
-    def entity_vectors(self, batch: SlateBatch) -> Tensor:
-        """The last two places add the entity's appetite and the item's popularity to the product."""
-        x = self.head(self.represent(batch))
-        return torch.cat([x, torch.ones_like(x[:, :1])], 1)
-
-    def item_states(self, items: Items) -> Tensor:
-        shares, others = items.features[:, :1], items.features[:, 1:]
-        activity = torch.cat([items.rows.context, shares / _LOG_SCALE + 1, others], 1)
-        states: Tensor = (self._columns(items.rows) + self.item_activity(activity)).relu()
-        return states
-
-    def item_vectors(self, items: Items, states: Tensor) -> Tensor:
-        vectors, bias = self.item_head(states).split(self.width, 1)
-        return torch.cat([vectors / self.width**0.25, torch.ones_like(bias), bias + items.features[:, :1]], 1)
+        tastes = (latest * batch.latest_shares[..., None]).sum(2)
+        return super().represent(batch) + self.taste(tastes.flatten(1)), tastes
 
     def _columns(self, part: TableBatch) -> Tensor:
-        rows: Tensor = self.item_rows(part.frame)
+        """Normalised, since a product of two small encodings would learn very slowly."""
+        rows = layer_norm(self.item_rows(part.frame), [self.width]) / 2
         return rows if part.places is None else rows.index_select(0, part.places)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -77,11 +78,13 @@ class Timelines:
 class Events:
     """A route's events, by entity and by item. One is visible once its rows are, and its item exists."""
 
-    def __init__(self, snapshot: Snapshot, route: Route, entity: str, target: str) -> None:
-        kept = snapshot.keep(("ranking events", route), lambda: _events(snapshot, route, entity, target))
+    def __init__(self, snapshot: Snapshot, route: Route, entity: str, target: str, unit: int) -> None:
+        make = partial(_events, snapshot, route, entity, target, unit)
+        kept = snapshot.keep(("ranking events", route), make, unit)
         self.by_entity, self.by_item = Timelines(*kept[:2]), Timelines(*kept[2:4])
-        # `items` go with `by_entity`. `repeats` and `prints` are running totals over `by_item`, from 0.
-        self.items, self.repeats, self.prints, self.sorted_times = kept[4:]
+        self.items, self.sorted_times = kept[4:6]
+        # Running totals over `by_item`. A quick repeat comes within `unit` of the time before.
+        self.repeats, self.quick_repeats, self.prints = kept[6:]
 
     def before(self, owners: Array, limits: Array) -> tuple[Array, Array, Array]:
         """Every event of these entity nodes before their limits: whose it is, its item and its time."""
@@ -98,7 +101,7 @@ def births(snapshot: Snapshot, target: str) -> Array:
     return snapshot.keep(("births", target), lambda: [(snapshot.exists_from(target)[rows],)])[0]
 
 
-def _events(snapshot: Snapshot, route: Route, entity: str, target: str) -> Parts:
+def _events(snapshot: Snapshot, route: Route, entity: str, target: str, unit: int) -> Parts:
     graph = graph_of(snapshot)
     owners, times = _follow(graph, route.to_entity or (), graph.nodes[route.table].times)
     items, times = _follow(graph, route.to_target, times)
@@ -112,7 +115,13 @@ def _events(snapshot: Snapshot, route: Route, entity: str, target: str) -> Parts
     time = pl.col("time")
     events = pl.DataFrame(columns).filter(time != NEVER)
     ours = events.filter(pl.col("owner") >= 0).sort("owner", "time", "content")
-    theirs = events.with_columns(repeat=time > time.min().over("owner", "item")).sort("item", "time")
+    theirs = events.sort("item", "owner", "time")
+    pair = theirs.select(pl.struct("item", "owner").rle_id()).to_series()
+    earlier = pl.when(pair == pair.shift()).then(time.shift()).otherwise(NEVER)
+    # Rows of one occasion share the time of the occasion before, which is NEVER for the first.
+    earlier = pl.when(earlier != time).then(earlier).forward_fill()
+    theirs = theirs.with_columns(repeat=earlier < time, quick=(earlier < time) & (earlier + unit > time))
+    theirs = theirs.sort("item", "time")
     yield (
         # One more, for the blank node of an entity that is not yet visible.
         _running(np.bincount(ours["owner"], minlength=len(graph.nodes[entity]) + 1)),
@@ -120,9 +129,9 @@ def _events(snapshot: Snapshot, route: Route, entity: str, target: str) -> Parts
         _running(np.bincount(theirs["item"], minlength=len(graph.nodes[target]))),
         theirs["time"].to_numpy(),
         ours["item"].to_numpy().astype(np.int32),
-        _running(theirs["repeat"].to_numpy().astype(np.int64)),
-        _running(theirs["print"].to_numpy()),
         events["time"].sort().to_numpy(),
+        *(_running(theirs[x].cast(pl.Int64).to_numpy()) for x in ("repeat", "quick")),
+        _running(theirs["print"].to_numpy()),
     )
 
 

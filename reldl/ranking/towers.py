@@ -102,12 +102,11 @@ class Retriever:
             parts = np.split(block.catalogue, range(_ITEMS_AT_ONCE, len(block.catalogue), _ITEMS_AT_ONCE))
             self._vectors[cutoff] = torch.cat([self._item_vectors(x, cutoff) for x in parts])
         batch = self._loader.batch(block.seeds, np.zeros((len(block.seeds), 0), np.float32))
-        entities, items = self._network.entity_vectors(batch), self._vectors[cutoff]
+        entities, items = self._network.entity_tower(batch), self._vectors[cutoff]
         return np.hstack([chosen, best(lambda rows: entities[rows] @ items.T, block.taken(chosen), count)])
 
     def _item_vectors(self, nodes: Array, cutoff: int) -> Tensor:
-        items = self._loader.items(nodes, np.full(len(nodes), cutoff))
-        return self._network.item_vectors(items, self._network.item_states(items))
+        return self._network.item_tower(self._loader.items(nodes, np.full(len(nodes), cutoff)))[1]
 
 
 def _visits(nodes: Array, cutoffs: Array, reach: int) -> Array:

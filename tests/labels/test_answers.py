@@ -43,7 +43,7 @@ def test_labels_come_in_order_of_cutoff_and_key():
         (COUNT, {"kind": "binary"}, "do not suit a binary task"),
         (COUNT, {"metric": "auroc"}, "do not suit a regression task with the metric 'auroc'"),
         (COUNT, {"kind": "binary", "metric": "mae"}, "Unknown metric 'mae'"),
-        (COUNT, {"kind": "ranking"}, "not supported"),
+        (COUNT, {"kind": "ranking"}, "need the table whose keys"),
         (grouped("max(placed)"), {}, "do not suit any kind of task"),
         (grouped("max(placed) - $cutoff"), {}, "INTERVAL. Make it a number"),
         (grouped("count(*), -1 AS weight"), {}, "the weight -1"),

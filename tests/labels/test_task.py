@@ -38,7 +38,7 @@ def test_keywords_win_over_the_file(tmp_path):
         (f"-- horizon: 10d\n{COUNT}", "names no entity"),
         (f"-- entity: customers\n-- horizn: 10d\n{COUNT}", "Did you mean 'horizon'"),
         (f"-- entity: customers\n-- horizon: 1d\n-- horizon: 2d\n{COUNT}", "'horizon' twice"),
-        (f"-- entity: customers\n-- horizon: 1d\n-- target: orders\n{COUNT}", "Ranking tasks.*not supported"),
+        (f"-- entity: customers\n-- horizon: 1d\n-- target: orders\n-- k: few\n{COUNT}", "`k` is 'few'"),
         (f"-- entity: customers\n{COUNT}".encode("utf-16"), "Save it as UTF-8"),
     ],
 )
