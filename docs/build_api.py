@@ -20,9 +20,10 @@ from reldl.schema import Schema
 
 RETURNED = (Schema, View, DatabaseGraph, GraphLoader, Explanation)
 """Classes that users are handed, but never import."""
-NEVER_CONSTRUCTED = (*RETURNED, reldl.Database, reldl.Model, reldl.Evaluation, Exception)
+NEVER_CONSTRUCTED = (*RETURNED, reldl.Database, reldl.Model, reldl.Evaluation, reldl.Pretrained, Exception)
 INTERNAL = {
     "Database": {"snapshot"},
+    "Pretrained": {"adapt", "check_task", "readable"},
     "Schema": {"inputs", "key_columns", "required"},
     "Task": {"all_sql", "inputs_end", "snapshot"},
 }
@@ -32,6 +33,7 @@ INTERNAL = {
 def reference() -> str:
     entries = {f"reldl.{name}": getattr(reldl, name) for name in reldl.__all__}
     entries = dict(sorted(entries.items(), key=lambda entry: not inspect.isfunction(entry[1])))
+    entries |= {f"reldl.plans.{name}": getattr(reldl.plans, name) for name in reldl.plans.__all__}
     entries |= {kind.__name__: kind for kind in RETURNED}
     contents = ", ".join(f"[`{name}`](#{name.lower().replace('.', '')})" for name in entries)
     parts = ["# API reference", "Built from the docstrings by `python docs/build_api.py`.", contents]

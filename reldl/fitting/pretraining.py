@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 from itertools import islice
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -19,9 +20,10 @@ from reldl.inputs import Inputs
 from reldl.labels import Task
 from reldl.labels.clocks import has_time
 from reldl.labels.examples import Labels
-from reldl.labels.labelling import label
+from reldl.labels.labelling import label, span_of
 from reldl.labels.task import task_on
 from reldl.nn.config import GNN
+from reldl.nn.network import Network
 from reldl.pretraining.coming import coming_links
 from reldl.pretraining.encoder import Pretrained
 from reldl.pretraining.moments import active_moments, own_moments
@@ -107,7 +109,11 @@ def pretrain(
         examples = neural.prepared(examples)
         lesson = Lesson(UnlabelledLoss(), examples[~held_out], examples[held_out].at_most(2048, seed), 0)
         train_network(
-            Unlabelled(neural, names), neural.loader(revealed), lesson, Control(seed, progress), Slot()
+            cast(Network, Unlabelled(neural, names)),
+            neural.loader(revealed),
+            lesson,
+            Control(seed, progress),
+            Slot(),
         )
     return Pretrained(Stage(neural, summaries.features, foresees=bool(targets.shape[1])), end, names)
 
@@ -129,6 +135,8 @@ def _inputs(
         end = NEVER
     task = Task(None, entity=named.entity, horizon=horizon or (str(named.horizon) if named.horizon else None))
     task.per_row, task.column = named.per_row or not has_time(source), named.column
+    if not task.per_row:
+        end = min(end, span_of(named, source).complete)  # After that, no rows would pass for no activity.
     decided = review(source, named, labels)
     if any(decided.outcomes.values()):
         task.horizon = named.horizon  # It says how long they are held back.

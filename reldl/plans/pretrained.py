@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from reldl.fitting.study import Study
 
 _PROBED, _PLENTY = 4096, 20_000
+_SLOWEST = 0.1
+"""Any slower, and training would stall before a column that the encoder lacks had been learnt."""
 _ARCHITECTURE = ("conv", "encoder", "numbers", "text", "structure", "channels", "heads", "bases")
 
 
@@ -36,7 +38,7 @@ class _WithEncoder(Plan):
     def check(self, setting: Setting) -> None:
         task, labels = setting.inputs.task, setting.labels
         first = int(task.inputs_end(np.delete(labels.cutoffs, labels.of("train"))).min())
-        self.encoder.check_task(task.entity, setting.declared, setting.inputs.revealed_schema, first)
+        self.encoder.check_task(task, setting.declared, setting.inputs.revealed_schema, first)
 
 
 class FineTune(_WithEncoder):
@@ -65,7 +67,7 @@ class FineTune(_WithEncoder):
     def network(self, untrained: Neural, study: "Study") -> Neural:
         training, validation = (study.split(x).at_most(_PROBED, study.frame.seed) for x in ("train", "val"))
         # Few labels can spoil the weights sooner than they can improve them.
-        pace = min(len(study.split("train")) / _PLENTY, 1)
+        pace = float(np.clip(len(study.split("train")) / _PLENTY, _SLOWEST, 1))
         config = replace(untrained.config, learning_rate=untrained.config.learning_rate * pace)
         neural = self.encoder.adapt(replace(untrained, config=config), study.summaries.features)
         last, learnt = neural.network.head[-1], self.encoder.stage.neural.network.head[-1]

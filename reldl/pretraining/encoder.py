@@ -14,11 +14,13 @@ from reldl.aggregates.features import Feature
 from reldl.encoding.tables import TableEncoding
 from reldl.errors import Error
 from reldl.graph.sampler import plan_hops
+from reldl.labels import Task
 from reldl.nn.config import GNN
 from reldl.pretraining.transfer import transfer
 from reldl.schema import Schema
 from reldl.scoring.neural import Neural
 from reldl.scoring.stage import Stage
+from reldl.snapshot.selection import may_read
 from reldl.times import NEVER, show, to_datetime
 from reldl.training.tensor_files import Format
 
@@ -60,11 +62,11 @@ class Pretrained:
         stage = Stage.from_dict(header["stage"], Schema.from_dict(header["schema"]))
         return cls(stage, header["until"], header["objectives"])
 
-    def check_task(self, entity: str, declared: Schema, audited: Schema, first_held_out: int) -> None:
+    def check_task(self, task: Task, declared: Schema, audited: Schema, first_held_out: int) -> None:
         """Refuse a fit whose held-out metrics the encoder could flatter."""
         ours = self.stage.neural.frame
-        if entity != ours.entity:
-            raise Error(f"The encoder was pretrained on {ours.entity!r}, not on {entity!r}. {_AGAIN}")
+        if task.entity != ours.entity:
+            raise Error(f"The encoder was pretrained on {ours.entity!r}, not on {task.entity!r}. {_AGAIN}")
         if first_held_out < self.seen_until:
             seen = "of every time" if self.until is None else f"up to {show(self.seen_until)}"
             raise Error(
@@ -73,6 +75,7 @@ class Pretrained:
             )
         for table in sorted(self.stage.tables & declared.tables.keys()):
             hidden = declared.inputs(table).keys() - audited.inputs(table).keys()
+            hidden |= {x for x in declared[table].ignore if may_read(task.all_sql, x)}
             for column in sorted(hidden & ours.schema.inputs(table).keys()):
                 raise Error(
                     f"The encoder has read {table}.{column}, which this task's audit leaves out. {_AGAIN}"

@@ -11,7 +11,7 @@ from reldl.graph.kernel import Array
 def uncertainty(kind: str, predicted: Array, validation: Holdout) -> Array:
     """The entropy of each prediction or, for a number, the width of its 80% interval."""
     if kind == "regression":
-        return np.ptp(quantiles_given(predicted, [0.1, 0.9], validation), axis=1)
+        return np.diff(quantiles_given(predicted, [0.1, 0.9], validation))[:, 0]
     each = entr(predicted) if kind == "multiclass" else entr(predicted) + entr(1 - predicted)
     found: Array = each if each.ndim == 1 else each.sum(1)
     return found

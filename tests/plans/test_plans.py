@@ -244,6 +244,13 @@ def test_plans_combine_and_survive_a_kill_and_a_file(tmp_path, monkeypatch):
         ({"plans": ["distillation"], "refit": True}, "`refit`"),
         ({"plans": ["curriculum"], "model": reldl.GNN(aggregates=0)}, "`aggregates`"),
         ({"plans": [plans.Auxiliary("links")]}, "needs cutoffs"),
+        (
+            {
+                "plans": ["mixup"],
+                "task": reldl.Task("SELECT $cutoff, $until", entity="data", horizon="1d", target="data"),
+            },
+            "ranking",
+        ),
         ({"plans": ["balanced"], "task": "x"}, "not regression"),
         ({"plans": ["pseudo_labels"], "task": "x"}, "not regression"),
     ],
@@ -280,3 +287,11 @@ def test_the_rows_to_label_are_unlabelled_and_near_the_boundary():
     assert found.height == found[:, 0].n_unique() == 10
     assert chosen["y"].is_null().all()
     assert chosen["x"].abs().mean() < 0.4
+
+
+@pytest.mark.parametrize(("classes", "column", "count"), [(3, "y", 5), (2, "x", 0)])
+def test_any_kind_of_model_lists_only_rows_without_a_label(classes, column, count):
+    db = table(classes)[1]
+    model = reldl.fit(db, column, model="trees", refit=False)
+    assert model.to_label(db, 5).height == count
+    assert model.to_label(db, 5, among=range(3))["uncertainty"].min() > 0

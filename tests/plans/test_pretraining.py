@@ -38,7 +38,7 @@ def test_coming_links_foretell_churn_without_its_labels():
 
 def test_rows_from_until_on_change_nothing():
     tables, until = frames(DB), encoder().until
-    orders = tables["orders"].filter(pl.col("placed_at") < until)
+    orders = tables["orders"].filter((pl.col("placed_at") < until) | (pl.int_range(pl.len()) % 2 == 0))
     past = tables | {"orders": orders, "order_items": tables["order_items"].join(orders, "order_id", "semi")}
     ours, theirs = (
         reldl.pretrain(
@@ -48,6 +48,11 @@ def test_rows_from_until_on_change_nothing():
     )
     assert orders.height < tables["orders"].height
     assert repr(ours) == repr(theirs) != repr(encoder())
+
+
+def test_an_encoder_records_the_last_time_that_it_saw():
+    seen = reldl.pretrain(database(DB), "customers", until="2100-01-01", model=ONE_STEP).until
+    assert seen.date() == frames(DB)["orders"]["placed_at"].max().date()
 
 
 @pytest.mark.parametrize("objective", ["cells", "contrast", "subsets"])
@@ -117,9 +122,16 @@ def test_a_fit_that_validates_before_until_is_refused():
 
 
 def test_an_encoder_that_has_read_the_label_is_refused():
-    db = reldl.connect(table()[0].with_row_index("id"), schema={"data": {"primary_key": "id"}})
-    with pytest.raises(reldl.Error, match=r"has read data\.y"):
-        reldl.fit(db, "y", model=ONE_STEP, plans=[plans.FineTune(reldl.pretrain(db, "data", model=ONE_STEP))])
+    frame = table()[0].with_row_index("id")
+    db, ignoring = (
+        reldl.connect(frame, schema={"data": {"primary_key": "id", "ignore": x}}) for x in ([], ["y"])
+    )
+    knowing = plans.FineTune(reldl.pretrain(db, "data", model=ONE_STEP))
+    for source in (db, ignoring):
+        with pytest.raises(reldl.Error, match=r"has read data\.y"):
+            reldl.fit(
+                source, reldl.Task("SELECT id, y FROM data", entity="data"), model=ONE_STEP, plans=[knowing]
+            )
     blind = reldl.pretrain(table()[1], reldl.Task.from_column("y"), model=ONE_STEP)
     assert blind.until is None
     assert "y" not in blind.stage.neural.encodings["data"].columns
@@ -162,3 +174,26 @@ def test_a_frozen_stage_ignores_the_future_keys_order_and_batch(monkeypatch):
     for name, test in vars(test_invariance).items():
         if name.startswith("test_"):
             test(case)
+
+
+def test_a_column_that_comes_late_serves_pretraining_and_plans_as_it_does_a_fit():
+    frame = table()[0].with_columns(
+        at=pl.datetime(2024, 1, 1) + pl.duration(hours=5 * pl.int_range(pl.len()))
+    )
+    db, task = (
+        reldl.connect(frame, schema={"data": {"time": "at", "keep": ["x"]}}),
+        reldl.Task.from_column("y", horizon="2d"),
+    )
+    learnt = reldl.pretrain(db, task, model=ONE_STEP)
+    chosen = [plans.FineTune(learnt), plans.Frozen(learnt), "pseudo_labels", plans.ColumnSelection(2)]
+    assert "y" not in learnt.stage.neural.encodings["data"].columns
+    assert reldl.fit(db, task, model=ONE_STEP, plans=chosen).evaluate()["auroc"] > 0.7
+
+
+def test_few_labels_are_enough_to_learn_a_column_that_the_encoder_lacks():
+    frame, db = table()
+    blind = reldl.pretrain(
+        reldl.connect(frame.drop("x")), reldl.Task.from_column("y"), model=reldl.GNN(max_steps=1)
+    )
+    model = reldl.fit(db, "y", model=reldl.GNN(max_steps=200), plans=[plans.FineTune(blind)], refit=False)
+    assert model.evaluate()["auroc"] > 0.85
