@@ -26,7 +26,7 @@ from reldl.snapshot.columns import conform
 from reldl.snapshot.conforming import conformed
 from reldl.snapshot.copy import Copy, source_errors
 from reldl.snapshot.memory import Estimate, machine_limit, read_limit
-from reldl.snapshot.selection import declared_columns, may_read, model_columns, under_other_name
+from reldl.snapshot.selection import by_position, declared_columns, may_read, model_columns, under_other_name
 from reldl.snapshot.settings import Settings
 from reldl.snapshot.snapshot import Snapshot
 from reldl.snapshot.stored import StoredCopy, temporary_copy
@@ -205,13 +205,15 @@ class Database:
             raise Error(f"Several tables have a column {column!r}. Write {names}.")
         return found[0]
 
-    def show(self, task: "Task | None" = None, key: object = None, at: "Moment | None" = None) -> "View":
+    def show(
+        self, task: "Task | str | None" = None, key: object = None, at: "Moment | None" = None
+    ) -> "View":
         """A view for a notebook or `print`: of the schema, of a task's labels, or of the rows behind one."""
         from reldl.display import database_view, view_of
 
         if task is None and key is None and at is None:
             return database_view(self.snapshot(), self._declared, self._catalog.skipped)
-        return view_of(self, task, key, at)
+        return view_of(self, task_on(self, task) if isinstance(task, str) else task, key, at)
 
     def _repr_html_(self) -> str:
         from reldl.display import declared_view
@@ -236,6 +238,8 @@ class Database:
             entity: A task's entity. If it names a column, a table of that name is derived from it.
         """
         zone = self._timezone or timezone or "UTC"
+        if schema and sql:
+            schema = by_position(self._catalog, schema, sql)
         if schema and (renamed := under_other_name(self._catalog, schema)):
             found = self.snapshot(renamed, sql=sql, timezone=timezone)
             frames = dict(zip(schema.tables, found.frames.values(), strict=True))

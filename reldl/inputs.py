@@ -20,7 +20,9 @@ from reldl.labels.examples import Labels
 from reldl.labels.labelling import span_of
 from reldl.labels.past import populations
 from reldl.linking.linker import Linker
+from reldl.monitoring.history import History, MissingHistoryWarning
 from reldl.schema import Schema
+from reldl.snapshot.codes import Widths, code_widths, respelt
 from reldl.snapshot.snapshot import Snapshot
 from reldl.times import NEVER, midnight
 
@@ -37,13 +39,19 @@ class Inputs:
     sql_population: bool = False
     """Whether the task's SQL, run on the visible rows, says whom to score."""
     linker: Linker = field(default_factory=Linker)
+    widths: Widths = field(default_factory=dict)
+    history: History | None = None
+    """Of a lone table with a time, whose rows are scored by the earlier ones."""
 
-    def snapshot(self, db: Database) -> Snapshot:
+    def snapshot(self, db: Database, sql: str | None = None) -> Snapshot:
+        """With the ignored columns that `sql` reads: by default, the task's."""
         if not isinstance(db, Database):
             raise Error(
                 f"Expected a database, not a {type(db).__name__}. Open it first with reldl.connect(...)."
             )
-        return db.snapshot(self.schema, sql=self.task.all_sql, timezone=self.timezone)
+        stored = db.snapshot(self.schema, sql=sql or self.task.all_sql, timezone=self.timezone)
+        # Remembering the snapshot in itself would keep its rows until the next garbage collection.
+        return stored.remember(("codes", repr(self.widths)), lambda: respelt(stored, self.widths)) or stored
 
     def revealed(self, snapshot: Snapshot) -> Snapshot:
         """The snapshot as the graph holds it. Columns that come late, and built edges, are rows of their own."""
@@ -56,6 +64,13 @@ class Inputs:
     def fit_edges(self, snapshot: Snapshot, labels: Labels) -> None:
         until, training = self.task.trained_until(labels), labels.rows[labels.of("train")]
         self.linker = Linker.fit(self._unlinked(snapshot), until, training)
+
+    def note_storage(self, snapshot: Snapshot, labels: Labels) -> None:
+        """What other databases are held to: how codes are spelt, and the history that edges lead to."""
+        self.widths, task = code_widths(snapshot), self.task
+        lone = len(self.schema.tables) == 1 and self.schema[task.entity].is_timed
+        if lone and task.per_row and (self.linker or self.schema.links):
+            self.history = History.of(snapshot, task.entity, task.trained_until(labels))
 
     def _unlinked(self, snapshot: Snapshot) -> Snapshot:
         if not any(table.known_at for table in self.schema) and not any(self.outcomes.values()):
@@ -73,10 +88,10 @@ class Inputs:
 
     def request(self, snapshot: Snapshot, entities: object, at: int | None) -> tuple[Array, Array]:
         """The entity rows and cutoffs that a call to `predict` asks for."""
-        task, frame = self.task, None if entities is None else self._frame(entities)
+        task, frame = self.task, None if entities is None else self._frame(snapshot, entities)
         if (
             frame is not None
-            and "cutoff" in key_of(self.schema, task.entity)
+            and "cutoff" in key_of(snapshot.schema, task.entity)
             and f"{task.entity}_cutoff" not in frame.columns
         ):
             frame = frame.rename({"cutoff": f"{task.entity}_cutoff"}, strict=False)
@@ -95,7 +110,7 @@ class Inputs:
                     stacklevel=5,
                 )
         else:
-            keys = key_columns_in(frame, self.schema, task.entity, "`entities`")
+            keys = key_columns_in(frame, snapshot.schema, task.entity, "`entities`")
             rows = rows_of(snapshot, task.entity, keys, "`entities` holds")
         cutoffs = np.full(len(rows), at)
         # The labels of a database without time have empty cutoffs, and may be passed back.
@@ -103,10 +118,12 @@ class Inputs:
             cutoffs = cutoffs_in(frame, "`entities`")
         if task.per_row:
             cutoffs = np.minimum(cutoffs, own_cutoffs(snapshot, task.entity)[rows])
+        if self.history and (message := self.history.missing(snapshot, cutoffs)):
+            warnings.warn(message, MissingHistoryWarning, stacklevel=5)
         return rows, cutoffs
 
-    def _frame(self, entities: Any) -> pl.DataFrame:
-        key = key_of(self.schema, self.task.entity)
+    def _frame(self, snapshot: Snapshot, entities: Any) -> pl.DataFrame:
+        key = key_of(snapshot.schema, self.task.entity)
         names = [f"{self.task.entity}_{x}" if x == "cutoff" else x for x in key]
         if (frame := as_frame(entities)) is not None:
             return frame
@@ -129,6 +146,8 @@ class Inputs:
             "outcomes": self.outcomes,
             "sql_population": self.sql_population,
             "edges": self.linker.to_dict(),
+            "widths": self.widths,
+            "history": self.history,
         }
         return {"task": self.task.to_dict(), "schema": self.schema.to_dict(), **settings}
 
@@ -136,4 +155,6 @@ class Inputs:
     def from_dict(cls, stored: dict[str, Any]) -> Self:
         task, schema = Task.from_dict(stored["task"]), Schema.from_dict(stored["schema"])
         linker = Linker.from_dict(stored.get("edges", {}))
-        return cls(task, schema, stored["timezone"], stored["outcomes"], stored["sql_population"], linker)
+        history = History(*stored["history"]) if stored.get("history") else None
+        settings = stored["timezone"], stored["outcomes"], stored["sql_population"]
+        return cls(task, schema, *settings, linker, stored.get("widths", {}), history)

@@ -22,6 +22,7 @@ from reldl.fitted import Fitted, chunks
 from reldl.graph.kernel import Array
 from reldl.labels import Task
 from reldl.labels.clocks import has_time
+from reldl.labels.column import labels_in
 from reldl.labels.entities import keys_at
 from reldl.labels.labelling import span_of
 from reldl.labels.lists import check_k
@@ -174,7 +175,7 @@ class Model:
             )
         snapshot, rows, cutoffs = self._request(db, among, at)
         if among is None and self.task.column in (frame := snapshot.frames[self.task.entity]).columns:
-            unknown = frame[self.task.column].is_null().to_numpy()[rows]
+            unknown = labels_in(frame[self.task.column]).is_null().to_numpy()[rows]
             rows, cutoffs = rows[unknown], cutoffs[unknown]
         predicted = self._fitted.predict(snapshot, rows, cutoffs)
         doubts = uncertainty(self.kind, predicted, self._fitted.holdouts["val"])

@@ -1,5 +1,7 @@
 """Evaluating a fitted model against a database."""
 
+from contextlib import suppress
+
 import numpy as np
 import polars as pl
 
@@ -11,6 +13,7 @@ from reldl.evaluation.segments import segments
 from reldl.fitted import Fitted
 from reldl.graph.kernel import Array
 from reldl.inputs import Inputs
+from reldl.labels.clocks import has_time
 from reldl.labels.entities import as_frame
 from reldl.labels.examples import Labels
 from reldl.labels.labelling import label
@@ -25,8 +28,12 @@ def review_split(fitted: Fitted, db: Database, split: str, by: str | None) -> Ev
     snapshot, (first, last) = _snapshot(fitted.summaries.inputs, db, by), held.cutoffs[[0, -1]]
     if first == NEVER:
         labels = label(task, snapshot)
+        if not _are_the_fits(fitted, labels):
+            # The columns that the audit left out may have told duplicates apart, and so decided the splits.
+            with suppress(Error):
+                labels = label(task, task.snapshot(db))
         places = labels.of(split)
-        if not np.array_equal(labels.targets[places], held.labels):
+        if not _are_the_fits(fitted, labels):
             raise Error(
                 "Without time, the held-out rows can be found only in the database that the model was "
                 "fitted on, and this one has other labels. Pass that one, or pass `scores` of new rows."
@@ -57,8 +64,30 @@ def review_scores(fitted: Fitted, db: Database, scores: object, by: str | None) 
         notes.append(
             f"{waiting:,} of {frame.height:,} scores have no outcome, or none yet, and are left out."
         )
-    notes += filter(None, [record.in_sample(labels.cutoffs[places])])
+    if has_time(snapshot):
+        notes += filter(None, [record.in_sample(labels.cutoffs[places])])
+    else:
+        notes += filter(None, [_in_sample_without_time(fitted, snapshot, labels.rows[places])])
     return _evaluation(fitted, "scored", snapshot, labels, places, predicted, by, notes)
+
+
+def _are_the_fits(fitted: Fitted, labels: Labels) -> bool:
+    """Without time or keys, the held-out labels are all that a model knows its database by."""
+    return all(np.array_equal(labels.targets[labels.of(x)], y.labels) for x, y in fitted.holdouts.items())
+
+
+def _in_sample_without_time(fitted: Fitted, snapshot: Snapshot, rows: Array) -> str | None:
+    # New rows may have no labels that can be split, and labels that were given are not in the model file.
+    with suppress(Error):
+        if _are_the_fits(fitted, labels := label(fitted.summaries.inputs.task, snapshot)):
+            learnt = (labels.splits != "test").to_numpy() | fitted.record.refitted
+            if count := int(np.isin(rows, labels.rows[learnt]).sum()):
+                return (
+                    f"{count:,} of {len(rows):,} scores are in-sample: the model learnt from those rows, so "
+                    "these metrics flatter it. evaluate() alone gives the held-out ones."
+                )
+            return None
+    return "Without time the model cannot tell which rows it learnt from. Any among these would flatter it."
 
 
 def _evaluation(
@@ -84,7 +113,7 @@ def _snapshot(inputs: Inputs, db: Database, by: str | None) -> Snapshot:
     ignored = inputs.schema[entity].ignore
     if by in ignored and by not in snapshot.frames[entity].columns:
         sql = inputs.task.all_sql + '\n;"' + str(by).replace('"', '""') + '"'
-        snapshot = db.snapshot(inputs.schema, sql=sql, timezone=inputs.timezone)
+        snapshot = inputs.snapshot(db, sql)
     if by is not None and by not in (present := snapshot.frames[entity].columns):
         raise unknown("column", by, {*present, *ignored} - {by}, f"table {entity!r}")
     return snapshot

@@ -157,7 +157,7 @@ def test_rows_without_time_are_scored_as_in_python(run, tmp_path):
         ("fit shop churn.sql -o other --model forest", "Unknown model 'forest'"),
         ("evaluate churn.sql", "not a reldl model"),
         ("evaluate m --by region", "need the database"),
-        ("evaluate m shop --scores churn.sql", "Give --scores a Parquet file"),
+        ("evaluate m shop --scores churn.sql", "Give --scores a Parquet or CSV file"),
         ("predict m shop -o x.csv --at today", "Cannot read 'today'"),
         ("predict m shop -o x.csv --allow-stalled order", "Did you mean 'orders'"),
     ],

@@ -32,7 +32,7 @@ def parser() -> argparse.ArgumentParser:
 
     inspect = command("inspect", "show a database's keys, links and clocks, and what is left out")
     _add_source(inspect)
-    inspect.add_argument("task", nargs="?", help="a .sql task file, to audit the columns against")
+    inspect.add_argument("task", nargs="?", help="a .sql task file or a column, to audit the columns against")
     inspect.add_argument(
         "-o", "--output", metavar="FILE", help="save the schema as YAML, to edit for --schema"
     )
@@ -49,7 +49,9 @@ def parser() -> argparse.ArgumentParser:
     fit.add_argument("--model", default="auto", help="auto (the default), trees, or a layer such as sage")
     fit.add_argument("--seed", type=int, default=0)
     fit.add_argument("--time-budget", metavar="DURATION", help="such as 10min")
-    fit.add_argument("--refit", action="store_true", help="finally train again on all labels")
+    fit.add_argument(
+        "--refit", action=argparse.BooleanOptionalAction, help="finally train again on all labels"
+    )
     fit.add_argument("--checkpoint", metavar="FOLDER", help="save the work there, and resume from it")
     _add_device(fit)
     _add_workers(fit)
@@ -101,7 +103,11 @@ def _add_source(command: argparse.ArgumentParser, optional: bool = False) -> Non
 
 
 def _add_task(command: argparse.ArgumentParser) -> None:
-    command.add_argument("task", help="a .sql file that starts with lines such as '-- entity: customers'")
+    summary = "a .sql file that starts with lines such as '-- entity: customers', or the column to predict"
+    command.add_argument("task", help=summary)
+    command.add_argument("--kind", help="such as binary or multiclass; inferred by default")
+    command.add_argument("--metric", help="what to optimise, such as auroc or mae")
+    command.add_argument("--horizon", metavar="DURATION", help="how far the label looks ahead, such as 30d")
 
 
 def _add_model(command: argparse.ArgumentParser) -> None:

@@ -1,5 +1,6 @@
 """Each command, which returns its result as text and as plain values."""
 
+import os
 import warnings
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
@@ -15,14 +16,17 @@ from reldl.cli.failures import Stalled
 from reldl.cli.sample import Sample
 from reldl.errors import Error, unknown
 from reldl.monitoring.feeds import stall_message
+from reldl.monitoring.history import MissingHistoryWarning
 from reldl.snapshot.cells import as_items
 from reldl.times import show, to_datetime, to_instant
 
 Result = tuple[str, dict[str, Any]]
 
+_TASK_OPTIONS = "kind", "metric", "horizon"
+
 
 def inspect(options: Namespace) -> Result:
-    task = options.task and reldl.Task.from_file(options.task)
+    task = options.task and _task(options.task)
     db = _connect(options)
     audit, rows = db.audit(task), {name: frame.height for name, frame in db.snapshot().frames.items()}
     if options.output:
@@ -34,7 +38,7 @@ def inspect(options: Namespace) -> Result:
 
 
 def labels(options: Namespace) -> Result:
-    task = reldl.Task.from_file(options.task)
+    task = _task(options.task, **_given(options, *_TASK_OPTIONS))
     found = task.labels(_connect(options))
     if options.output:
         _write(found, options)
@@ -48,7 +52,7 @@ def labels(options: Namespace) -> Result:
 
 
 def fit(options: Namespace) -> Result:
-    task, target = reldl.Task.from_file(options.task), Path(options.output).expanduser()
+    task, target = _task(options.task, **_given(options, *_TASK_OPTIONS)), Path(options.output).expanduser()
     # Found out now, rather than after an hour of training.
     if target.is_dir() or not target.parent.is_dir():
         raise Error(f"Cannot save the model to {options.output!r}. Name a file in a folder that exists.")
@@ -83,7 +87,17 @@ def predict(options: Namespace) -> Result:
         )
     # Rows without a time have no cutoff, so the day of scoring stands in for it.
     timed = any(table.is_timed for table in model.schema)
-    batches = model.predict_batches(db, at=at if timed else None, k=options.k, workers=options.workers)
+    # Rows that are scored by their own table need no other feed to have caught up, whatever their date.
+    every_row = model.task.per_row and len(model.schema.tables) == 1 and not options.at
+    with warnings.catch_warnings():
+        if model.task.entity not in options.allow_stalled:
+            warnings.simplefilter("error", MissingHistoryWarning)
+        try:
+            batches = model.predict_batches(
+                db, at=at if timed and not every_row else None, k=options.k, workers=options.workers
+            )
+        except MissingHistoryWarning as warning:
+            raise Stalled(f"{warning} To go on, pass --allow-stalled TABLE. Nothing was written.") from None
     seen, result = Sample(), {"cutoff": at, "feeds": feeds.to_dicts()}
 
     def checked() -> Iterator[pl.DataFrame]:
@@ -111,6 +125,12 @@ def report(options: Namespace) -> Result:
 COMMANDS: dict[str, Callable[[Namespace], Result]] = {
     command.__name__: command for command in (inspect, labels, fit, evaluate, predict, report)
 }
+
+
+def _task(name: str, **settings: Any) -> "reldl.Task":
+    if name.lower().endswith(".sql") or os.path.isfile(name):  # noqa: PTH113 (Path.is_file raises on a long name)
+        return reldl.Task.from_file(name, **settings)
+    return reldl.Task.from_column(name, **settings)
 
 
 def _connect(options: Namespace) -> "reldl.Database":

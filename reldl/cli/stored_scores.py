@@ -19,8 +19,12 @@ def read_scores(location: str, table: str | None, namespace: str | None) -> pl.D
         if kind == "parquet":
             with explained(f"Cannot read {place}"):
                 return pl.read_parquet(str(place), glob=False)
-        if kind in ("csv", None) or not table:
-            raise Error("Give --scores a Parquet file, or a database together with --table.")
+        if kind == "csv":
+            # As text, so that a key such as 007 stays one.
+            with explained(f"Cannot read {place}"):
+                return pl.read_csv(str(place), infer_schema=False, glob=False)
+        if kind is None or not table:
+            raise Error("Give --scores a Parquet or CSV file, or a database together with --table.")
         query = sa.select(sa.text("*")).select_from(
             sa.table(sa.quoted_name(table, True), schema=namespace and sa.quoted_name(namespace, True))
         )

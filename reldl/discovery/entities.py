@@ -5,17 +5,17 @@ from dataclasses import replace
 from reldl.errors import Error, unknown
 from reldl.schema import Link, Schema, Table
 from reldl.snapshot.conforming import with_derived, with_numbers
+from reldl.snapshot.selection import numbered
 from reldl.snapshot.snapshot import Snapshot
 
 
 def with_positions(snapshot: Snapshot, name: str) -> Snapshot:
     """The snapshot with a key for the table: if it has none, a column `row` of positions."""
-    schema, frame, key = snapshot.schema, snapshot.frames[name], "row"
+    schema, frame = snapshot.schema, snapshot.frames[name]
     if schema[name].primary_key:
         return snapshot
-    while key in (*frame.columns, *schema[name].ignore):
-        key += "_"
-    table = replace(schema[name], primary_key=(key,), numbered=True)
+    table = numbered(schema[name], frame.columns)
+    (key,) = table.primary_key
     schema = Schema(schema.tables | {name: table}, {**schema.evidence, (name, key): "The row's position."})
     frames = snapshot.frames | {name: with_numbers(table, frame)}
     return Snapshot(schema, frames, snapshot.timezone, snapshot.shelf)

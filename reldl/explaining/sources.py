@@ -62,7 +62,8 @@ class Sources:
         if shared := self._value_link(table) or (link and self._value_link(link.parent)):
             return shared.name
         if (home := self.home_link(table)) and home.name == OWNER:
-            return self._revealed[table].links[1].name
+            edges = self._revealed[table]
+            return edges.links[1].name if edges.links[1:] else next(iter(edges.types))
         declared = self._declared[self.home(table)]
         for stamp in declared.known_at.values():
             if table == f"{declared.name} at {stamp}":

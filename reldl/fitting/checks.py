@@ -5,9 +5,11 @@ import numpy as np
 from reldl.errors import Error
 from reldl.inputs import Inputs
 from reldl.labels import Task
+from reldl.labels.clocks import has_time
 from reldl.labels.examples import Labels
 from reldl.labels.labelling import span_of
 from reldl.labels.past import labels_everyone
+from reldl.labels.twins import twins_note
 from reldl.snapshot.snapshot import Snapshot
 from reldl.times import midnight, show
 
@@ -29,10 +31,17 @@ def check_learnable(task: Task, snapshot: Snapshot, labels: Labels) -> None:
     training = labels.of("train")
     if labels.kind != "ranking" and not np.ptp(labels.targets[training].astype(float), axis=0).any():
         only = labels.values.gather(training[:1]).to_list()[0]
+        fix = "the label's condition in the SQL, or change the horizon" if task.query else "the labels"
         raise Error(
             f"All {len(training):,} training labels are {only!r}. With only one class or value there is "
-            "nothing to learn. Check the label's condition in the SQL, or change the horizon."
+            f"nothing to learn. Check {fix}."
         )
+
+
+def label_notes(task: Task, snapshot: Snapshot, labels: Labels) -> list[str]:
+    positive = task.pair and f"A prediction is the probability that {task.column!r} is {task.pair[1]!r}."
+    twins = None if has_time(snapshot) else twins_note(task, snapshot, labels)
+    return list(filter(None, [positive or None, twins]))
 
 
 def settle_population(inputs: Inputs, snapshot: Snapshot, labels: Labels) -> list[str]:

@@ -18,7 +18,7 @@ from reldl.errors import Error, unknown
 from reldl.explaining import importance_of
 from reldl.fitted import Fitted, Record
 from reldl.fitting.baselines import fit_baselines
-from reldl.fitting.checks import check_learnable, settle_population
+from reldl.fitting.checks import check_learnable, label_notes, settle_population
 from reldl.fitting.identity import identity
 from reldl.fitting.planning import settle_plans
 from reldl.fitting.ranking import USUAL, RankingStudy, check_rankable
@@ -112,11 +112,12 @@ def fit(
     settle_plans(planned, db, task, labels, decided, recipe.network, control.seed)
     inputs = Inputs(task, decided.apply(source.schema), source.timezone, decided.outcomes)
     snapshot = inputs.snapshot(db)
-    notes = settle_population(inputs, snapshot, labels)
+    notes = settle_population(inputs, snapshot, labels) + label_notes(task, snapshot, labels)
     labels = within_budget(labels, source.shelf.memory_limit, control.seed)
     if labels.whole:
         notes.append(f"The fit used a random {len(labels.rows):,} of the {len(labels.whole.rows):,} labels.")
     inputs.fit_edges(snapshot, labels)
+    inputs.note_storage(snapshot, labels)
     summarised = not ranking and bool(recipe.trees or (recipe.network and recipe.network.aggregates))
     study = (RankingStudy if ranking else Study)(
         inputs, db, labels, summarised, control.seed, where, team, saved, planned

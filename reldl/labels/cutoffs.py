@@ -60,12 +60,13 @@ def split_at_random(kind: str, labels: pl.Series) -> NDArray[np.int64]:
     return splits
 
 
-def too_short(span: Span, horizon: Duration, found: int) -> Error:
+def too_short(span: Span, horizon: Duration, found: int, column: str | None) -> Error:
+    check = "the SQL returns rows" if column is None else f"column {column!r} has values"
     return Error(
         f"The history is too short: the data runs from {show(midnight(span.start))} to "
         f"{show(midnight(span.end))} ({(span.end - span.start) // DAY} days), and with a horizon of {horizon} "
         f"there are labels at {found} cutoffs. Training, validation and testing each need labels, "
-        "a horizon apart. Shorten the horizon, load more history, or check that the SQL returns rows."
+        f"a horizon apart. Shorten the horizon, load more history, or check that {check}."
     )
 
 

@@ -21,8 +21,10 @@ METRICS = {
 _MOST_CLASSES = 1000
 
 
-def read_labels(labels: pl.Series, kind: str | None, metric: str | None) -> tuple[str, pl.Series]:
-    """The labels' kind, inferred unless it is given, and the labels in that kind's type."""
+def read_labels(
+    labels: pl.Series, kind: str | None, metric: str | None, column: str | None = None
+) -> tuple[str, pl.Series]:
+    """The labels' kind, inferred unless it is given, and the labels in that kind's type. Any `column` held them."""
     if kind == "ranking":
         if labels.dtype not in (pl.List, pl.Array) and len(labels):
             raise Error(
@@ -38,9 +40,12 @@ def read_labels(labels: pl.Series, kind: str | None, metric: str | None) -> tupl
     kind = kind or next((x for x in possible if metric in METRICS[x]), next(iter(possible), None))
     if kind is None or kind not in possible or metric not in (None, *METRICS[kind]):
         wanted = f"a {kind} task" if kind else "any kind of task"
+        subject, fix = "The label", "Return a boolean"
+        if column is not None:
+            subject, fix = f"Column {column!r}", "Change `kind` or `metric`. A label is one of two values"
         raise Error(
-            f"The label holds {labels.dtype} values such as {labels.unique().sort().tail(3).to_list()}, which do "
-            f"not suit {wanted}{f' with the metric {metric!r}' if metric else ''}. Return a boolean (binary), "
+            f"{subject} holds {labels.dtype} values such as {labels.unique().sort().tail(3).to_list()}, which do "
+            f"not suit {wanted}{f' with the metric {metric!r}' if metric else ''}. {fix} (binary), "
             "a number (regression), text or whole numbers (multiclass), or a list of them (multilabel)."
         )
     if kind == "binary":
@@ -78,7 +83,7 @@ def classes_of(kind: str, labels: pl.Series) -> list[Any]:
     if len(values) > _MOST_CLASSES:
         raise Error(
             f"The label has {len(values):,} classes, and the limit is {_MOST_CLASSES:,}. "
-            "Group the rare ones in the SQL."
+            "Group the rare ones into one."
         )
     return sorted(values.to_list())
 

@@ -20,6 +20,7 @@ from reldl.labels.overreach import check_stays_in_window
 from reldl.labels.past import populations
 from reldl.labels.query import Query
 from reldl.labels.span import Span, covered
+from reldl.labels.twins import originals
 from reldl.snapshot.snapshot import Snapshot
 from reldl.times import NEVER
 
@@ -41,7 +42,7 @@ def _label(task: "Task", snapshot: Snapshot) -> Labels:
     if task.target is not None:
         target_key(snapshot.schema, task.target)
     found = examples_of(task, snapshot)
-    kind, values = read_labels(found["label"], task.kind, task.metric)
+    kind, values = read_labels(found["label"], task.kind, task.metric, task.column)
     if task.target is not None:
         values = tidy_lists(values, snapshot, task.target)
     splits = _splits(task, snapshot, found, kind, values)
@@ -63,7 +64,7 @@ def span_of(task: "Task", snapshot: Snapshot) -> Span:
 def examples_of(task: "Task", snapshot: Snapshot) -> pl.DataFrame:
     """Each example's `row`, `label` and `cutoff`, and any `weight` and `split`."""
     if task.column is not None and task.given is None:
-        found = read_column(snapshot, task.entity, task.column)
+        found = read_column(snapshot, task.entity, task.column, task.pair)
     elif task.query is None:
         given = read_given(task, snapshot)
         return _at_own_times(given, snapshot, task.entity) if task.per_row else given
@@ -130,8 +131,9 @@ def _splits(
         places = {cutoff: SPLITS.index(split) for split, times in task.cutoffs.items() for cutoff in times}
         return found["cutoff"].replace_strict(places, return_dtype=pl.Int64).to_numpy()
     if task.per_row and not has_time(snapshot):
-        return split_at_random(kind, values)
+        firsts, groups = np.unique(originals(task, snapshot, found["row"].to_numpy()), return_inverse=True)
+        return split_at_random(kind, values.gather(firsts))[groups]
     splits = split_by_time(found["cutoff"].to_numpy(), task.horizon)
     if not (splits == 0).any():
-        raise too_short(span_of(task, snapshot), task.horizon, found["cutoff"].n_unique())
+        raise too_short(span_of(task, snapshot), task.horizon, found["cutoff"].n_unique(), task.column)
     return splits

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from reldl.discovery.entities import with_positions
 from reldl.errors import Error, unknown
+from reldl.labels.column import two_values
 from reldl.labels.cutoffs import Moment, read_cutoffs
 from reldl.labels.entities import as_frame
 from reldl.labels.examples import Labels
@@ -74,6 +75,8 @@ class Task:
         self.given: pl.DataFrame | None = None
         self.column: str | None = None
         """The entity's column that holds the labels, if one does."""
+        self.pair: list[str] | None = None
+        """That column's negative and positive value, in a binary task, unless it holds booleans or 0 and 1."""
         self.per_row = self.query is not None and not self.query.parameters
         """Whether each row is labelled once, as of its own time."""
         self.entity, self.kind, self.metric = entity, kind, metric
@@ -143,6 +146,7 @@ class Task:
 
         The table needs no primary key: its rows then go by their position. In a table with a time,
         `horizon` is how long the value takes to arrive, after which it is an input for later rows.
+        A binary task takes any two values, of which the greater is positive: "Yes" beside "No", 2 beside 1.
 
         >>> Task.from_column("churned")
         <task on column 'churned'>
@@ -169,8 +173,8 @@ class Task:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
-        task = cls(**{name: value for name, value in stored.items() if name not in ("per_row", "column")})
-        task.per_row, task.column = stored["per_row"], stored.get("column")
+        task = cls(**{x: value for x, value in stored.items() if x not in ("per_row", "column", "pair")})
+        task.per_row, task.column, task.pair = stored["per_row"], stored.get("column"), stored.get("pair")
         return task
 
     def to_dict(self) -> dict[str, Any]:
@@ -186,7 +190,7 @@ class Task:
             and {split: list(map(show, times)) for split, times in self.cutoffs.items()},
             "population": self.population and self.population.sql,
             "per_row": self.per_row,
-            **({} if self.column is None else {"column": self.column}),
+            **({} if self.column is None else {"column": self.column, "pair": self.pair}),
             **({} if self.target is None else {"target": self.target, "k": self.k, "repeats": self.repeats}),
         }
 
@@ -200,6 +204,8 @@ class Task:
             return self
         task = copy(self)
         task.entity, task.column = db.locate(self.column)
+        if self.kind == "binary" or (self.kind is None and self.metric in ("auroc", "average_precision")):
+            task.pair = two_values(task.snapshot(db).frames[task.entity][task.column])
         return task
 
     @property

@@ -15,8 +15,8 @@ from reldl.linking.pool import contents
 from reldl.schema import Schema
 from reldl.snapshot.cells import as_numbers, as_text, time_column
 from reldl.snapshot.snapshot import Snapshot
+from reldl.times import NOW, THEN
 
-THEN, NOW = 0, 1
 _MOST_BYTES = 2**25
 """The copies travel in the model file's header, which holds 100 MB."""
 

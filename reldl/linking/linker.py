@@ -16,13 +16,14 @@ from reldl.errors import Error
 from reldl.graph.kernel import Array
 from reldl.labels import Task
 from reldl.labels.clocks import starts
-from reldl.linking.copies import NOW, THEN, copies_of, dated_schema, is_lone_table, with_copies
+from reldl.linking.copies import copies_of, dated_schema, is_lone_table, with_copies
+from reldl.linking.mates import Mates
 from reldl.linking.nearest import Neighbours
 from reldl.linking.pool import Pool
 from reldl.linking.shared import Shared
 from reldl.schema import Schema, Table
 from reldl.snapshot.snapshot import Snapshot
-from reldl.times import NEVER
+from reldl.times import NEVER, NOW, THEN
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +94,8 @@ class Linker:
 
     @property
     def _edges(self) -> list[Shared | Neighbours]:
-        return [*self.shared, *self.nearest]
+        shared = self.shared if self.copies is None else [Mates(x.table, x.columns) for x in self.shared]
+        return [*shared, *self.nearest]
 
     @cached_property
     def _digest(self) -> str:
@@ -113,12 +115,10 @@ class Linker:
                 if task and task.per_row and source.schema[name].is_timed:
                     # A row that is scored as of its own time sees its edges, but no row of that time.
                     limits = np.minimum(limits, task.inputs_end(starts(source, name)))
-            pools[name] = Pool(base, name, limits)
+            pools[name] = Pool(base, name, limits, 0 if self.copies is None else self.copies.height)
             frames[name] = frames[name].drop(ROW, strict=False).with_row_index(ROW)
-        for shared in self.shared:
-            shared.build(pools[shared.table], frames)
-        for nearest in self.nearest:
-            nearest.build(pools[nearest.table], frames, 0 if self.copies is None else self.copies.height)
+        for edges in self._edges:
+            edges.build(pools[edges.table], frames)
         return Snapshot(schema, frames, revealed.timezone, shelf)
 
 

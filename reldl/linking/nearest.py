@@ -8,14 +8,14 @@ import polars as pl
 
 from reldl.audit.reveal import ROW
 from reldl.graph.kernel import Array
-from reldl.linking.pool import Pool, contents, edge_table
+from reldl.linking.pool import NEIGHBOUR, Pool, contents, edge_table
 from reldl.linking.search import fit_centroids, search
 from reldl.linking.space import Scales, fit_scales, points
 from reldl.schema import Link, Nearest, Schema, Table
 from reldl.snapshot.snapshot import Snapshot
 from reldl.times import NEVER
 
-NEIGHBOUR, SIMILARITY = "(neighbour)", "(similarity)"
+SIMILARITY = "(similarity)"
 _ROUNDING = 1e-6
 
 
@@ -46,20 +46,17 @@ class Neighbours:
 
     def extend(self, schema: Schema, tables: dict[str, Table]) -> None:
         link = Link(self.name, (NEIGHBOUR,), self.table, (ROW,))
-        tables[self.name] = edge_table(schema, self.table, link, [SIMILARITY])
+        tables[self.name] = edge_table(schema, self.name, self.table, [SIMILARITY], link)
 
-    def build(self, pool: Pool, frames: dict[str, pl.DataFrame], stored: int) -> None:
-        """The last `stored` rows are a model's copies of its training rows."""
+    def build(self, pool: Pool, frames: dict[str, pl.DataFrame]) -> None:
         shelf = pool.snapshot.shelf
-        frames[self.name] = shelf.keep_frame(self.name, lambda: 0, lambda: [self._edges(pool, stored)])
+        frames[self.name] = shelf.keep_frame(self.name, lambda: 0, lambda: [self._edges(pool)])
 
-    def _edges(self, pool: Pool, stored: int) -> pl.DataFrame:
+    def _edges(self, pool: Pool) -> pl.DataFrame:
         rows = np.lexsort([pool.contents, pool.born])[: np.count_nonzero(pool.born != NEVER)]
         born, hashes, itself = pool.born[rows], pool.contents[rows], np.arange(len(rows))
-        if stored:
-            # A training row must not find its own copy, which no new row has.
-            itself = np.searchsorted(hashes[:stored], hashes).clip(max=stored - 1)
-            itself[hashes[itself] != hashes] = -1
+        if pool.stored:
+            itself = np.append(np.argsort(rows), -1)[pool.own_copies[rows]]
         located = points(pool.snapshot, self.table, self.scales, rows)
         ends = np.searchsorted(born, pool.limits[rows])
         found, distances = search(located, np.array(self.centroids, np.float32), ends, itself, self.k + 1)
@@ -67,7 +64,7 @@ class Neighbours:
         # Of rows alike in time and content, only storage order decides which make the first k, and their
         # later links may differ. Such an edge keeps its similarity, but leads nowhere. Copies have no links.
         twins = np.cumsum((born != np.roll(born, 1)) | (hashes != np.roll(hashes, 1)), dtype=np.int32)
-        arbitrary = (twins[found] == twins[beyond]) & (beyond >= 0) & (not stored)
+        arbitrary = (twins[found] == twins[beyond]) & (beyond >= 0) & (not pool.stored)
         kept = (found >= 0) & (
             similarity >= (-np.inf if self.threshold is None else self.threshold - _ROUNDING)
         )

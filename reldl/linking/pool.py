@@ -10,10 +10,10 @@ from reldl.audit.reveal import CLOCK, ROW, TIME
 from reldl.graph.fingerprints import fingerprints
 from reldl.graph.kernel import Array
 from reldl.schema import ColumnType, Link, Schema, Table
-from reldl.snapshot.cells import time_column
+from reldl.snapshot.cells import as_numbers, time_column
 from reldl.snapshot.snapshot import Snapshot
 
-OWNER = "(row)"
+OWNER, NEIGHBOUR = "(row)", "(neighbour)"
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Pool:
     table: str
     limits: Array
     """A row's neighbours exist strictly before its limit."""
+    stored: int = 0
+    """So many of the last rows are a model's copies of its training rows."""
 
     @property
     def frame(self) -> pl.DataFrame:
@@ -34,6 +36,16 @@ class Pool:
     @cached_property
     def contents(self) -> Array:
         return contents(self.snapshot, self.table)
+
+    @cached_property
+    def own_copies(self) -> Array:
+        """Each row's copy among the stored rows, or -1. A training row must not find it, as no new row has one."""
+        if not self.stored:
+            return np.full(self.frame.height, -1)
+        hashes, first = identities(self.snapshot, self.table), self.frame.height - self.stored
+        copies = first + np.argsort(hashes[first:], kind="stable")
+        found = copies[np.searchsorted(hashes[copies], hashes).clip(max=self.stored - 1)]
+        return np.where(hashes[found] == hashes, found, -1)
 
     def edges(self, owners: Array, columns: dict[str, pl.Series]) -> pl.DataFrame:
         """Rows of an `edge_table`."""
@@ -48,10 +60,21 @@ def contents(snapshot: Snapshot, name: str) -> Array:
     return fingerprints(Snapshot(alone, {name: snapshot.frames[name]}, snapshot.timezone))[name]
 
 
-def edge_table(schema: Schema, owner: str, other: Link, numbers: list[str]) -> Table:
-    """A table of edges. Each belongs to a row of `owner`, appears with it, and leads along `other`."""
-    own = Link(other.child, (OWNER,), owner, (ROW,))
-    table = Table(other.child, links=(own, other), types=dict.fromkeys(numbers, ColumnType("number")))
+def identities(snapshot: Snapshot, name: str) -> Array:
+    """Like `contents`, but of numbers in float32, so that a row is known again whatever type stores it."""
+    frame, rounded = snapshot.frames[name], []
+    for column, column_type in snapshot.schema.inputs(name).items():
+        if column_type.kind == "number":
+            rounded.append(pl.Series(column, as_numbers(frame[column])).cast(pl.Float32))
+        elif column_type.kind == "vector":
+            rounded.append(frame[column].cast(pl.List(pl.Float32)))
+    return contents(Snapshot(snapshot.schema, {name: frame.with_columns(rounded)}, snapshot.timezone), name)
+
+
+def edge_table(schema: Schema, name: str, owner: str, numbers: list[str], *onward: Link) -> Table:
+    """A table of edges. Each belongs to a row of `owner`, appears with it, and leads along any `onward` link."""
+    own = Link(name, (OWNER,), owner, (ROW,))
+    table = Table(name, links=(own, *onward), types=dict.fromkeys(numbers, ColumnType("number")))
     if schema[owner].is_timed:
         return replace(table, time_from=(own,))
     if has_late_rows(schema, owner):

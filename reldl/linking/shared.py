@@ -48,7 +48,9 @@ class Shared:
             tables[name] = replace(tables[name], links=(*tables[name].links, self._link(name)))
         if not self._holders(schema):
             summaries = [self._count, *self._means(schema).values()]
-            tables[self.members] = edge_table(schema, self.table, self._link(self.members), summaries)
+            tables[self.members] = edge_table(
+                schema, self.members, self.table, summaries, self._link(self.members)
+            )
 
     def build(self, pool: Pool, frames: dict[str, pl.DataFrame]) -> None:
         """Add the rows that go with `extend`."""

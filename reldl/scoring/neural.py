@@ -21,7 +21,7 @@ from reldl.graph.build import graph_of
 from reldl.graph.graph import Graph
 from reldl.graph.kernel import Array
 from reldl.graph.sampler import Sampler, plan_hops, tables_of
-from reldl.linking.pool import contents
+from reldl.linking.pool import identities
 from reldl.nn.config import GNN
 from reldl.nn.network import Network
 from reldl.nn.own import Own
@@ -151,7 +151,7 @@ def _contents(snapshot: Snapshot, table: str) -> Array:
     """Hashes of the nodes' own inputs, and then one for the blank row. Fingerprints would change with links."""
     rows = graph_of(snapshot).nodes[table].rows
     return snapshot.remember(
-        ("contents", table), lambda: np.append(contents(snapshot, table)[rows], np.uint64(0))
+        ("contents", table), lambda: np.append(identities(snapshot, table)[rows], np.uint64(0))
     )
 
 

@@ -1,11 +1,11 @@
 """Which columns to fetch."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from reldl.errors import Error
-from reldl.schema import Entry, Link, Schema
+from reldl.schema import Entry, Link, Schema, Table
 from reldl_connectors import Catalog
 
 _PATTERN = re.compile(r"\*|\^.*\$")
@@ -63,6 +63,29 @@ def under_other_name(catalog: Catalog, schema: Schema) -> Schema | None:
         return None
     links = tuple(Link(name, link.columns, name, link.references) for link in table.links)
     return Schema({name: replace(table, name=name, links=links)})
+
+
+def by_position(catalog: Catalog, schema: Schema, sql: str) -> Schema:
+    """A model of one table needs its key only to name rows. In a source without it, their positions do."""
+    table, sources = next(iter(schema)), catalog.tables
+    source = next(iter(sources.values())) if len(sources) == 1 else sources.get(table.name)
+    if len(schema.tables) > 1 or table.links or table.numbered or source is None:
+        return schema
+    if all(x in source.columns for x in table.primary_key) or any(
+        may_read(sql, x) for x in table.primary_key
+    ):
+        return schema
+    ignore = (*table.ignore, *(x for x in table.primary_key if x != table.time))
+    table = numbered(replace(table, ignore=ignore), [*source.columns, *table.types])
+    return replace(schema, tables={table.name: table})
+
+
+def numbered(table: Table, columns: Collection[str]) -> Table:
+    """The table with its rows' positions as its key, under a name that is not taken."""
+    key = "row"
+    while key in (*columns, *table.ignore):
+        key += "_"
+    return replace(table, primary_key=(key,), numbered=True)
 
 
 def may_read(sql: str, column: str) -> bool:

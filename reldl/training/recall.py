@@ -12,14 +12,14 @@ from reldl.graph.kernel import Array
 from reldl.graph.walk import CUTOFF, NODE
 from reldl.nn.memory import Answers, Memory
 from reldl.nn.network import Network
-from reldl.times import ALWAYS, NEVER
+from reldl.times import ALWAYS, NEVER, NOW
 from reldl.training.examples import Examples
 from reldl.training.loader import Loader
 from reldl.training.objectives import Mean, Multiclass, Multilabel, Objective, SkewedMean
 
 _MOST_STORED = 8192
 _AT_ONCE = 512
-_TIMELESS = NEVER, 1
+_TIMELESS = NEVER, NOW
 """The cutoffs of a database without time, and of a lone table that has been given edges."""
 
 

@@ -1,5 +1,6 @@
 """Models on built edges: what they find, and what their scores must not depend on."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -59,6 +60,17 @@ def test_a_signal_among_neighbours_needs_the_edges(model):
     assert min(found.values()) > 0.88, found
 
 
+@pytest.mark.parametrize("model", ["trees", NETWORK], ids=["trees", "network"])
+def test_a_lone_table_finds_that_signal_among_its_training_rows(model):
+    frame = streets().select("tags", "income", "rich")
+
+    def held_out(edges):
+        db = reldl.connect(frame, schema={"data": edges})
+        return reldl.fit(db, "rich", model=model, refit=False).evaluate()["auroc"]
+
+    assert held_out({"shared": "tags"}) > max(0.88, held_out({}) + 0.05)
+
+
 def test_earlier_labels_reach_rows_that_share_a_value_only_after_their_horizon():
     random, count = np.random.default_rng(0), 1200
     device = np.arange(count) // 6
@@ -113,7 +125,7 @@ def test_they_find_the_training_rows(lone):
     learnt = OLD[lone.task.labels(reldl.connect(OLD)).filter(split="train")["row"]]
     means = dict(learnt.group_by("street").agg(pl.col("income").mean()).rows())
     found = lone.features(reldl.connect(NEW)).select(
-        pl.selectors.matches(r"by .same street.: mean.income. ever")
+        pl.selectors.matches(r"sharing street by .row.: mean.mean income .same street.. ever")
     )
     assert found.to_series().to_list() == pytest.approx([means.get(x) for x in NEW["street"]], abs=1e-6)
 
@@ -124,6 +136,52 @@ def test_no_training_row_finds_its_own_copy(lone):
     incomes, nearest = edges["data"]["income"], edges["nearest data"]
     assert nearest.height == 3 * OLD.height and "rich" not in inputs.linker.copies.columns
     assert (incomes[nearest["(row)"]] != incomes[nearest["(neighbour)"]]).all()
+
+
+def test_a_training_row_shares_its_values_with_the_other_copies_only(lone):
+    inputs, db = lone._inputs, reldl.connect(OLD)
+    frames, training = (
+        inputs.revealed(inputs.snapshot(db)).frames,
+        lone.task.labels(db).filter(split="train")["row"],
+    )
+    rows, found = OLD.with_row_index("row"), frames["data sharing tags"]
+    pairs = rows.join(rows[training], "street").filter(pl.col("row") != pl.col("row_right"))
+    expected = rows.join(
+        pairs.group_by("row").agg(pl.len(), mean=pl.col("income_right").mean()), "row", "left"
+    ).sort("row")
+    assert found["rows (same tags)"].to_list() == expected["len"].fill_null(0).to_list()
+    assert found["mean income (same tags)"].to_list() == pytest.approx(expected["mean"].to_list())
+    edges, incomes = frames["data with the same tags"], frames["data"]["income"]
+    linked = set(zip(edges["(row)"], incomes[edges["(neighbour)"]], strict=True))
+    assert linked <= set(pairs["row", "income_right"].rows())
+    assert len(linked) == expected["len"].clip(0, 8).sum()
+
+
+@pytest.mark.parametrize("model", ["trees", NETWORK], ids=["trees", "network"])
+def test_one_mate_means_the_same_to_training_rows_and_to_new_ones(model):
+    random = np.random.default_rng(0)
+    device = np.r_[np.arange(600) // 2, np.arange(300, 900)]
+    frame = pl.DataFrame(
+        {"device": [f"d{x}" for x in device], "x": random.normal(size=1200), "y": device < 300}
+    )
+    db = reldl.connect(frame, schema={"data": {"shared": "device"}})
+    fitted = reldl.fit(db, "y", model=model, refit=False)
+    learnt_once = frame[fitted.task.labels(db).filter(split="train", label=False)["row"]]
+    second_use = learnt_once.with_columns(pl.col("x") + 0.1)
+    assert fitted.predict(reldl.connect(second_use))["prediction"].mean() > 0.8
+    assert fitted.predict(reldl.connect(learnt_once))["prediction"].mean() < 0.4
+
+
+@pytest.mark.parametrize(("edges", "across"), [(ALL, None), ({}, "retrieval")])
+def test_a_row_stored_in_float32_finds_neither_its_copy_nor_its_label(edges, across):
+    model = reldl.fit(
+        reldl.connect(OLD, schema={"data": edges}),
+        "rich",
+        model=replace(SMALL, across=across, neighbors=(8, 8)),
+        refit=False,
+    )
+    narrow = OLD.cast({"income": pl.Float32, "place": pl.List(pl.Float32)})
+    assert_same(model.predict(reldl.connect(narrow)), model.predict(reldl.connect(OLD)))
 
 
 def test_the_copies_are_bounded(monkeypatch):
@@ -142,8 +200,7 @@ def test_a_saved_model_holds_the_copies_and_reads_a_snapshot_on_disk(lone, tmp_p
 def test_explanations_cite_values_and_copies(lone):
     explanation = lone.explain(reldl.connect(NEW), 3)
     assert set(explanation.columns["table"]) == {"data"}
-    assert {"(same street)", "(similarity)"} <= set(explanation.columns["column"])
-    assert explanation.rows.filter(table="street of data")["key"].to_list() == [NEW["street"][3]]
+    assert {"mean income (same street)", "(similarity)"} <= set(explanation.columns["column"])
     cited = explanation.rows.filter(table="data")
     assert cited.height and cited["row"].is_null().all() and "street" in str(explanation)
 
