@@ -174,10 +174,11 @@ def test_one_mate_means_the_same_to_training_rows_and_to_new_ones(model):
 
 @pytest.mark.parametrize(("edges", "across"), [(ALL, None), ({}, "retrieval")])
 def test_a_row_stored_in_float32_finds_neither_its_copy_nor_its_label(edges, across):
+    """The model reads all edges alike, since their order follows the exact numbers."""
     model = reldl.fit(
         reldl.connect(OLD, schema={"data": edges}),
         "rich",
-        model=replace(SMALL, across=across, neighbors=(8, 8)),
+        model=replace(SMALL, across=across, neighbors=(8, 8), aggregates=0),
         refit=False,
     )
     narrow = OLD.cast({"income": pl.Float32, "place": pl.List(pl.Float32)})
