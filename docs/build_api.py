@@ -17,15 +17,18 @@ from reldl.encoding.export import DatabaseGraph
 from reldl.encoding.pyg_loader import GraphLoader
 from reldl.explaining import Explanation
 from reldl.schema import Schema
+from reldl.snapshot.memory import Estimate
 
-RETURNED = (Schema, View, DatabaseGraph, GraphLoader, Explanation)
+RETURNED = (Estimate, Schema, View, DatabaseGraph, GraphLoader, Explanation)
 """Classes that users are handed, but never import."""
 NEVER_CONSTRUCTED = (*RETURNED, reldl.Database, reldl.Model, reldl.Evaluation, reldl.Pretrained, Exception)
 INTERNAL = {
-    "Database": {"snapshot"},
+    "Database": {"locate", "snapshot"},
+    "GNN": {"is_heavy", "own"},
+    "Estimate": {"check", "of"},
     "Pretrained": {"adapt", "check_task", "readable"},
     "Schema": {"inputs", "key_columns", "required"},
-    "Task": {"all_sql", "inputs_end", "snapshot"},
+    "Task": {"all_sql", "inputs_end", "on", "snapshot", "trained_until"},
 }
 """Members that serve other parts of reldl rather than its users."""
 

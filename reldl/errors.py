@@ -1,7 +1,8 @@
-"""The one exception that users can cause, and the one warning."""
+"""The one exception that users can cause, and the checks that many calls share."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from numbers import Integral
 
 
 class Error(Exception):
@@ -14,6 +15,16 @@ class InSampleWarning(UserWarning):
     """Scores were asked for at cutoffs whose outcomes the model has learnt from."""
 
     __module__ = "reldl"
+
+
+def check_count(name: str, value: object) -> None:
+    if not isinstance(value, Integral) or not 0 <= int(value) < 2**63:
+        raise Error(f"`{name}` is {value!r}. Give a whole number of 0 or more.")
+
+
+def check_database(db: object) -> None:
+    if not hasattr(db, "snapshot"):
+        raise Error(f"Expected a database, not a {type(db).__name__}. Open it first with reldl.connect(...).")
 
 
 def unknown(what: str, name: object, known: Iterable[str], where: str = "") -> Error:

@@ -9,7 +9,7 @@ import polars as pl
 
 from reldl.audit.reveal import reveal, revealed_schema
 from reldl.database import Database
-from reldl.errors import Error
+from reldl.errors import Error, check_database
 from reldl.graph.build import graph_of
 from reldl.graph.kernel import Array
 from reldl.graph.sampler import seed_visits
@@ -45,10 +45,7 @@ class Inputs:
 
     def snapshot(self, db: Database, sql: str | None = None) -> Snapshot:
         """With the ignored columns that `sql` reads: by default, the task's."""
-        if not isinstance(db, Database):
-            raise Error(
-                f"Expected a database, not a {type(db).__name__}. Open it first with reldl.connect(...)."
-            )
+        check_database(db)
         stored = db.snapshot(self.schema, sql=sql or self.task.all_sql, timezone=self.timezone)
         # Remembering the snapshot in itself would keep its rows until the next garbage collection.
         return stored.remember(("codes", repr(self.widths)), lambda: respelt(stored, self.widths)) or stored

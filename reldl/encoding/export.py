@@ -164,6 +164,10 @@ def _audited(snapshot: Snapshot, decided: Review, horizon: Duration) -> Snapshot
 
 def _split(labels: Labels, split: str) -> tuple["Array", dict[str, "Array"]]:
     """The split's rows, and what goes with each."""
+    if labels.kind == "ranking":
+        raise Error(
+            "A ranking's labels are lists, which make no `y`. Give `examples` as a frame of keys and `cutoff`."
+        )
     places = labels.of(split)
     if not len(places):
         raise unknown("split", split, labels.splits.unique(maintain_order=True))

@@ -14,7 +14,7 @@ from reldl.audit.report import report
 from reldl.audit.review import review
 from reldl.database import Database
 from reldl.distributed import Workers
-from reldl.errors import Error, unknown
+from reldl.errors import check_count, unknown
 from reldl.explaining import importance_of
 from reldl.fitted import Fitted, Record
 from reldl.fitting.baselines import fit_baselines
@@ -94,9 +94,8 @@ def fit(
     # The workers may have GPUs though this machine has none.
     where = choose_device("auto" if workers and device == "cuda" else device)
     task = task_on(db, task)
-    for name, count in (("seed", seed), ("search", search)):
-        if not isinstance(count, int | np.integer) or not 0 <= count < 2**63:
-            raise Error(f"`{name}` is {count!r}. Give a whole number of 0 or more.")
+    check_count("seed", seed)
+    check_count("search", search)
     if search:
         require_optuna()
     options = {"search": search, "refit": refit, "workers": workers, "ranking": ranking}

@@ -13,7 +13,7 @@ from reldl.aggregates.features import Feature, candidates
 from reldl.aggregates.paths import Anchor, Path
 from reldl.audit.review import review
 from reldl.database import Database
-from reldl.errors import Error
+from reldl.errors import Error, check_count
 from reldl.fitting.selection import choose
 from reldl.graph.kernel import Array
 from reldl.inputs import Inputs
@@ -76,8 +76,8 @@ def pretrain(
         raise Error(
             "`model` must be a GNN of named parts, without `across`: an encoder holds no code or labels."
         )
-    if not isinstance(seed, int) or not 0 <= seed < 2**63:
-        raise Error(f"`seed` is {seed!r}. Give a whole number of 0 or more.")
+    check_count("seed", seed)
+    seed = int(seed)
     inputs, end = _inputs(db, entity, until, horizon)
     task, snapshot = inputs.task, inputs.snapshot(db)
     unit = task.horizon.longest or 30 * DAY

@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from reldl.discovery.entities import with_positions
-from reldl.errors import Error, unknown
+from reldl.errors import Error, check_database, unknown
 from reldl.labels.column import two_values
 from reldl.labels.cutoffs import Moment, read_cutoffs
 from reldl.labels.entities import as_frame
@@ -196,10 +196,7 @@ class Task:
 
     def on(self, db: "Database") -> Self:
         """The task with its entity known: that of a column is the table in `db` that holds it."""
-        if not hasattr(db, "snapshot"):
-            raise Error(
-                f"Expected a database, not a {type(db).__name__}. Open it first with reldl.connect(...)."
-            )
+        check_database(db)
         if self.entity or self.column is None:
             return self
         task = copy(self)

@@ -14,7 +14,7 @@ from reldl.scoring.scorer import Parts
 from reldl.scoring.summaries import Summaries
 from reldl.snapshot.snapshot import Snapshot
 from reldl.training.loop import outputs_for
-from reldl.training.trees import Forest, _padded
+from reldl.training.trees import Forest, padded
 
 _TREE_WIDTH = 128
 _ROUNDS = 100
@@ -47,7 +47,7 @@ def _leaves(forest: Forest, table: Array) -> Array:
     points, trees = np.zeros((len(table), _TREE_WIDTH), np.float32), 0
     for booster in forest.boosters:
         found = booster.predict(
-            _padded(table), num_iteration=_ROUNDS, pred_leaf=True, num_threads=torch.get_num_threads()
+            padded(table), num_iteration=_ROUNDS, pred_leaf=True, num_threads=torch.get_num_threads()
         )
         for leaves in np.reshape(cast(Array, found), (len(table), -1)).T:
             # The legacy generator's numbers are the same in every version of NumPy.

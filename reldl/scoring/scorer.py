@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-import lightgbm
 from torch import Tensor
 
 from reldl.graph.kernel import Array
@@ -13,7 +12,7 @@ from reldl.scoring.neural import Frame, Neural
 from reldl.snapshot.snapshot import Snapshot
 from reldl.training.blend import Blend
 from reldl.training.objectives import Objective
-from reldl.training.trees import Forest, Trees
+from reldl.training.trees import Forest
 
 
 @dataclass(frozen=True)
@@ -56,8 +55,7 @@ class Scorer:
         settings = {
             "blend": asdict(self.blend),
             "network": neural and neural.to_dict(),
-            "trees": forest
-            and {"config": asdict(forest.config), "boosters": [x.model_to_string() for x in forest.boosters]},
+            "trees": forest and forest.to_dict(),
         }
         return settings, dict(neural.network.state_dict()) if neural else {}
 
@@ -72,7 +70,5 @@ class Scorer:
     ) -> Self:
         network, trees = settings["network"], settings["trees"]
         neural = network and Neural.from_dict(network, weights, frame, own)
-        forest = trees and Forest(
-            Trees(**trees["config"]), [lightgbm.Booster(model_str=x) for x in trees["boosters"]]
-        )
+        forest = trees and Forest.from_dict(trees)
         return cls(objective, Parts(neural, forest), Blend(**settings["blend"]))

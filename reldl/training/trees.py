@@ -60,7 +60,7 @@ class Forest:
 
     def outputs(self, summaries: Array) -> Tensor:
         raw = [
-            x.predict(_padded(summaries), raw_score=True, num_threads=torch.get_num_threads())
+            x.predict(padded(summaries), raw_score=True, num_threads=torch.get_num_threads())
             for x in self.boosters
         ]
         return torch.from_numpy(np.column_stack(raw)).float()
@@ -77,7 +77,7 @@ def train_trees(
     objective: Objective, examples: Examples, validation: Examples | None, config: Trees, control: Control
 ) -> tuple[Forest, Curve]:
     """Boost until the validation loss stops falling; without validation labels, for `config.max_rounds`."""
-    started, table = time.perf_counter(), _padded(examples.summaries)
+    started, table = time.perf_counter(), padded(examples.summaries)
     settings = _REPEATABLE | {
         "seed": control.seed % 2**31,
         "num_threads": torch.get_num_threads(),
@@ -106,7 +106,7 @@ def train_trees(
             bar.update()
             last = step == config.max_rounds or control.must_stop()
             if validation and (last or step % _CHECK_EVERY == 0):
-                outputs = outputs + _added(boosters, done, _padded(validation.summaries), objective.outputs)
+                outputs = outputs + _added(boosters, done, padded(validation.summaries), objective.outputs)
                 done = [booster.current_iteration() for booster in boosters]
                 loss = float(validation.losses(objective, outputs).mean())
                 curve.add(step, step * len(examples), time.perf_counter() - started, loss)
@@ -160,6 +160,6 @@ def usefulness(examples: Examples, seed: int) -> Array:
     return gains
 
 
-def _padded(summaries: Array) -> Array:
+def padded(summaries: Array) -> Array:
     """LightGBM needs a column, even if there is nothing to say."""
     return summaries if summaries.shape[1] else np.zeros((len(summaries), 1), np.float32)

@@ -10,7 +10,7 @@ import polars as pl
 from reldl.audit.reveal import reveal
 from reldl.audit.review import review
 from reldl.database import Database
-from reldl.errors import Error
+from reldl.errors import Error, check_database
 from reldl.graph.kernel import Array
 from reldl.labels.entities import keys_at
 from reldl.snapshot.snapshot import Snapshot
@@ -23,7 +23,7 @@ from reldl.unsupervised.order import chunks
 from reldl.unsupervised.peers import FOLDS
 from reldl.unsupervised.reconstruction import Clues, Reconstruction
 from reldl.unsupervised.surroundings import Surroundings
-from reldl.unsupervised.tables import checked_database, with_keys
+from reldl.unsupervised.tables import with_keys
 
 Moment = datetime | date | str
 
@@ -71,7 +71,8 @@ def impute(
     if not all(isinstance(x, str) for x in names):
         raise Error(f"`column` is {column!r:.80}. Give a name such as 'customers.age', or a list of them.")
     control, until = control_for(seed, progress), NEVER if at is None else to_instant(at, "moment `at`")
-    places = {name: checked_database(db).locate(name) for name in names}
+    check_database(db)
+    places = {name: db.locate(name) for name in names}
     source = db.snapshot()
     for place in places.values():
         _check(source, *place)

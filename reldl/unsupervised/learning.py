@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from reldl.errors import Error
+from reldl.errors import check_count
 from reldl.graph.kernel import Array
 from reldl.training.control import Control
 from reldl.training.examples import Examples
@@ -52,6 +52,5 @@ class Learnt:
 
 
 def control_for(seed: int, progress: bool | None) -> Control:
-    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
-        raise Error(f"`seed` is {seed!r}. Give a whole number of 0 or more.")
+    check_count("seed", seed)
     return Control(int(seed), progress)

@@ -5,7 +5,7 @@ import polars as pl
 from scipy.stats import rankdata
 
 from reldl.database import Database
-from reldl.errors import Error
+from reldl.errors import Error, check_database
 from reldl.graph.kernel import Array
 from reldl.labels.entities import keys_at
 from reldl.times import NEVER
@@ -15,7 +15,7 @@ from reldl.unsupervised.learning import control_for
 from reldl.unsupervised.order import chunks
 from reldl.unsupervised.surprises import Surprise
 from reldl.unsupervised.surroundings import Surroundings
-from reldl.unsupervised.tables import checked_database, with_keys
+from reldl.unsupervised.tables import with_keys
 from reldl.unsupervised.wrong_links import WrongLink
 
 _SAMPLE = 2**14
@@ -37,7 +37,8 @@ def anomalies(db: Database, table: str, *, seed: int = 0, progress: bool | None 
         seed: The same seed, data and machine give the same scores.
         progress: Whether to show progress bars; by default, in terminals and notebooks.
     """
-    control, source = control_for(seed, progress), checked_database(db).snapshot()
+    check_database(db)
+    control, source = control_for(seed, progress), db.snapshot()
     if not isinstance(table, str):
         raise Error(f"`table` is {table!r:.80}. Give the name of one table, such as 'orders'.")
     columns = [x for x, y in source.schema.inputs(table).items() if y.kind != "text"]

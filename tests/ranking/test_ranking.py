@@ -246,3 +246,8 @@ def test_what_a_ranking_cannot_do(db, trees):
         for call in calls:
             with pytest.raises(reldl.Error, match=message):
                 call()
+
+
+def test_a_pyg_loader_refuses_to_make_labels_of_lists(db):
+    with pytest.raises(reldl.Error, match="make no `y`"):
+        db.graph().loader(task())
