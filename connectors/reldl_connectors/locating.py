@@ -36,7 +36,7 @@ def locate(given: Location, *, must_exist: bool) -> "tuple[str | None, Path | UR
     if not isinstance(database, URL | Engine):
         raise ConnectorError(
             f"Cannot use a {type(given).__name__} as a database. Give a URL, a SQLAlchemy Engine or a path; "
-            "frames are read from a dict of table names."
+            "frames go one at a time, or in a dict of table names."
         )
     family, url = urls.family(database), urls.url_of(database)
     if family not in ("sqlite", "duckdb"):
