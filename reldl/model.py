@@ -119,6 +119,10 @@ class Model:
 
     def features(self, db: Database, entities: object = None, *, at: Moment | None = None) -> pl.DataFrame:
         """The exact aggregates that the model reads, the most useful first. Arguments are those of `predict`."""
+        if self.kind == "ranking":
+            raise Error(
+                "A ranking model reads no aggregates of its entities. `explain` says why an item was listed."
+            )
         snapshot, rows, cutoffs = self._request(db, entities, at)
         table = self._summaries(snapshot, rows, cutoffs)
         columns = {

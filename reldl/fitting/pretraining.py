@@ -125,8 +125,9 @@ def _inputs(
     named = task_on(db, entity if isinstance(entity, Task) else Task(None, entity=entity))
     source = named.snapshot(db)
     labels = label(named, source) if isinstance(entity, Task) else None
-    if until is not None and has_time(source):
-        end = to_instant(until, "time `until`")
+    given = None if until is None else to_instant(until, "time `until`")
+    if given is not None and has_time(source):
+        end = given
     elif labels and len(labels.of("val")):
         end = int(named.inputs_end(labels.cutoffs[labels.of("val")]).min())
     elif has_time(source):

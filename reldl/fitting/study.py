@@ -120,9 +120,12 @@ class Study:
         with control.share(1 / (1 + len(rounds))):
             trained = train(recipe, examples, self.plans)
         for plan in rounds:
+            cuts = control.cuts
             with control.interruptible():
                 if not control.must_stop():
-                    trained = plan.again(self, recipe, examples, trained, train)
+                    second = plan.again(self, recipe, examples, trained, train)
+                    # A round that was cut short must not replace a finished model.
+                    trained = second if control.cuts == cuts else trained
         return trained
 
     def _train_parts(

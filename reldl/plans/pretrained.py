@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from reldl.errors import Error
+from reldl.nn.config import GNN
 from reldl.plans.plan import Plan, Setting
 from reldl.pretraining.encoder import Pretrained
 from reldl.pretraining.probe import fit_probe
@@ -94,6 +95,11 @@ class Frozen(_WithEncoder):
 
     needs_network = False
 
+    def check(self, setting: Setting) -> None:
+        super().check(setting)
+        if setting.network and not setting.network.aggregates:
+            raise Error("A network reads a Frozen encoder among its `aggregates`. Set those above 0.")
+
     def summaries(self, study: "Study") -> Summaries:
         stage, schema = self.encoder.stage, study.frame.schema
         self.encoder.check_links(schema)
@@ -104,4 +110,7 @@ class Frozen(_WithEncoder):
                 frame, self.encoder.config, study.revealed, until, np.zeros((1, len(reads)))
             )
             stage = replace(stage, neural=self.encoder.adapt(fresh, reads), reads=reads)
-        return replace(study.summaries, features=[*stage.features, *study.summaries.features], stage=stage)
+        # A network reads only the first so many, which must not all be the encoder's.
+        ours, theirs, half = stage.features, study.summaries.features, GNN.aggregates // 2
+        features = [*ours[:half], *theirs[:half], *ours[half:], *theirs[half:]]
+        return replace(study.summaries, features=features, stage=stage)

@@ -5,11 +5,10 @@ from typing import cast
 import numpy as np
 import torch
 from scipy.cluster.vq import kmeans, vq
-from torch import Tensor, nn
 
 from reldl.errors import Error
 from reldl.graph.kernel import Array
-from reldl.nn.network import Batch, Network
+from reldl.nn.network import Headless, Network
 from reldl.scoring.scorer import Parts
 from reldl.scoring.summaries import Summaries
 from reldl.snapshot.snapshot import Snapshot
@@ -18,15 +17,6 @@ from reldl.training.trees import Forest, padded
 
 _TREE_WIDTH = 128
 _ROUNDS = 100
-
-
-class _Headless(nn.Module):
-    def __init__(self, network: Network) -> None:
-        super().__init__()
-        self.network, self.config = network, network.config
-
-    def forward(self, batch: Batch) -> Tensor:
-        return self.network.represent(batch)
 
 
 def embeddings(summaries: Summaries, parts: Parts, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Array:
@@ -39,7 +29,7 @@ def embeddings(summaries: Summaries, parts: Parts, snapshot: Snapshot, rows: Arr
         assert parts.forest
         return _leaves(parts.forest, table)
     loader, seeds = neural.loader(inputs.revealed(snapshot)), inputs.seeds(snapshot, rows, cutoffs)
-    return outputs_for(cast(Network, _Headless(neural.network)), loader, seeds, neural.scaled(table)).numpy()
+    return outputs_for(cast(Network, Headless(neural.network)), loader, seeds, neural.scaled(table)).numpy()
 
 
 def _leaves(forest: Forest, table: Array) -> Array:

@@ -13,6 +13,7 @@ from reldl.database import Database
 from reldl.errors import Error, check_database
 from reldl.graph.kernel import Array
 from reldl.labels.entities import keys_at
+from reldl.labels.past import visible
 from reldl.snapshot.snapshot import Snapshot
 from reldl.times import NEVER, Duration, to_instant
 from reldl.training.control import Control
@@ -102,13 +103,15 @@ def _check(source: Snapshot, name: str, column: str) -> None:
 
 def _filled(source: Snapshot, around: Surroundings, column: str, control: Control) -> pl.DataFrame:
     series, declared = source.frames[around.table][column], source.schema[around.table].types.get(column)
-    kind = declared.kind if declared else "unused"
+    kind, seen = declared.kind if declared else "unused", around.seen
+    if around.until != NEVER and (arrived := visible(source, around.table).cells.get(column)) is not None:
+        seen = seen[arrived[seen] < around.until]
     if kind == "number" or (kind == "unused" and series.dtype.is_numeric()):
         cells = Cells.numbers(series)
     else:
-        cells = Cells.categories(series, around.seen, _MOST_CLASSES)
+        cells = Cells.categories(series, seen, _MOST_CLASSES)
     missing = (series.fill_nan(None) if series.dtype.is_float() else series).is_null().arg_true().to_numpy()
-    missing, known = missing.astype(np.int64), cells.known(around.seen)
+    missing, known = missing.astype(np.int64), cells.known(seen)
     if len(missing) and not len(known):
         raise Error(
             f"Column {column!r} of table {around.table!r} has no known value to learn from. "
@@ -120,10 +123,12 @@ def _filled(source: Snapshot, around: Surroundings, column: str, control: Contro
         labels = np.full(len(missing), _usual(cells, known))
     elif len(missing):
         labels, errors = _learnt(around, cells, known, missing, control)
+    # Cells held out before `at` say nothing of how later rows have drifted.
+    later = np.flatnonzero(~around.is_past[missing])
     columns = [
         cells.values(labels).alias("value"),
         *(
-            pl.repeat(error, len(missing), dtype=pl.Float64, eager=True).alias(name)
+            pl.repeat(error, len(missing), dtype=pl.Float64, eager=True).scatter(later, None).alias(name)
             for name, error in zip(("error", "baseline_error"), errors, strict=True)
         ),
     ]

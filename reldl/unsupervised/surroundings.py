@@ -14,6 +14,7 @@ from reldl.graph.build import graph_of
 from reldl.graph.kernel import Array
 from reldl.graph.sampler import seed_visits
 from reldl.labels.clocks import own_cutoffs
+from reldl.labels.past import exists_from
 from reldl.schema import Link
 from reldl.snapshot.cells import as_text
 from reldl.snapshot.keys import at_parents
@@ -59,7 +60,7 @@ class Surroundings:
 
     def __init__(self, source: Snapshot, shown: Snapshot, table: str, until: int, seed: int) -> None:
         self.snapshot, self.table, self.seed = shown, table, seed
-        self.is_timed, self._until = source.schema[table].is_timed, until
+        self.is_timed, self.until = source.schema[table].is_timed, until
         self.links = [x for x in sorted(shown.schema[table].links) if shown.frames[x.parent].height]
         self._times = np.maximum(source.times(table), shown.times(table))
         self._cutoffs = _cutoffs(source, table, until)
@@ -70,9 +71,10 @@ class Surroundings:
         self.groupings = list(islice(self._groupings(), _MOST_GROUPINGS))
         self._groups: dict[Grouping, Groups] = {}
         self._folds = np.zeros(len(self._times), np.int64)
+        self.is_past = (exists_from(source, table) < until) | (until == NEVER)
 
         order, self.first_twins = order_of(source, shown, table, self._described, until == NEVER)
-        past = source.exists_from(table)[order] < until if until != NEVER else np.ones(len(order), bool)
+        past = self.is_past[order]
         self.seen = np.random.default_rng(seed).permutation(order[past])
         """The rows to learn from, shuffled alike whatever their keys and order."""
         self._folds[np.concatenate([self.seen, order[~past]])] = np.arange(len(order)) % FOLDS
@@ -100,6 +102,7 @@ class Surroundings:
         """The other rows of each one's group: the earlier ones, if the table is timed."""
         if grouping not in self._groups:
             codes = self._joint_codes(grouping, self.view(np.arange(len(self._times))))
+            codes = codes if self.is_timed else np.where(self.is_past, codes, -1)
             nodes = graph_of(self.snapshot).nodes[self.table].rows
             self._groups[grouping] = Groups(codes, nodes[np.argsort(self._times[nodes], kind="stable")])
         groups = self._groups[grouping]
@@ -111,7 +114,7 @@ class Surroundings:
     def _features(self, entity: str) -> Iterator[Feature]:
         """No path comes back to the table, or to its cells that arrive late, so none reaches the row itself."""
         late = {x.child for x in self.snapshot.schema.links if (x.parent, x.columns) == (self.table, (ROW,))}
-        for feature in candidates(self.snapshot, entity, self._until):
+        for feature in candidates(self.snapshot, entity, self.until):
             path = feature.path
             reached = {x.child for x in path.down} | {x.parent for x in (path.anchor.parent, path.up) if x}
             if (

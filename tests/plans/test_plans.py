@@ -295,3 +295,18 @@ def test_any_kind_of_model_lists_only_rows_without_a_label(classes, column, coun
     model = reldl.fit(db, column, model="trees", refit=False)
     assert model.to_label(db, 5).height == count
     assert model.to_label(db, 5, among=range(3))["uncertainty"].min() > 0
+
+
+def test_an_interrupted_second_round_leaves_the_first_model(monkeypatch):
+    first, descend, rounds = reldl.fit(database(DB), CHURN, model=QUICK), State.descend, []
+
+    def interrupted(state, loss):
+        rounds.extend([state] * (not state.step))
+        if len(rounds) == 2 and state.step == 2:
+            raise KeyboardInterrupt
+        descend(state, loss)
+
+    monkeypatch.setattr(State, "descend", interrupted)
+    model = reldl.fit(database(DB), CHURN, model=QUICK, plans=["distillation"])
+    assert len(rounds) == 2 and "interrupt" in model.notes[-1]
+    assert_frame_equal(model.predict(database(DB)), first.predict(database(DB)))

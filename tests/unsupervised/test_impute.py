@@ -166,3 +166,36 @@ def test_bad_requests_are_named(column, options, message):
 def test_a_frame_is_not_a_database():
     with pytest.raises(reldl.Error, match="Expected a database"):
         reldl.impute(pl.DataFrame({"x": [1]}), "x")
+
+
+def test_cells_that_arrive_after_at_are_not_learnt_from_and_later_rows_have_no_error():
+    random, at = np.random.default_rng(0), day(100)
+    rows = pl.DataFrame(
+        {"id": range(600), "on": [day(i / 4) for i in range(600)], "x": random.normal(size=600)}
+    )
+    rows = rows.with_columns(
+        v=pl.when(pl.col("id") % 5 > 0).then("x"), done=pl.col("on") + timedelta(days=40)
+    )
+    changed = rows.with_columns(pl.col("v") + 50 * (pl.col("done") >= at))
+    schema = {"t": {"time": "on", "known_at": {"v": "done"}, "keep": ["x"]}}
+    found, other = (reldl.impute(reldl.connect({"t": x}, schema=schema), "v", at=at) for x in (rows, changed))
+    assert_frame_equal(found, other)
+    assert found["error"].is_null().to_list() == (found["id"] >= 400).to_list()
+
+
+def test_static_rows_that_do_not_exist_at_at_are_no_peers():
+    random, ids = np.random.default_rng(0), np.arange(600)
+    people = pl.DataFrame(
+        {"id": ids, "kind": (ids % 40).astype(str), "age": ids % 40 + random.normal(size=600)}
+    )
+    people = people.with_columns(pl.when(pl.col("id") % 7 > 0).then("age"))
+    orders = pl.DataFrame({"person": ids, "on": [day(i + 0.5) for i in range(600)]})
+    schema = {
+        "people": {"time": None, "types": {"kind": "category"}, "keep": ["age", "kind"]},
+        "orders": {"time": "on", "foreign_keys": {"person": "people"}},
+    }
+    found, other = (
+        reldl.impute(reldl.connect({"people": x, "orders": orders}, schema=schema), "age", at=day(300))
+        for x in (people, people.with_columns(pl.col("age") * (1 - 2 * (pl.col("id") >= 400))))
+    )
+    assert_frame_equal(found, other)
