@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 _PROBED, _PLENTY = 4096, 20_000
 _SLOWEST = 0.1
-"""Any slower, and training would stall before a column that the encoder lacks had been learnt."""
 _ARCHITECTURE = ("conv", "encoder", "numbers", "text", "structure", "channels", "heads", "bases")
 
 
@@ -67,8 +66,13 @@ class FineTune(_WithEncoder):
 
     def network(self, untrained: Neural, study: "Study") -> Neural:
         training, validation = (study.split(x).at_most(_PROBED, study.frame.seed) for x in ("train", "val"))
-        # Few labels can spoil the weights sooner than they can improve them.
-        pace = float(np.clip(len(study.split("train")) / _PLENTY, _SLOWEST, 1))
+        # Few labels can spoil the weights sooner than they can improve them. But a column that the encoder
+        # lacks starts silent, and at a slow pace training would stop before it had been learnt.
+        known = self.encoder.stage.neural.encodings
+        is_familiar = all(
+            x.columns.keys() <= known[table].columns.keys() for table, x in untrained.encodings.items()
+        )
+        pace = float(np.clip(len(study.split("train")) / _PLENTY, _SLOWEST, 1)) if is_familiar else 1.0
         config = replace(untrained.config, learning_rate=untrained.config.learning_rate * pace)
         neural = self.encoder.adapt(replace(untrained, config=config), study.summaries.features)
         last, learnt = neural.network.head[-1], self.encoder.stage.neural.network.head[-1]
