@@ -8,6 +8,7 @@ from reldl.graph.context import PER_LINK, context_width
 from reldl.graph.graph import relations_into
 from reldl.linking.pool import OWNER
 from reldl.schema import Link, Schema
+from reldl.scoring.stage import PRETRAINED
 
 PAST_LABELS = "(past labels)"
 
@@ -37,7 +38,11 @@ class Sources:
     def of_feature(self, feature: Feature) -> Source:
         table, column = feature.path.table, feature.measure.column
         if feature.statistic == PAST:
-            return Source(table, PAST_LABELS, f"{feature.measure}, {feature.window}")
+            return Source(
+                table,
+                PRETRAINED if column == PRETRAINED else PAST_LABELS,
+                f"{feature.measure}, {feature.window}",
+            )
         link = feature.path.down[-1] if feature.path.down else None
         return Source(self.home(table), column or self._rows_column(table, link), str(feature))
 
