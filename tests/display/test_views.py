@@ -126,7 +126,7 @@ def test_the_rows_behind_a_label_are_the_entitys_own_around_the_cutoff():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["customers"], "Expected a task, not a str"),
+        (["customers"], "Unknown column .customers."),
         ([None, 42], "Expected a task"),
         ([HOSTILE_TASK, None, "2024-05-01"], "needs a key"),
         ([HOSTILE_TASK, "nobody"], "'nobody', which is not in table"),

@@ -19,11 +19,12 @@ from reldl.training.state import State
 from tests.shops import CHURN, QUICK, SCHEMA, database, frames
 
 KILLED_FIT = """
-import os, signal, sys, reldl
+import os, signal, sys, reldl, torch
 from reldl.training import checkpoints
 from reldl.training.state import State
 from tests.shops import CHURN, database
 
+torch.set_num_threads(1)
 checkpoints._LEAST_PAUSE = checkpoints._PAUSE_PER_SECOND = 0
 descend = State.descend
 State.descend = lambda x, loss: os.kill(os.getpid(), signal.SIGKILL) if x.step == 25 else descend(x, loss)
