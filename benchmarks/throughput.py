@@ -11,6 +11,7 @@ import argparse
 import json
 import time
 import warnings
+from collections import deque
 from dataclasses import replace
 from pathlib import Path
 
@@ -66,7 +67,7 @@ def graph_and_sampling(folder: Path, tables: dict, task: reldl.Task) -> dict:
     loader = Loader(sampler, frames, task.horizon.longest, torch.device("cpu"))
     for name, step in {"sample": sampler.sample, "load": lambda x: loader.batch(x, x[:, :0])}.items():
         step(batches[0])
-        result[name] = len(seeds) / seconds(lambda step=step: [step(x) for x in batches])
+        result[name] = len(seeds) / seconds(lambda step=step: deque(map(step, batches), maxlen=0))
     return result
 
 

@@ -57,6 +57,7 @@ class PastLabels:
     def __init__(self, task: Task) -> None:
         self._task = task
         self._windows: dict[int, tuple[Array, pl.Series]] = {}
+        self._measured: dict[tuple[int, Measure], Array] = {}
 
     def __call__(self, snapshot: Snapshot, features: Sequence[Feature], rows: Array, ends: Array) -> Array:
         """`[features, rows]`, for entity rows whose inputs stop at `ends`."""
@@ -106,8 +107,9 @@ class PastLabels:
 
     def _look_up(self, cutoff: int, measure: Measure, rows: Array) -> Array:
         labelled, labels = self._windows[cutoff]
-        values, places = np.full(len(rows), np.nan), np.searchsorted(labelled, rows)
-        if len(labelled):
-            hits = labelled[places.clip(max=len(labelled) - 1)] == rows
-            values[hits] = measured(labels.gather(places[hits]), measure.value)
-        return values
+        if not len(labelled):
+            return np.full(len(rows), np.nan)
+        if (cutoff, measure) not in self._measured:
+            self._measured[cutoff, measure] = measured(labels, measure.value)
+        places = np.searchsorted(labelled[:-1], rows)
+        return np.where(labelled[places] == rows, self._measured[cutoff, measure][places], np.nan)
