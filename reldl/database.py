@@ -25,7 +25,7 @@ from reldl.schema.text import summarize
 from reldl.snapshot.columns import conform
 from reldl.snapshot.conforming import conformed
 from reldl.snapshot.copy import Copy, source_errors
-from reldl.snapshot.memory import Estimate, machine_limit, read_limit
+from reldl.snapshot.memory import Estimate, check_heights, machine_limit, read_limit
 from reldl.snapshot.selection import by_position, declared_columns, may_read, model_columns, under_other_name
 from reldl.snapshot.settings import Settings
 from reldl.snapshot.snapshot import Snapshot
@@ -292,6 +292,7 @@ class Database:
     ) -> Snapshot:
         """Of the stored columns, those not in `columns` are there only for SQL, and play no part in inference."""
         known = {name: frame[columns[name]] for name, frame in stored.items()}
+        check_heights(self._copy.heights)
         if self._memory_limit:
             self.estimate().check(self._memory_limit)
         shelf = self._copy.shelf(self._memory_limit or machine_limit()).within(zone)

@@ -5,6 +5,7 @@ import mmap
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -28,6 +29,7 @@ def slices(height: int, width: int = 1) -> list[slice]:
     return [slice(start, min(start + size, height)) for start in range(0, height or 1, size)]
 
 
+@lru_cache(maxsize=4)
 def sampled(height: int) -> NDArray[np.int64] | slice:
     """The rows from which to judge a column: all, or a seeded million if there are twice as many."""
     if height <= 2 * _SAMPLE:

@@ -57,6 +57,8 @@ def repeated(keys: pl.DataFrame) -> pl.DataFrame:
     def parts() -> Iterator[pl.DataFrame]:
         return (keys[rows].fill_nan(None).drop_nulls() for rows in slices(keys.height))
 
+    if _rises(keys.to_series()):
+        return keys.clear()
     # Sorting hashes takes a fraction of the memory of a set of the keys.
     hashes, count = np.empty(keys.height, np.uint64), 0
     for part in parts():
@@ -68,6 +70,14 @@ def repeated(keys: pl.DataFrame) -> pl.DataFrame:
         return keys.clear()
     alike = pl.concat(part.filter(part.hash_rows().is_in(suspects.implode())) for part in parts())
     return alike.filter(alike.is_duplicated())
+
+
+def _rises(column: pl.Series) -> bool:
+    """Whether each is an integer above the last, as serial keys mostly are."""
+    if not column.dtype.is_integer() or column.dtype in (pl.Int128, pl.UInt128) or column.has_nulls():
+        return False
+    parts = (column[rows.start : rows.stop + 1].to_numpy() for rows in slices(len(column)))
+    return all((part[1:] > part[:-1]).all() for part in parts)
 
 
 def _is_serial(keys: pl.Series) -> bool:

@@ -12,6 +12,7 @@ import psutil
 from reldl.errors import Error
 
 _UNITS = {"mb": 10**6, "gb": 10**9, "tb": 10**12, "mib": 2**20, "gib": 2**30, "tib": 2**40}
+_MOST_ROWS = 2**31 - 2
 _LIBRARIES = 900 * 10**6
 _TRAINING = 300 * 10**6
 # Bytes, measured on the synthetic shop and rounded up.
@@ -54,6 +55,16 @@ class Estimate:
             f"<{self.rows:,} rows: about {_shown(self.in_memory)} of memory, or {_shown(self.on_disk)} "
             f"with a snapshot of {_shown(self.disk)}>"
         )
+
+
+def check_heights(heights: Mapping[str, int]) -> None:
+    """Nodes are numbered in 32 bits, with one to spare for a blank row."""
+    for table, height in heights.items():
+        if height > _MOST_ROWS:
+            raise Error(
+                f"Table {table!r} has {height:,} rows, and the limit is {_MOST_ROWS:,}. "
+                "Give tables= a view of its recent rows."
+            )
 
 
 def affordable_labels(limit: int) -> int:

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import reldl
-from reldl.snapshot.keys import ABSENT, NULL, find_rows
+from reldl.snapshot.keys import ABSENT, NULL, find_rows, repeated
 from reldl.snapshot.shelf import Shelf
 from tests.discovery.builders import connect
 
@@ -75,3 +75,10 @@ def test_every_way_of_finding_rows_agrees_with_a_dict(dtype, step, count, tmp_pa
     expected = [NULL if x is None else table.index(x) if x in table else ABSENT for x in asked]
     frames = [pl.Series(x).cast(dtype).to_frame() for x in (asked, table)]
     assert find_rows(*frames).tolist() == find_rows(*frames, Shelf(tmp_path)).tolist() == expected
+
+
+@pytest.mark.parametrize("twice", range(1, 9))
+def test_a_repeated_key_is_found_wherever_the_slices_end(twice, monkeypatch):
+    monkeypatch.setattr("reldl.snapshot.arrays._ROWS", 4)
+    assert repeated(pl.DataFrame({"id": range(9)})).is_empty()
+    assert repeated(pl.DataFrame({"id": sorted([*range(9), twice])}))["id"].to_list() == [twice] * 2

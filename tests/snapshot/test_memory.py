@@ -91,3 +91,9 @@ def test_task_sql_has_a_share_of_the_limit():
         "SELECT customer_id, current_setting('memory_limit') FROM customers", entity="customers"
     )
     assert set(task.labels(reldl.connect(shops.frames(50), memory_limit="4GiB"))["label"]) == {"1.0 GiB"}
+
+
+def test_a_table_too_long_to_number_is_refused(monkeypatch):
+    monkeypatch.setattr("reldl.snapshot.memory._MOST_ROWS", 100)
+    with pytest.raises(reldl.Error, match=r"Table 'order.* rows, and the limit is 100"):
+        reldl.connect(shops.frames(50)).snapshot()
