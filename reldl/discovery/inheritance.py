@@ -21,39 +21,48 @@ def find_inheritance(findings: Findings, timeline: Timeline) -> None:
     # Tables are settled parents first, so the times that this snapshot keeps are final.
     snapshot = timeline.snapshot.under(Schema(tables))
     settled: set[str] = set()
-
-    def settle(name: str, path: tuple[str, ...]) -> None:
-        table, entry = tables[name], findings.entries[name]
-        if name in settled or name in path or table.time:
-            return
-        for link in table.time_from or table.links:
-            settle(link.parent, (*path, name))
-        if "time_from" not in entry:
-            # This table has no time yet, so a parent whose time would come back from it is ruled out.
-            links = [x for x in table.links if all(tables[y].is_timed for y in _sources(tables, x.parent))]
-            chosen, why = _choose(name, links, snapshot, timeline)
-            # On a cycle, a table that found no timed parent may find one when it is reached again.
-            if not chosen and any(link.parent in path for link in table.links):
-                return
-            tables[name] = replace(table, time_from=tuple(sorted(chosen)))
-            ends = {(link.columns, link.parent) for link in chosen}
-            labels = entry.get("foreign_keys", {})
-            entry["time_from"] = tuple(k for k, link in labels.items() if (link.columns, link.parent) in ends)
-            for link in links:
-                verdict = (
-                    f"Rows take their time from {link.parent}" if link in chosen else f"Gives no time: {why}"
-                )
-                findings.note(name, link.name, f"{verdict}.")
-        settled.add(name)
-
     for name in tables:
-        settle(name, ())
+        _settle(name, (), settled, findings, snapshot, timeline)
     for link in (link for table in tables.values() for link in table.time_from):
         if not tables[link.parent].is_timed:
             raise Error(
                 f"Table {link.child!r} takes its time from table {link.parent!r}, which has none. "
                 f"Give that table a time, or remove {link.name!r} from time_from."
             )
+
+
+def _settle(
+    name: str,
+    path: tuple[str, ...],
+    settled: set[str],
+    findings: Findings,
+    snapshot: Snapshot,
+    timeline: Timeline,
+) -> None:
+    """Give the table its `time_from` in the snapshot's schema, after its parents."""
+    tables = snapshot.schema.tables
+    table, entry = tables[name], findings.entries[name]
+    if name in settled or name in path or table.time:
+        return
+    for link in table.time_from or table.links:
+        _settle(link.parent, (*path, name), settled, findings, snapshot, timeline)
+    if "time_from" not in entry:
+        # This table has no time yet, so a parent whose time would come back from it is ruled out.
+        links = [x for x in table.links if all(tables[y].is_timed for y in _sources(tables, x.parent))]
+        chosen, why = _choose(name, links, snapshot, timeline)
+        # On a cycle, a table that found no timed parent may find one when it is reached again.
+        if not chosen and any(link.parent in path for link in table.links):
+            return
+        tables[name] = replace(table, time_from=tuple(sorted(chosen)))
+        ends = {(link.columns, link.parent) for link in chosen}
+        labels = entry.get("foreign_keys", {})
+        entry["time_from"] = tuple(k for k, link in labels.items() if (link.columns, link.parent) in ends)
+        for link in links:
+            verdict = (
+                f"Rows take their time from {link.parent}" if link in chosen else f"Gives no time: {why}"
+            )
+            findings.note(name, link.name, f"{verdict}.")
+    settled.add(name)
 
 
 def _sources(tables: dict[str, Table], name: str) -> set[str]:

@@ -69,7 +69,6 @@ def _infer(
     schema = findings.schema()
     for name in schema.tables:
         check_dated(name, schema, declared[name], timeline)
-    timeline.forget()
     return snapshot.under(schema)
 
 

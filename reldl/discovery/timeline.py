@@ -51,10 +51,6 @@ class Timeline:
             if link.child != link.parent:
                 self._referrers[link.parent].append(link)
 
-    def forget(self) -> None:
-        """Free the arrays now, though a cycle of references may keep this object for a while."""
-        self._clocks, self._references = {}, {}
-
     def parent_days(self, link: Link) -> Days:
         return at_parents(self._clocks[link.parent], self.snapshot.parents(link), np.nan, np.nan)
 
