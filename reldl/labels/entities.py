@@ -13,15 +13,15 @@ from reldl.snapshot.snapshot import Snapshot
 from reldl.times import to_instant
 
 
-def key_of(schema: Schema, entity: str) -> list[str]:
-    if entity not in schema.tables:
-        raise unknown("entity table", entity, schema.tables)
-    if not schema[entity].primary_key:
+def key_of(schema: Schema, table: str, role: str = "entity") -> list[str]:
+    if table not in schema.tables:
+        raise unknown(f"{role} table", table, schema.tables)
+    if not schema[table].primary_key:
         raise Error(
-            f"The entity table {entity!r} has no primary key, so its rows cannot be named. Declare one: "
-            f'connect(..., schema={{{entity!r}: {{"primary_key": "id"}}}}).'
+            f"The {role} table {table!r} has no primary key, so its rows cannot be named. Declare one: "
+            f'connect(..., schema={{{table!r}: {{"primary_key": "id"}}}}).'
         )
-    return list(schema[entity].primary_key)
+    return list(schema[table].primary_key)
 
 
 def output_names(schema: Schema, entity: str, beside: Collection[str]) -> dict[str, str]:

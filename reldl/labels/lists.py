@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from reldl.errors import Error, unknown
+from reldl.errors import Error
 from reldl.labels.answers import keys_in
-from reldl.labels.entities import rows_of
+from reldl.labels.entities import key_of, rows_of
 from reldl.schema import Schema
 from reldl.snapshot.cells import as_items
 from reldl.snapshot.snapshot import Snapshot
@@ -49,14 +49,7 @@ def check_k(k: object) -> None:
 
 
 def target_key(schema: Schema, target: str) -> list[str]:
-    if target not in schema.tables:
-        raise unknown("target table", target, schema.tables)
-    if not schema[target].primary_key:
-        raise Error(
-            f"The target table {target!r} has no primary key, so its rows cannot be listed. Declare one: "
-            f'connect(..., schema={{{target!r}: {{"primary_key": "id"}}}}).'
-        )
-    return list(schema[target].primary_key)
+    return key_of(schema, target, "target")
 
 
 def keys_listed(lists: pl.Series, schema: Schema, target: str, origin: str) -> tuple[_Numbers, pl.DataFrame]:
