@@ -78,14 +78,14 @@ def _file(text: str, stated: str | None, must_exist: bool) -> tuple[str | None, 
 
 
 def _by_content(path: Path) -> str | None:
-    if _is_sqlite(path):
+    if is_sqlite(path):
         return "sqlite"
     with path.open("rb") as file:
         head = file.read(12)
     return "parquet" if head.startswith(b"PAR1") else "duckdb" if head.endswith(b"DUCK") else None
 
 
-def _is_sqlite(path: Path) -> bool:
+def is_sqlite(path: Path) -> bool:
     """Asks SQLite: closing a file opened any other way would drop this process's locks on it."""
     with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable=1", uri=True)) as probe:
         try:
