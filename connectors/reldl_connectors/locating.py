@@ -4,8 +4,9 @@ import os
 import re
 import sqlite3
 from contextlib import closing
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, TypeAlias
+from urllib.parse import quote
 
 from reldl_connectors.errors import ConnectorError, explained
 
@@ -85,9 +86,16 @@ def _by_content(path: Path) -> str | None:
     return "parquet" if head.startswith(b"PAR1") else "duckdb" if head.endswith(b"DUCK") else None
 
 
+def sqlite_uri(path: PurePath) -> str:
+    """The URI by which SQLite opens an absolute path. Options can follow it, after a question mark."""
+    # SQLite refuses a host, which is where `Path.as_uri` puts the server of a Windows share.
+    steps = quote(os.fsencode(path.as_posix()), safe="/:")
+    return f"file://{steps}" if steps.startswith("/") else f"file:///{steps}"
+
+
 def is_sqlite(path: Path) -> bool:
     """Asks SQLite: closing a file opened any other way would drop this process's locks on it."""
-    with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable=1", uri=True)) as probe:
+    with closing(sqlite3.connect(f"{sqlite_uri(path.absolute())}?mode=ro&immutable=1", uri=True)) as probe:
         try:
             probe.execute("PRAGMA schema_version")
         except sqlite3.DatabaseError as error:

@@ -27,12 +27,14 @@ def open_source(
     *,
     namespaces: Sequence[str] | None = None,
     tables: TableChoice | None = None,
+    encoding: str | None = None,
 ) -> Source:
     """Choose the connector for a URL, an Engine, a file, a folder or a dict of frames. Nothing is read yet.
 
     A frame alone is the table "data".
     `namespaces` are the database's schemas; with several, tables are called `namespace.table`.
     `tables` lists the tables and views to read, or maps each to its columns (`None` for all).
+    `encoding` is that of the text files, such as "cp1252", if it is not UTF-8.
     """
     scope = Scope(namespaces, tables)
     if hasattr(source, "collect_schema") or hasattr(source, "__arrow_c_stream__"):
@@ -41,7 +43,10 @@ def open_source(
     if isinstance(place, Path):
         kind = _reader_of(place, kind)
     module, _, name = _CONNECTORS.get(str(kind), _ANY_OTHER).rpartition(".")
-    connector: Source = getattr(import_module(f"reldl_connectors.engines.{module}"), name)(place, scope)
+    engine = getattr(import_module(f"reldl_connectors.engines.{module}"), name)
+    connector: Source = engine(place, scope, encoding) if kind == "files" else engine(place, scope)
+    if encoding is not None and kind != "files":
+        raise ConnectorError(f"encoding= is for text files, and {connector.name} has none. Leave it out.")
     return connector
 
 

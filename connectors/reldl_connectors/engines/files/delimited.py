@@ -45,13 +45,13 @@ def holds_scores(path: Path) -> bool:
     return marker.exists() and marker.read_bytes() == marker_text(path)
 
 
-def describe(name: str, path: Path) -> Table:
-    return Table(name, dict.fromkeys(filter(None, _layout(path).names), ""))
+def describe(name: str, path: Path, encoding: str | None) -> Table:
+    return Table(name, dict.fromkeys(filter(None, _layout(path, encoding).names), ""))
 
 
-def fetch(path: Path, selection: Selection) -> Iterator[pa.RecordBatch]:
-    layout = _layout(path)
-    text = _split(path, layout)
+def fetch(path: Path, selection: Selection, encoding: str | None) -> Iterator[pa.RecordBatch]:
+    layout = _layout(path, encoding)
+    text = _split(path, layout, encoding)
     if text.height > 2:
         refuse_units_row(text, path)
         refuse_footer(text, path)
@@ -64,27 +64,29 @@ def fetch(path: Path, selection: Selection) -> Iterator[pa.RecordBatch]:
 
 
 @contextmanager
-def _open(path: Path) -> Iterator[TextIO]:
+def _open(path: Path, encoding: str | None) -> Iterator[TextIO]:
     try:
         opener = gzip.open if path.suffix.lower() == ".gz" else open
-        with opener(path, "rt", encoding="utf-8-sig") as file:
+        with opener(path, "rt", encoding=encoding or "utf-8-sig") as file:
             yield file
     except UnicodeDecodeError:
-        raise ConnectorError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+        raise ConnectorError(
+            f"{path} is not {encoding or 'UTF-8'} text. Name its encoding with encoding=."
+        ) from None
 
 
-def _layout(path: Path) -> Layout:
-    with _open(path) as file:
+def _layout(path: Path, encoding: str | None) -> Layout:
+    with _open(path, encoding) as file:
         return find_layout(list(islice(file, _SAMPLE_LINES)), path)
 
 
-def _split(path: Path, layout: Layout) -> pl.DataFrame:
+def _split(path: Path, layout: Layout, encoding: str | None) -> pl.DataFrame:
     """The named columns as trimmed text, without the empty rows."""
     fields = [f"c{i}" for i in range(len(layout.names))]
     with TemporaryDirectory() as folder, duckdb.connect() as engine:
         # DuckDB's strict mode, which alone reports broken rows, wants one kind of line end.
         body = Path(folder, "body.csv")
-        with _open(path) as source, body.open("w", encoding="utf-8", newline="\n") as target:
+        with _open(path, encoding) as source, body.open("w", encoding="utf-8", newline="\n") as target:
             target.writelines("\n" for _ in islice(source, layout.header_line))
             shutil.copyfileobj(source, target)
             target.write(f"\n{_LAST_ROW}\n")

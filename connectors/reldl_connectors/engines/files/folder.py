@@ -22,9 +22,10 @@ _WORKBOOKS = (".xlsx", ".xls", ".ods")
 
 
 class Folder(Connector[Paths]):
-    def __init__(self, path: Path, scope: Scope) -> None:
+    def __init__(self, path: Path, scope: Scope, encoding: str | None = None) -> None:
         super().__init__(str(path), scope, str(path.resolve()))
         self._path = path
+        self._encoding = encoding
 
     def connect(self) -> nullcontext[Paths]:
         paths = [self._path]
@@ -52,16 +53,25 @@ class Folder(Connector[Paths]):
                 yield Unreadable(name, f"{path.name} is a workbook. Save each sheet as CSV.")
                 continue
             with explained(f"Cannot read {path}"):
-                yield _format(path).describe(name, path)
+                is_text = _format(path) is delimited
+                yield (
+                    delimited.describe(name, path, self._encoding)
+                    if is_text
+                    else parquet.describe(name, path)
+                )
 
     def fetch(self, session: Paths, selection: Selection) -> Iterator[pa.RecordBatch]:
         path = _only(session[selection.table])
-        yield from _format(path).fetch(path, selection)
+        if _format(path) is delimited:
+            yield from delimited.fetch(path, selection, self._encoding)
+        else:
+            yield from parquet.fetch(path, selection)
 
     def stamp_files(self) -> str | None:
         with self.connect() as tables:
             paths = [path for name in self.scope.tables or tables for path in _inputs(tables.get(name, []))]
-        return stamp_of(part for path in paths for part in parquet.parts(path))
+        stamp = stamp_of(part for path in paths for part in parquet.parts(path))
+        return f"{stamp} {self._encoding}" if stamp and self._encoding else stamp
 
 
 def _may_be_table(path: Path) -> bool:
