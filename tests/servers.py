@@ -62,6 +62,32 @@ def mariadb_server() -> Iterator[Server]:
         yield server
 
 
+@pytest.fixture(scope="session")
+def pgbouncer_server(postgresql_server: Server) -> Iterator[Server]:
+    """`postgresql_server` through a pooler in transaction mode, whose clients all share one connection."""
+    pooler = _program("pgbouncer", "pgbouncer", Path("/usr/sbin"))
+    with _home("postgres") as (home, owner):
+        port = _free_port()
+        settings = [
+            "[databases]",
+            f"* = host=127.0.0.1 port={postgresql_server.admin.port}",
+            "[pgbouncer]",
+            "listen_addr = 127.0.0.1",
+            f"listen_port = {port}",
+            "unix_socket_dir =",
+            "auth_type = plain",
+            "auth_file = users",
+            "pool_mode = transaction",
+            "default_pool_size = 1",
+        ]
+        for name, text in {"users": f'"admin" "{PASSWORD}"', "settings": "\n".join(settings)}.items():
+            (home / name).write_text(text + "\n")
+            (home / name).chmod(0o644)
+        admin = postgresql_server.admin.set(port=port)
+        with _serving([pooler, "settings"], owner, admin, stop=signal.SIGKILL) as server:
+            yield server
+
+
 @contextmanager
 def postgresql() -> Iterator[Server]:
     initdb = _program(
