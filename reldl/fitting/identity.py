@@ -9,13 +9,15 @@ import numpy as np
 from reldl.fitting.study import Recipe, Study
 from reldl.graph.build import graph_of
 from reldl.graph.kernel import Array
-from reldl.snapshot.shelf import code_digest
 
 _ROWS_AT_ONCE = 2**16
 
 
 def identity(study: Study, recipe: Recipe) -> dict[str, Any]:
-    """By content, never by a name or a path. The keys are the words that an error uses."""
+    """By content, never by a name or a path. The keys are the words that an error uses.
+
+    Stored checkpoints hold a digest of each value, so its spelling is part of their format.
+    """
     content = hashlib.sha256()
     for array in _arrays(study):
         content.update(repr(array.shape).encode())
@@ -24,14 +26,23 @@ def identity(study: Study, recipe: Recipe) -> dict[str, Any]:
     return {
         "task or schema": study.inputs.to_dict(),
         "data": content.hexdigest(),
-        "settings": [recipe, study.frame.device.type, study.workers, *study.plans],
+        "settings": _settings(study, recipe),
         "seed": study.frame.seed,
-        "version of reldl": code_digest(),
     }
 
 
+def _settings(study: Study, recipe: Recipe) -> list[str | None]:
+    """Internal classes are spelt out, so that renaming one strands no checkpoint."""
+    parts = f"Recipe(network={recipe.network!r}, trees={recipe.trees!r})"
+    workers = None
+    if study.workers:
+        workers = f"Workers(count={study.workers.count!r}, on_gpus={study.workers.on_gpus!r})"
+    return [parts, study.frame.device.type, workers, *map(repr, study.plans)]
+
+
 def _arrays(study: Study) -> Iterator[Array]:
-    yield from vars(study.examples).values()
+    examples = study.examples
+    yield from (examples.seeds, examples.summaries, examples.labels, examples.weights)
     yield np.array([len(study.labels.of(split)) for split in ("train", "val")])
     graph = graph_of(study.revealed)
     for table in sorted(graph.nodes):

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ from reldl.training.tensor_files import DRAFTS, Format, Stored
 
 _FORMAT = Format("checkpoint", version=1, mode=0o600, repair="Delete it to do its work again.")
 _OWN_FOLDER = "reldl-checkpoint"
+_BEGUN_BY = "version of reldl"
+"""The part of an identity that never makes it another fit, though it may be why the rest differs."""
 _LEAST_PAUSE = 5.0
 _PAUSE_PER_SECOND = 50
 """Seconds of work between saves for each second that one takes, which holds their cost to 2%."""
@@ -69,18 +72,23 @@ class Checkpoint:
         """Take the folder for the fit that these JSON values identify, unless another has work to lose."""
         if not self.folder:
             return
-        self._identity = {name: _digest(value) for name, value in identify().items()}
+        identity = {name: _digest(value) for name, value in identify().items()}
         unused: Stored = {"identity": {}, "returned": True}, {}
-        header, _ = self._manifest.read() or unused
-        other = [name for name, digest in self._identity.items() if header["identity"].get(name) != digest]
-        if other and not header["returned"] and any(self.folder.glob("*.work")):
+        manifest, _ = self._manifest.read() or unused
+        differences = [name for name in identity if manifest["identity"].get(name) != identity[name]]
+        identity[_BEGUN_BY] = _digest(version("reldl"))
+        if differences and not manifest["returned"] and any(self.folder.glob("*.work")):
+            if manifest["identity"].get(_BEGUN_BY) != identity[_BEGUN_BY]:
+                differences.append(_BEGUN_BY)
             raise Error(
                 f"{str(self.folder)!r} holds an unfinished fit that differs from this one in its "
-                f"{' and '.join(other)}. Call `fit` as before to resume it, or else give another "
+                f"{' and '.join(differences)}. Call `fit` as before to resume it, or else give another "
                 "`checkpoint` or delete that folder."
             )
+        # The files are named after the identity with which the fit began, whichever version goes on with it.
+        self._identity = identity if differences else manifest["identity"]
         with _writing(self.folder):
-            for stale in [*self.folder.glob(DRAFTS), *(self.folder.glob("*.work") if other else ())]:
+            for stale in [*self.folder.glob(DRAFTS), *(self.folder.glob("*.work") if differences else ())]:
                 stale.unlink(missing_ok=True)
         self._manifest.write({"identity": self._identity, "returned": False}, {})
 
