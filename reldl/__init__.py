@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from reldl import processes  # noqa: F401 (it must see every fork)
 from reldl.errors import Error, InSampleWarning
 
 if TYPE_CHECKING:

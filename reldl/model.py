@@ -1,10 +1,14 @@
 """A fitted model."""
 
+import pickle
 import warnings
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime
+from functools import partial
 from os import PathLike
+from typing import Any
 
+import cloudpickle
 import numpy as np
 import polars as pl
 import torch
@@ -29,6 +33,7 @@ from reldl.labels.lists import check_k
 from reldl.monitoring.drift import drift
 from reldl.monitoring.feeds import stall_message
 from reldl.monitoring.rhythm import StalledFeedWarning
+from reldl.processes import check_process
 from reldl.ranking.fitted import FittedRanking
 from reldl.reviewing import review_scores, review_split
 from reldl.schema import Schema
@@ -38,6 +43,7 @@ from reldl.snapshot.cells import time_column
 from reldl.snapshot.snapshot import Snapshot
 from reldl.times import NEVER, midnight, to_datetime, to_instant
 from reldl.training.devices import choose_device
+from reldl.training.pickling import load_bytes, saved_bytes
 
 Moment = datetime | date | str
 
@@ -71,6 +77,7 @@ class Model:
     @property
     def history(self) -> pl.DataFrame:
         """The learning curves: one row for each check of each `part` on the validation labels."""
+        check_process()
         curves = self._record.curves.items()
         return pl.DataFrame(
             {"part": part, **dict(zip(vars(x), row, strict=True))}
@@ -202,6 +209,7 @@ class Model:
             by: A column of the entity table, for `Evaluation.by_segment`.
             scores: A frame that `predict` returned earlier, to compare with what then happened.
         """
+        check_process()
         holdouts = self._fitted.holdouts
         if db is None and (by is not None or scores is not None):
             raise Error(
@@ -258,6 +266,7 @@ class Model:
         """How much each "column" or "table" moved the validation scores, the most first."""
         if self.kind == "ranking":
             raise Error("A ranking model measures no importance. `explain` says why an item was listed.")
+        check_process()
         return importance_frame(self._record.importance, by)
 
     def report(self, path: str | PathLike[str]) -> None:
@@ -273,11 +282,34 @@ class Model:
 
     def audit(self) -> pl.DataFrame:
         """Each `table` and `column`: whether the fit `used` it, whether it `assumed` that safe, and the `reason`."""
+        check_process()
         return pl.DataFrame(self._record.audit, COLUMNS, orient="row")
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to one file, which `reldl.load` reads."""
         model_file.write(path, *self._fitted.stored())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The model's file, and beside it the user's own objects, which a file leaves out."""
+        try:
+            own = cloudpickle.dumps(dict(self._scorer.own))  # Unlike pickle, it takes lambdas.
+        except (pickle.PicklingError, TypeError) as error:
+            raise Error(
+                f"Your own `{'` or `'.join(self._scorer.own)}` cannot be pickled: {error}. Use `model.save`, "
+                "and pass it to `reldl.load` again."
+            ) from error
+        device = "auto" if self._is_on_gpu else "cpu"
+        return {"file": saved_bytes(self.save), "own": own, "device": device}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        own = pickle.loads(state["own"])
+        loaded = load_bytes(partial(load, device=state["device"], **own), state["file"])
+        vars(self).update(vars(loaded))
+
+    @property
+    def _is_on_gpu(self) -> bool:
+        neural = self._scorer.parts.neural
+        return neural is not None and neural.frame.device.type == "cuda"
 
     def __repr__(self) -> str:
         return f"<{self.kind} model ({self._scorer.parts}) of {repr(self.task)[1:]}"
@@ -296,15 +328,14 @@ class Model:
             raise Error(
                 f"`quantiles` needs a regression model and levels between 0 and 1, not {self.kind} and {quantiles}."
             )
-        fitted, neural = self._fitted, self._scorer.parts.neural
+        fitted = self._fitted
         if isinstance(fitted, FittedRanking):
             check_k(self.task.k if k is None else k)
             if workers is not None:
                 raise Error("A ranking model scores in one process. Leave `workers` out.")
         elif k is not None:
             raise Error(f"`k` needs a ranking model, and this one is {self.kind}. Leave it out.")
-        on_gpus = neural is not None and neural.frame.device.type == "cuda"
-        team = None if workers is None else Workers.available(workers, on_gpus)
+        team = None if workers is None else Workers.available(workers, self._is_on_gpu)
         snapshot, rows, cutoffs = self._request(db, entities, at)
         self._warn(snapshot, cutoffs, at)
         parts = chunks(rows, cutoffs)
@@ -401,6 +432,7 @@ def load(
     The file holds no code. If the `GNN` had your own `conv`, `encoder` or `text`, pass them again.
     """
     own = {"conv": conv, "encoder": encoder, "text": text}
+    where = choose_device(device)
     header, arrays = model_file.read(path)
     kind = FittedRanking if header["record"]["kind"] == "ranking" else Fitted
-    return Model(kind.restore(header, arrays, choose_device(device), own))
+    return Model(kind.restore(header, arrays, where, own))

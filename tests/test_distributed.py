@@ -135,7 +135,7 @@ def test_workers_that_cannot_work_are_refused(cluster, options, message):
         reldl.fit(database(300), CHURN, **options)
 
 
-def test_workers_name_their_extra(local, monkeypatch):
+def test_workers_name_the_package_to_install(local, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
-    with pytest.raises(reldl.Error, match="'ray' extra"):
+    with pytest.raises(reldl.Error, match="pip install 'ray"):
         local.predict(database(300), workers=2)

@@ -18,6 +18,8 @@ class Findings:
     """As stored, without ignored columns."""
     timezone: str
     evidence: dict[tuple[str, str], str] = field(default_factory=dict)
+    doubts: list[str] = field(default_factory=list)
+    """What to warn of."""
     _key_candidates: dict[str, list[str]] = field(default_factory=dict)
 
     def note(self, table: str, column: str, why: str) -> None:

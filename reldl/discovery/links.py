@@ -1,6 +1,5 @@
 """Finding links where none is declared, from names, types, uniqueness and containment together."""
 
-import warnings
 from math import log
 
 from reldl.discovery.findings import Findings
@@ -82,5 +81,5 @@ def _report_doubt(findings: Findings, column: Column, best: Fit, rival: Fit) -> 
     )
     if best.match > Match.HINT:
         raise Error(doubt)
-    warnings.warn(f"{doubt} Until then it is no link.", stacklevel=2)
+    findings.doubts.append(f"{doubt} Until then it is no link.")
     findings.note(table, name, f"No link, since it fits both {best.key} and {rival.key}.")

@@ -34,20 +34,25 @@ def discover(
 ) -> Snapshot:
     """The stored rows under the schema that they and the declarations give. On disk, it is inferred once."""
     if shelf.folder is None:
-        return _infer(catalog, declared, stored, timezone, shelf)
+        snapshot, doubts = _infer(catalog, declared, stored, timezone, shelf)
+        _warn(doubts)
+        return snapshot
 
     def infer() -> Parts:
-        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as doubts:
-            schema = _infer(catalog, declared, stored, timezone, shelf).schema
-        found = schema.to_dict(), list(schema.evidence.items()), [str(doubt.message) for doubt in doubts]
+        snapshot, doubts = _infer(catalog, declared, stored, timezone, shelf)
+        found = snapshot.schema.to_dict(), list(snapshot.schema.evidence.items()), doubts
         return [(np.frombuffer(json.dumps(found).encode(), np.uint8),)]
 
     (content,) = shelf.keep("schema", lambda: (catalog, declared), infer)
     tables, evidence, doubts = json.loads(content.tobytes())
-    for doubt in doubts:
-        warnings.warn(doubt, stacklevel=2)
+    _warn(doubts)
     schema = Schema(Schema.from_dict(tables).tables, {tuple(place): why for place, why in evidence})
     return conformed(schema, stored, timezone, shelf)
+
+
+def _warn(doubts: list[str]) -> None:
+    for doubt in doubts:
+        warnings.warn(doubt, stacklevel=3)
 
 
 def _infer(
@@ -56,7 +61,8 @@ def _infer(
     stored: Mapping[str, pl.DataFrame],
     timezone: str,
     shelf: Shelf,
-) -> Snapshot:
+) -> tuple[Snapshot, list[str]]:
+    """The snapshot, and what to warn of."""
     findings = Findings(deepcopy(dict(declared)), dict(stored), timezone)
     type_times(findings, catalog)
     _find_keys(findings, catalog)
@@ -68,8 +74,8 @@ def _infer(
     find_inheritance(findings, timeline)
     schema = findings.schema()
     for name in schema.tables:
-        check_dated(name, schema, declared[name], timeline)
-    return snapshot.under(schema)
+        check_dated(name, schema, declared[name], timeline, findings.doubts)
+    return snapshot.under(schema), findings.doubts
 
 
 def _find_keys(findings: Findings, catalog: Catalog) -> None:

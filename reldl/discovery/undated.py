@@ -1,7 +1,5 @@
 """Tables that are left with no time of their own, whose rows every cutoff may therefore see."""
 
-import warnings
-
 import polars as pl
 
 from reldl.discovery import words as hints
@@ -21,8 +19,8 @@ _CYCLE = 12
 """So few values may be weekdays or months of any year, as in a table of opening hours."""
 
 
-def check_dated(name: str, schema: Schema, declared: Entry, timeline: Timeline) -> None:
-    """Refuse to leave events undated beside a column that seems to be their clock, and say if they are."""
+def check_dated(name: str, schema: Schema, declared: Entry, timeline: Timeline, doubts: list[str]) -> None:
+    """Refuse to leave events undated beside a column that seems to be their clock. If they are, add a doubt."""
     table = schema[name]
     if table.time or table.derived or declared.keys() & {"time", "time_from"}:
         return
@@ -36,16 +34,14 @@ def check_dated(name: str, schema: Schema, declared: Entry, timeline: Timeline) 
             if len(schema.tables) > 1 or table.links or names_events(name):
                 raise unreadable_time(name, column, way_out)
             # In a lone table no row leads to another, and `day` or `week` is often just an input.
-            warnings.warn(
+            doubts.append(
                 f"Column {column.name!r} of table {name!r} may be its clock, but cannot be read as a time, so "
-                f"the rows are taken to have none. If they have, give its format in `types`. {way_out}",
-                stacklevel=2,
+                f"the rows are taken to have none. If they have, give its format in `types`. {way_out}"
             )
     if names_events(name):
-        warnings.warn(
+        doubts.append(
             f"Table {name!r} is named for events, but nothing says when they happened, so a prediction may "
-            f"see those of its future. Give it a time, or leave it out with tables=. {way_out}",
-            stacklevel=2,
+            f"see those of its future. Give it a time, or leave it out with tables=. {way_out}"
         )
 
 

@@ -10,6 +10,7 @@ from unittest.mock import patch
 import numpy as np
 
 from reldl.errors import Error
+from reldl.processes import Lock, check_process
 
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 _LOCAL_ONLY = {
@@ -20,6 +21,7 @@ _LOCAL_ONLY = {
     "GLOO_SOCKET_IFNAME": _LOOPBACK,
     "NCCL_SOCKET_IFNAME": _LOOPBACK,
 }
+_joining = Lock()
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Workers:
         """Ray would wait for ever for workers that do not fit, so that is found out here."""
         if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 1:
             raise Error(f"`workers` is {count!r}. Give a whole number of 1 or more.")
+        check_process()
         join_cluster()
         if count > (most := _capacity("GPU" if on_gpus else "CPU")):
             fix = 'use device="cpu"' if on_gpus else "leave `workers` out"
@@ -44,13 +47,14 @@ class Workers:
         return cls(int(count), on_gpus)
 
 
+@_joining.held()
 def join_cluster() -> None:
     """Use the cluster that this process is on, or the one at RAY_ADDRESS, or else start one here."""
     try:
         import ray
         import ray.train
     except ImportError:
-        raise Error("`workers` needs Ray. Install reldl with its 'ray' extra.") from None
+        raise Error("`workers` needs Ray. Run: pip install 'ray[train]'") from None
     if ray.is_initialized():
         return
     if (address := os.environ.get("RAY_ADDRESS") or "local") == "local":

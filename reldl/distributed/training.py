@@ -26,7 +26,6 @@ from reldl.progress import progress_bar
 from reldl.scoring.neural import Frame, Neural
 from reldl.training.checkpoints import Checkpoint, Slot
 from reldl.training.control import Control, Curve
-from reldl.training.devices import repeatable
 from reldl.training.loop import Lesson, batch_size, train_network
 from reldl.training.team import Team
 from reldl.training.tensor_files import Stored
@@ -147,8 +146,7 @@ def _work(config: dict[str, "ray.ObjectRef[_Job]"]) -> _Outcome:
     inputs, control = Inputs.from_dict(job.inputs), _Remote(job)
     neural = Neural.from_dict(*job.neural, replace(job.frame, device=device), job.own)
     loader = neural.loader(inputs.revealed(inputs.snapshot(job.db)))
-    with repeatable(control.seed, device):
-        curve = train_network(neural.network, loader, job.lesson, control, job.slot, team)
+    curve = train_network(neural.network, loader, job.lesson, control, job.slot, team)
     weights = {name: x.numpy() for name, x in _weights(neural).items()}  # Ray Train returns no tensors.
     return weights, curve, int(team.total(control.cuts, device))
 

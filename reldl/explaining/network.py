@@ -17,6 +17,7 @@ from reldl.encoding.tables import TableEncoding
 from reldl.graph.kernel import Array
 from reldl.nn.network import Batch, TableBatch
 from reldl.nn.rows import RowEncoder
+from reldl.processes import torch_state
 from reldl.scoring.neural import Neural
 from reldl.snapshot.snapshot import Snapshot
 
@@ -57,6 +58,7 @@ def coarse_gradients(function: Callable[..., Tensor], inputs: Tensors, baselines
     return tuple(torch.stack(x).mean(0) for x in zip(*found, strict=True))
 
 
+@torch_state.held()
 @torch.enable_grad()
 def network_effects(
     neural: Neural, snapshot: Snapshot, batch: Batch, background: Batch, directions: Array, slopes_of: Slopes

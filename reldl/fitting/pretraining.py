@@ -106,15 +106,10 @@ def pretrain(
     frame = Frame(revealed.schema, task.entity, max(targets.shape[1], 1), unit, seed, where)
     with repeatable(seed, where):
         neural = Neural.untrained(frame, config, revealed, end, examples.summaries[:_SAMPLE])
-        examples = neural.prepared(examples)
-        lesson = Lesson(UnlabelledLoss(), examples[~held_out], examples[held_out].at_most(2048, seed), 0)
-        train_network(
-            cast(Network, Unlabelled(neural, names)),
-            neural.loader(revealed),
-            lesson,
-            Control(seed, progress),
-            Slot(),
-        )
+        learner = cast(Network, Unlabelled(neural, names))
+    examples = neural.prepared(examples)
+    lesson = Lesson(UnlabelledLoss(), examples[~held_out], examples[held_out].at_most(2048, seed), 0)
+    train_network(learner, neural.loader(revealed), lesson, Control(seed, progress), Slot())
     return Pretrained(Stage(neural, summaries.features, foresees=bool(targets.shape[1])), end, names)
 
 

@@ -6,35 +6,42 @@ from typing import TYPE_CHECKING, Any
 
 from reldl.errors import Error
 from reldl.fitting.study import Recipe
+from reldl.processes import Lock
 from reldl.training.control import Control
 
 if TYPE_CHECKING:
     from optuna import Trial
+
+_verbosity = Lock()
 
 
 def require_optuna() -> Any:
     try:
         import optuna
     except ImportError:
-        raise Error("`search` needs Optuna. Install reldl with its 'search' extra.") from None
+        raise Error("`search` needs Optuna. Run: pip install optuna") from None
     return optuna
 
 
 def search(start: Recipe, trials: int, loss_of: Callable[[Recipe], float], control: Control) -> None:
     """Call `loss_of` on variations of a recipe that Optuna proposes, while there is time."""
+    study = _quiet_study(control.seed)
+    for _ in range(trials):
+        # Once one attempt has run out of time, the next would have even less.
+        if control.cuts or control.must_stop():
+            break
+        trial = study.ask()
+        study.tell(trial, loss_of(_vary(start, trial)))
+
+
+@_verbosity.held()
+def _quiet_study(seed: int) -> Any:
+    """Optuna logs each new study, at a level that the whole process shares."""
     optuna = require_optuna()
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     try:
-        study = optuna.create_study(
-            sampler=optuna.samplers.TPESampler(seed=control.seed % 2**32, n_startup_trials=5)
-        )
-        for _ in range(trials):
-            # Once one attempt has run out of time, the next would have even less.
-            if control.cuts or control.must_stop():
-                break
-            trial = study.ask()
-            study.tell(trial, loss_of(_vary(start, trial)))
+        return optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed % 2**32, n_startup_trials=5))
     finally:
         optuna.logging.set_verbosity(verbosity)
 

@@ -192,7 +192,7 @@ class Study:
             for plan in plans:
                 lesson = plan.lesson(lesson, self)
             learner = next(filter(None, (plan.learner(neural, self) for plan in plans)), neural.network)
-            curve = self._teach(neural, cast(Network, learner), lesson, control, running)
+        curve = self._teach(neural, cast(Network, learner), lesson, control, running)
         if control.cuts == cuts:
             finished.write(asdict(curve), neural.network.state_dict())
             running.clear()

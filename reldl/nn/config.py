@@ -180,4 +180,4 @@ def _check_text(text: object) -> None:
             "or a function from a list of strings to a matrix."
         )
     if isinstance(text, str) and text != "hashed" and not find_spec("sentence_transformers"):
-        raise Error(f"`text={text!r}` needs sentence-transformers. Install reldl with its 'text' extra.")
+        raise Error(f"`text={text!r}` needs sentence-transformers. Run: pip install sentence-transformers")

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from reldl.errors import Error
+from reldl.processes import torch_state
 
 _EXAMPLE = "`conv=lambda channels: GraphConv(channels, channels)`"
 # Targets hear from none to four sources, and share them.
@@ -39,7 +40,7 @@ def run(layer: nn.Module, sources: Tensor, targets: Tensor, edges: Tensor) -> Te
 @torch.no_grad()
 def check_layer(conv: Any, width: int) -> None:
     """Refuse a layer that cannot run here, or that gives a row another result when it is alone."""
-    with torch.random.fork_rng([]):
+    with torch_state.held(), torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)
         layer = instantiate(conv, width).eval()
         # Weights that start at zero could hide what a trained layer does.

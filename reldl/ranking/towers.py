@@ -13,6 +13,7 @@ from reldl.graph.graph import Graph
 from reldl.graph.kernel import Array
 from reldl.graph.walk import ALONE, CUTOFF, LINKED, NODE
 from reldl.nn.config import GNN
+from reldl.processes import torch_state
 from reldl.ranking.history import SLATE, History, Scope, pairs_in
 from reldl.ranking.network import Items, RankingNetwork, SlateBatch
 from reldl.ranking.slates import Block, best
@@ -94,6 +95,7 @@ class Retriever:
         self._network, self._loader = towers.network.eval(), towers.loader(snapshot)
         self._vectors: dict[int, Tensor] = {}
 
+    @torch_state.held()
     @torch.no_grad()
     def __call__(self, block: Block, chosen: Array, count: int) -> Array:
         """`chosen`, and then the best of the other items."""

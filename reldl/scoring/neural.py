@@ -25,9 +25,11 @@ from reldl.linking.pool import identities
 from reldl.nn.config import GNN
 from reldl.nn.network import Network
 from reldl.nn.own import Own
+from reldl.processes import torch_state
 from reldl.schema import Schema
 from reldl.snapshot.arrays import Parts
 from reldl.snapshot.snapshot import Snapshot
+from reldl.training.devices import check_reachable, repeatable
 from reldl.training.examples import Examples
 from reldl.training.loader import Loader, resident
 from reldl.training.loop import outputs_for
@@ -83,20 +85,24 @@ class Neural:
     def loader(self, snapshot: Snapshot, graph: Graph | None = None) -> Loader:
         """A loader over a snapshot, which is encoded once. A `graph` may link the same nodes otherwise."""
         graph, frame = graph or graph_of(snapshot), self.frame
+        check_reachable(frame.device.type)
         if snapshot not in self._encoded:
-            frames = {
-                table: x.assemble(
-                    snapshot.keep(("encoded", table), partial(_encode, snapshot, table, x), x),
-                    snapshot.frames[table].height + 1,
-                )
-                for table, x in self.encodings.items()
-            }
-            self._encoded[snapshot] = resident(frames, frame.device)
+            self._encode_tables(snapshot)
         sampler = Sampler(graph, frame.entity, self.config.neighbors, self.config.sampling, frame.seed)
         hashes = _contents(snapshot, frame.entity) if self.config.across else None
         return Loader(
             sampler, self._encoded[snapshot], frame.unit, frame.device, self.config.is_heavy, hashes
         )
+
+    @torch_state.held()  # A text model needs this lock, which must be taken before the snapshot's.
+    def _encode_tables(self, snapshot: Snapshot) -> None:
+        if snapshot in self._encoded:  # Another thread was first.
+            return
+        frames = {}
+        for table, encoding in self.encodings.items():
+            arrays = snapshot.keep(("encoded", table), partial(_encode, snapshot, table, encoding), encoding)
+            frames[table] = encoding.assemble(arrays, snapshot.frames[table].height + 1)
+        self._encoded[snapshot] = resident(frames, self.frame.device)
 
     def scaled(self, summaries: Array) -> Array:
         out = np.empty((len(summaries), len(self.scales)), np.float32)
@@ -129,12 +135,13 @@ class Neural:
     def from_dict(
         cls, stored: Mapping[str, Any], weights: Mapping[str, Tensor], frame: Frame, own: Own
     ) -> Self:
-        config = GNN.from_dict(stored["config"], own)
-        encodings = {
-            x: TableEncoding.from_dict(stats, frame.schema.inputs(x), config.text)
-            for x, stats in stored["encodings"].items()
-        }
-        with torch.random.fork_rng([]):
+        # New layers draw weights, which must leave the caller's random numbers alone.
+        with repeatable(frame.seed, torch.device("cpu")):
+            config = GNN.from_dict(stored["config"], own)
+            encodings = {
+                x: TableEncoding.from_dict(stats, frame.schema.inputs(x), config.text)
+                for x, stats in stored["encodings"].items()
+            }
             neural = cls(frame, config, encodings, [Number(**x) for x in stored["scales"]])
         try:
             neural.network.load_state_dict(weights)

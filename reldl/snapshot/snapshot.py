@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from reldl.processes import Lock
 from reldl.schema import Link, Schema, Table
 from reldl.snapshot.arrays import Parts, sampled, slices
 from reldl.snapshot.columns import instants
@@ -32,12 +33,15 @@ class Snapshot:
         self._parents: dict[Link, NDArray[np.int64]] = {}
         self._times: dict[str, NDArray[np.int64]] = {}
         self._remembered: dict[Hashable, tuple[object, Any]] = {}
+        self._locks: dict[Hashable, Lock] = {}
 
     def remember(self, key: Hashable, make: Callable[[], _Result], version: object = None) -> _Result:
         """What `make` works out from these rows, computed once. Only a key's latest version is kept."""
-        if key not in self._remembered or self._remembered[key][0] != version:
-            self._remembered[key] = version, make()
-        found: _Result = self._remembered[key][1]
+        # A lock for each key: threads wait for the first to make a result, but for no other work.
+        with self._locks.setdefault(key, Lock()).held():
+            if key not in self._remembered or self._remembered[key][0] != version:
+                self._remembered[key] = version, make()
+            found: _Result = self._remembered[key][1]
         return found
 
     def keep(self, key: Hashable, make: Callable[[], Parts], version: object = None) -> list[NDArray[Any]]:

@@ -1,6 +1,7 @@
 """Where to compute, and how precisely, and how to do it the same way each time."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -8,19 +9,22 @@ import torch
 
 from reldl.errors import Error
 from reldl.nn.config import GNN
+from reldl.processes import AVOID_FORK, settle_torch_threads, thread_counts, torch_state
 
 _WIDE = 128
 _MOST_THREADS = 4
 
 
 def choose_device(name: str | torch.device) -> torch.device:
+    settle_torch_threads()
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        name = "cuda" if torch.cuda.is_available() and not torch.cuda._is_in_bad_fork() else "cpu"
     kind, _, index = str(name).partition(":")
     if kind not in ("cpu", "cuda") or not (index or "0").isdigit():
         raise Error(
             f'Unknown device {name!r}. Choose "auto", "cpu", "cuda" or a numbered one such as "cuda:1".'
         )
+    check_reachable(kind)
     if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
         raise Error(
             f"The device {name!r} does not exist: torch {torch.__version__} sees "
@@ -30,14 +34,26 @@ def choose_device(name: str | torch.device) -> torch.device:
     return torch.device(kind, torch.cuda.current_device()) if str(name) == "cuda" else torch.device(name)
 
 
+def check_reachable(kind: str) -> None:
+    if kind == "cuda" and torch.cuda._is_in_bad_fork():
+        raise Error(
+            f"This process is a fork of one that had used CUDA, which cannot start again. {AVOID_FORK}"
+        )
+
+
 @contextmanager
 def repeatable(seed: int, device: torch.device) -> Iterator[None]:
-    """Seed torch and fix the order of sums on a GPU, and restore the caller's state afterwards."""
+    """Seed torch and fix the order of sums on a GPU, and restore the caller's state afterwards.
+
+    That state belongs to the whole process, so the networks of other threads wait meanwhile.
+    """
+    settle_torch_threads()
     on_gpu = device.type == "cuda"
-    before = torch.get_deterministic_debug_mode()
-    with torch.random.fork_rng(range(torch.cuda.device_count()) if on_gpu else []):
-        (torch if on_gpu else torch.default_generator).manual_seed(seed)
+    with torch_state.held(), torch.random.fork_rng([device] if on_gpu else []):
+        before = torch.get_deterministic_debug_mode()
+        torch.default_generator.manual_seed(seed)
         if on_gpu:
+            torch.cuda.default_generators[device.index].manual_seed(seed)
             torch.set_deterministic_debug_mode(max(before, 1))
         try:
             yield
@@ -52,14 +68,17 @@ def bfloat16_products(config: GNN, device: torch.device) -> Iterator[None]:
     able = device.type == "cpu" and (
         torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
     )
-    settings: Any = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
-    before = settings.fp32_precision
-    if able and config.precision == "auto" and config.channels >= _WIDE:
-        settings.fp32_precision = "bf16"
-    try:
+    if not able or config.precision != "auto" or config.channels < _WIDE:
         yield
-    finally:
-        settings.fp32_precision = before
+        return
+    settings: Any = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    with torch_state.held():
+        before = settings.fp32_precision
+        settings.fp32_precision = "bf16"
+        try:
+            yield
+        finally:
+            settings.fp32_precision = before
 
 
 def mixed_precision(config: GNN, device: torch.device) -> torch.autocast:
@@ -76,8 +95,23 @@ def core_for_sampling(config: GNN) -> Iterator[None]:
     """
     before = torch.get_num_threads()
     if config.channels < _WIDE and not config.is_heavy:
-        torch.set_num_threads(min(max(before - 1, 1), _MOST_THREADS))
+        set_own_threads(min(max(before - 1, 1), _MOST_THREADS))
     try:
         yield
     finally:
-        torch.set_num_threads(before)
+        set_own_threads(before)
+
+
+def set_own_threads(count: int) -> None:
+    """Set torch's number of threads for this thread alone.
+
+    `torch.set_num_threads` also sets the number that new threads start with. So a new thread reads that
+    beforehand, and puts it back.
+    """
+    with thread_counts.held():
+        if count == torch.get_num_threads():
+            return
+        with ThreadPoolExecutor(1) as new_thread:
+            default = new_thread.submit(torch.get_num_threads).result()
+            torch.set_num_threads(count)
+            new_thread.submit(torch.set_num_threads, default).result()

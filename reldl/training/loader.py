@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from reldl.graph.sampler import Block, Sampler
 from reldl.graph.walk import CUTOFF, NODE, distinct
 from reldl.nn.memory import Stamps
 from reldl.nn.network import Batch, TableBatch
+from reldl.training.devices import set_own_threads
 
 
 class Loader:
@@ -56,9 +58,15 @@ class Loader:
         self, seeds: Array, summaries: Array, parts: Iterable[Array]
     ) -> Iterator[tuple[Array, Batch]]:
         """Yield each array of positions in `seeds` with its batch, while a thread prepares the next."""
-        with ThreadPoolExecutor(1) as pool:
+        parts = iter(parts)
+        first_parts = list(islice(parts, 2))
+        if len(first_parts) == 1:  # There is no next to prepare, and starting a thread takes time.
+            part = first_parts[0]
+            yield part, self.batch(seeds[part], summaries[part])
+            return
+        with ThreadPoolExecutor(1, initializer=set_own_threads, initargs=(torch.get_num_threads(),)) as pool:
             ahead = None
-            for part in parts:
+            for part in chain(first_parts, parts):
                 ready, ahead = ahead, (part, pool.submit(self.batch, seeds[part], summaries[part]))
                 if ready:
                     yield ready[0], ready[1].result()

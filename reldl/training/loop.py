@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -16,9 +17,10 @@ from reldl.nn.config import GNN
 from reldl.nn.network import Batch, Network
 from reldl.nn.own import name_of
 from reldl.nn.penalties import WithPenalties
+from reldl.processes import torch_state
 from reldl.training.checkpoints import Slot
 from reldl.training.control import Control, Curve
-from reldl.training.devices import bfloat16_products, core_for_sampling, mixed_precision
+from reldl.training.devices import bfloat16_products, core_for_sampling, mixed_precision, repeatable
 from reldl.training.examples import Examples
 from reldl.training.loader import Loader
 from reldl.training.objectives import Objective
@@ -64,9 +66,13 @@ def outputs_for(network: Network, loader: Loader, seeds: Array, summaries: Array
     # Seeds of one cutoff share the most neighbours.
     order = np.argsort(seeds[:, CUTOFF], kind="stable")
     parts = np.array_split(order, math.ceil(len(order) / _SCORING_BATCH))
+    outputs = []
     with core_for_sampling(network.config):
-        outputs = torch.cat([network(batch) for _, batch in loader.batches(seeds, summaries, parts)]).cpu()
-    return outputs[np.argsort(order)]
+        for _, batch in loader.batches(seeds, summaries, parts):
+            # Not during another thread's training step, which may have lowered the precision.
+            with torch_state.held():
+                outputs.append(network(batch))
+    return torch.cat(outputs).cpu()[np.argsort(order)]
 
 
 def train_network(
@@ -84,10 +90,29 @@ def train_network(
     # Scoring is about three times as fast as training, so checks take at most a quarter of the time.
     interval = max(min(len(examples) // size, 32), per_check // size, 10)
 
+    @contextmanager
+    def turn() -> Iterator[None]:
+        """Torch's shared state is held for a step at a time, so that other threads fit and score between."""
+        seed = _step_seed(control.seed, state.step, team.rank)
+        with repeatable(seed, device), bfloat16_products(config, device):
+            yield
+
+    @turn()
     def check(validation: Examples) -> None:
         if recall:
             recall.store_in(state.averaged)
         state.record(_loss(state.averaged, loader, lesson.objective, validation, team), size)
+
+    @turn()
+    def learn_from(part: Array, batch: Batch) -> None:
+        if lesson.hints is not None:
+            batch = replace(batch, hints=_on(device, lesson.hints[part]))
+        for alter in lesson.alterations:
+            batch = alter(batch)
+        with mixed_precision(config, device):
+            outputs, penalty = forward(replace(batch, answers=recall.answers(part)) if recall else batch)
+        losses = _training_losses(lesson, part, outputs.float(), batch.mixing)
+        state.descend(losses.sum() * (team.size / size) + penalty)
 
     if stored := slot.read():
         state.restore(*stored)
@@ -95,22 +120,10 @@ def train_network(
     # Until every example is admitted the network is too sure of itself, so nothing is checked.
     opening = 0 if lesson.admitted is None else lesson.admitted.max()
     forward = team.averaging(WithPenalties(network.train()))
-    with (
-        control.training(f"Training {name_of(config.conv)}", "examples") as bar,
-        bfloat16_products(config, device),
-        core_for_sampling(config),
-    ):
+    with control.training(f"Training {name_of(config.conv)}", "examples") as bar, core_for_sampling(config):
         started = time.perf_counter()
         for part, batch in loader.batches(examples.seeds, examples.summaries, parts):
-            _seed_step(device, control.seed, state.step, team.rank)
-            if lesson.hints is not None:
-                batch = replace(batch, hints=_on(device, lesson.hints[part]))
-            for alter in lesson.alterations:
-                batch = alter(batch)
-            with mixed_precision(config, device):
-                outputs, penalty = forward(replace(batch, answers=recall.answers(part)) if recall else batch)
-            losses = _training_losses(lesson, part, outputs.float(), batch.mixing)
-            state.descend(losses.sum() * (team.size / size) + penalty)
+            learn_from(part, batch)
             state.seconds += time.perf_counter() - started
             bar.update(size)
             scoring = (lesson.to_score * team.size + per_check) * state.seconds / (state.step * size) / 2
@@ -131,7 +144,8 @@ def train_network(
                 break
             started = time.perf_counter()
     if recall and not state.best:
-        recall.store_in(state.averaged)
+        with repeatable(control.seed, device):
+            recall.store_in(state.averaged)
     network.load_state_dict(state.best or state.averaged.state_dict())
     return state.curve
 
@@ -163,12 +177,9 @@ def _loss(network: Network, loader: Loader, objective: Objective, examples: Exam
     return team.total(total, loader.device) / len(examples)
 
 
-def _seed_step(device: torch.device, *entropy: int) -> None:
+def _step_seed(*entropy: int) -> int:
     """Each step draws from a stream of its own, so that no generator's state needs saving."""
-    generator = (
-        torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
-    )
-    generator.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
+    return int(np.random.SeedSequence(entropy).generate_state(1)[0])
 
 
 def _drawn(lesson: Lesson, size: int, seed: int) -> Iterator[Array]:

@@ -111,7 +111,7 @@ def test_each_function_gets_its_own_embeddings_and_is_needed_again(tmp_path):
 
 def test_a_model_name_needs_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
-    with pytest.raises(reldl.Error, match="'text' extra"):
+    with pytest.raises(reldl.Error, match="pip install sentence-transformers"):
         reldl.GNN(text=MINI)
 
 
