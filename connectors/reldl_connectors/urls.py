@@ -1,17 +1,25 @@
 """Database URLs, and keeping their passwords out of sight."""
 
 import re
-from contextlib import suppress
+from contextlib import closing, suppress
 from importlib.util import find_spec
+from typing import Any
 from urllib.parse import quote, quote_plus
 
-from sqlalchemy import URL, Engine, NullPool, create_engine, make_url
+from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, NoSuchModuleError
 
 from reldl_connectors.errors import ConnectorError, explained
+from reldl_connectors.mysql_options import for_pymysql
 
 _FAMILIES = {"postgres": "postgresql", "mariadb": "mysql"}
 _DRIVERS = {"postgresql": "psycopg", "mysql": "pymysql"}
+_POSTGRESQL_PACKAGES = 'adbc-driver-postgresql "psycopg[binary]"'
+_PACKAGES = {
+    "adbc_driver_postgresql": _POSTGRESQL_PACKAGES,
+    "psycopg": _POSTGRESQL_PACKAGES,
+    "pymysql": "pymysql",
+}
 _SECRET_OPTION = re.compile("pass|pwd|secret|token|key|credential|odbc_connect", re.IGNORECASE)
 _PLACE = re.compile(
     "host(addr)?|port|server|dsn|unix_socket|service(_name)?|db(name)?|database|catalog|schema|options|user|role",
@@ -71,9 +79,9 @@ def secrets(database: URL | Engine) -> tuple[str, ...]:
     return tuple({x for plain in found if plain for x in (plain, quote(plain, safe=""), quote_plus(plain))})
 
 
-def require(module: str, extra: str) -> None:
+def require(module: str) -> None:
     if find_spec(module) is None:
-        raise ConnectorError(f"The driver {module} is not installed. Run: pip install 'reldl[{extra}]'")
+        raise ConnectorError(f"The driver {module} is not installed. Run: pip install {_PACKAGES[module]}")
 
 
 def with_timeout(url: URL) -> URL:
@@ -82,16 +90,23 @@ def with_timeout(url: URL) -> URL:
 
 
 def engine_for(database: URL | Engine) -> Engine:
-    """The user's own Engine, or one that keeps no connection open."""
+    """The user's own Engine, or one that keeps no connection open. Text travels through either as UTF-8."""
     if isinstance(database, Engine):
-        return database
-    name, url = family(database), database
+        return _speaking_utf8(database)
+    name = family(database)
+    url = database
     if name in _DRIVERS:
-        require(_DRIVERS[name], extra=name)
+        require(_DRIVERS[name])
         url = with_timeout(url.set(drivername=f"{name}+{_DRIVERS[name]}"))
     with explained(f"Cannot use {display(url)}", secrets(url)):
+        arguments: dict[str, Any] = {}
+        if name == "mysql":
+            url, arguments = for_pymysql(url)
+        elif name == "postgresql":
+            # Behind a pooler, a prepared statement stays on a connection that the next client gets.
+            arguments = {"prepare_threshold": None, "client_encoding": "UTF8"}
         try:
-            return create_engine(url, poolclass=NullPool, hide_parameters=True)
+            return create_engine(url, poolclass=NullPool, hide_parameters=True, connect_args=arguments)
         except NoSuchModuleError:
             raise ConnectorError(
                 f"No SQLAlchemy dialect for {url.drivername!r} is installed. Install one, or correct the "
@@ -101,3 +116,36 @@ def engine_for(database: URL | Engine) -> Engine:
             raise ConnectorError(
                 f"The driver {error.name} for {name} is missing. Install it with pip."
             ) from None
+
+
+def _speaking_utf8(engine: Engine) -> Engine:
+    """An Engine on the same pool. A connection whose encoding it changes never goes back there."""
+    switch = {"mysql": _switch_mysql, "postgresql": _switch_postgresql}.get(family(engine))
+    if switch is None:
+        return engine
+    proxy = engine.execution_options()
+    event.listen(proxy, "engine_connect", switch)
+    return proxy
+
+
+def _switch_mysql(connection: Connection) -> None:
+    driver: Any = connection.connection.dbapi_connection
+    connection.detach()
+    # PyMySQL and mysqlclient have the first, and Oracle's driver the second. MariaDB's knows only utf8mb4.
+    for method in ("set_character_set", "set_charset_collation"):
+        if hasattr(driver, method):
+            getattr(driver, method)("utf8mb4")
+            return
+
+
+def _switch_postgresql(connection: Connection) -> None:
+    driver: Any = connection.connection.dbapi_connection
+    with closing(driver.cursor()) as cursor:
+        cursor.execute("SHOW client_encoding")
+        if cursor.fetchone()[0] != "UTF8":
+            connection.detach()
+            if hasattr(driver, "set_client_encoding"):  # psycopg2 does not notice a SET.
+                driver.set_client_encoding("UTF8")
+            else:
+                cursor.execute("SET client_encoding = 'UTF8'")
+    driver.commit()

@@ -68,12 +68,12 @@ def test_a_driver_that_repeats_a_secret_is_silenced():
 
 
 @pytest.mark.parametrize(
-    ("scheme", "driver", "extra"),
-    [("postgres", "adbc_driver_postgresql", "postgresql"), ("mariadb", "pymysql", "mysql")],
+    ("scheme", "driver", "package"),
+    [("postgres", "adbc_driver_postgresql", "adbc-driver-postgresql"), ("mariadb", "pymysql", "pymysql")],
 )
-def test_a_missing_driver_names_the_extra(scheme, driver, extra, monkeypatch):
+def test_a_missing_driver_names_its_package(scheme, driver, package, monkeypatch):
     monkeypatch.setitem(sys.modules, driver, None)
-    with pytest.raises(ConnectorError, match=rf"pip install 'reldl\[{extra}\]'"):
+    with pytest.raises(ConnectorError, match=f"pip install {package}"):
         open_source(f"{scheme}://user@127.0.0.1/shop")
 
 

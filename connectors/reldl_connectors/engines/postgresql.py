@@ -43,7 +43,7 @@ class PostgreSQL(Connector[Query]):
         self.secrets = urls.secrets(database)
         self._database = database
         if isinstance(database, sa.URL):
-            urls.require("adbc_driver_postgresql", extra="postgresql")
+            urls.require("adbc_driver_postgresql")
 
     def connect(self) -> AbstractContextManager[Query]:
         database = self._database
