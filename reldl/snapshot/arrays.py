@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from reldl.errors import Error
 from reldl.store.files import open_private
+from reldl_connectors.atomic import sync_file
 
 Parts = Iterable[Sequence[NDArray[Any]]]
 """Arrays in pieces: one or more tuples, whose members are joined along their first axis."""
@@ -58,9 +59,9 @@ def write_arrays(folder: Path, parts: Parts, durable: bool) -> None:
         layout = [(x.dtype.str, x.shape[1:], file.tell()) for x, file in zip(part, files, strict=True)]
         files.append(create(_LAYOUT))
         files[-1].write(json.dumps(layout).encode())
-        for file in files if durable else ():
-            file.flush()
-            os.fsync(file.fileno())
+    if durable:
+        for file in files:
+            sync_file(Path(file.name))
 
 
 def map_arrays(folder: Path) -> list[NDArray[Any]]:

@@ -1,7 +1,6 @@
 """Where what follows from the rows is kept: in memory, or in files that processes map and share."""
 
 import os
-import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -55,9 +54,11 @@ class Shelf:
         with self._scratch() as scratch:
             (draft := scratch / "arrays").mkdir(0o700)
             write_arrays(draft, make(), durable=True)
-            arrays = map_arrays(draft)
-            if self._is_writable:
-                _publish(draft, place)
+            # Windows renames no folder with a mapped file in it, so mapping comes second.
+            if scratch.parent != self.folder or not _publish(draft, place):
+                return map_arrays(draft)
+            arrays = map_arrays(place)
+            _evict(place.parent, scratch)
         return arrays
 
     def spill(self, parts: Iterable[NDArray[np.float32]], shape: tuple[int, int]) -> NDArray[np.float32]:
@@ -109,15 +110,8 @@ class Shelf:
     @contextmanager
     def _scratch(self) -> Iterator[Path]:
         """In the folder; or among the temporary files, if the snapshot is read-only."""
-        with (
-            Scratch.create(self.folder if self._is_writable else None) as scratch,
-            write_errors(scratch.parent),
-        ):
+        with Scratch.create(self.folder) as scratch, write_errors(scratch.parent):
             yield scratch
-
-    @property
-    def _is_writable(self) -> bool:
-        return self.folder is not None and os.access(self.folder, os.W_OK)
 
 
 def _digest(*about: object) -> str:
@@ -130,13 +124,22 @@ def code_digest() -> str:
     return _digest(*(file.read_bytes() for file in sorted(Path(__file__).parents[1].rglob("*.py"))))
 
 
-def _publish(draft: Path, place: Path) -> None:
-    """In one step, as is eviction. A process that has mapped an evicted version keeps it until it lets go."""
+def _publish(draft: Path, place: Path) -> bool:
+    """Put a folder of arrays in its place in one step, unless another process was first."""
     place.parent.mkdir(0o700, exist_ok=True)
-    with suppress(OSError):  # Another process was first, or is evicting too.
+    try:
         draft.rename(place)
-        for old in sorted(place.parent.iterdir(), key=lambda x: -x.stat().st_mtime_ns)[_VERSIONS_KEPT:]:
-            shutil.rmtree(old.rename(draft))
+    except OSError:
+        return False
+    return True
+
+
+def _evict(folder: Path, scratch: Path) -> None:
+    """Move all but the versions last used to `scratch`. A process that has mapped one keeps it until it lets go."""
+    with suppress(OSError):  # Another process is evicting too, or Windows keeps a version that is mapped.
+        versions = sorted(folder.iterdir(), key=lambda version: version.stat().st_mtime_ns)
+        for version in versions[:-_VERSIONS_KEPT]:
+            version.rename(scratch / version.name)
 
 
 @contextmanager

@@ -8,8 +8,7 @@ from reldl.errors import Error
 from reldl.snapshot.copy import Copy, source_errors
 from reldl.snapshot.settings import Settings
 from reldl.snapshot.shelf import Shelf
-from reldl.store.files import make_folder, write_errors
-from reldl.store.generation import Generation
+from reldl.store.generation import Generation, restore_folder
 from reldl.store.scratch import Scratch
 from reldl.store.selections import covers
 from reldl.store.store import Store
@@ -39,11 +38,8 @@ class StoredCopy(Copy):
 
     @property
     def folder(self) -> Path:
-        path = self.generation.derived
-        if not path.is_dir():  # Some ways of copying a snapshot leave out empty folders.
-            with write_errors(path.parent):
-                make_folder(path)
-        return path
+        restore_folder(self.generation.derived)
+        return self.generation.derived
 
     def shelf(self, memory_limit: int) -> Shelf:
         return Shelf(self.folder, memory_limit, (self, self.generation))

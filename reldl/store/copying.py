@@ -1,7 +1,7 @@
 """From one transaction of a source to the segments of a new generation."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,7 +35,8 @@ class Copying:
                 tables[name] = replace(table, files=tuple(self._files(table, growths.get(name))))
                 used = {file for table in tables.values() for file in table.files}
                 for file in set(self._folder.iterdir()) - used:
-                    file.unlink()
+                    with suppress(PermissionError):  # Windows removes no file that is still mapped.
+                        file.unlink()
         return tables
 
     def _files(self, table: StoredTable, growth: Growth | None) -> Sequence[Path]:

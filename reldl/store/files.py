@@ -1,4 +1,4 @@
-"""Private files, durable writes and locks."""
+"""Private files and folders, and the errors of writing them."""
 
 import os
 import shutil
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from reldl.errors import Error
+from reldl_connectors.atomic import Recognizer, replacing, sync_file, sync_folder
 
 
 @contextmanager
@@ -36,44 +37,26 @@ def make_folder(path: Path) -> None:
 def open_private(path: Path, mode: str) -> BinaryIO:
     def opener(name: str, flags: int) -> int:
         descriptor = os.open(name, flags, 0o600)
-        os.fchmod(descriptor, 0o600)
+        if hasattr(os, "fchmod"):  # Windows has neither this nor a umask that could call for it.
+            os.fchmod(descriptor, 0o600)
         return descriptor
 
     return open(path, mode, opener=opener)  # type: ignore[return-value]
 
 
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def publish(path: Path, text: str) -> None:
-    """Whenever the process or the machine stops, the file is either as it was or complete."""
-    with open_private(draft_of(path), "wb") as file:
-        file.write(text.encode())
-    sync(draft_of(path))
-    sync(path.parent)  # All that the text refers to must reach the disk before it does.
-    draft_of(path).replace(path)
-    sync(path.parent)
-
-
-def draft_of(path: Path) -> Path:
-    return path.with_suffix(".draft")
+def publish(path: Path, text: str, is_ours: Recognizer) -> None:
+    """Write a private file that lists others of its folder, whose names must reach the disk before it does."""
+    sync_folder(path.parent)
+    with replacing(path, is_ours, mode=0o600) as draft:
+        draft.chmod(0o600)  # Whatever the umask took away.
+        draft.write_bytes(text.encode())
 
 
 def share(file: Path, target: Path) -> None:
+    """Give a file that is already on disk a second name."""
     try:
         target.hardlink_to(file)
     except OSError:  # Some network file systems have no hard links.
-        with file.open("rb") as original, open_private(target, "wb") as copy:
+        with file.open("rb") as original, open_private(target, "xb") as copy:
             shutil.copyfileobj(original, copy)
-
-
-def lock(file: BinaryIO, *, shared: bool = False, wait: bool = True) -> None:
-    """Held until the file is closed or the process dies. Without `wait`, raises OSError if it is taken."""
-    import fcntl  # Windows has none, and needs it for nothing else.
-
-    fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+        sync_file(target)

@@ -8,13 +8,25 @@ from pathlib import Path
 from uuid import uuid4
 
 from reldl.errors import Error
-from reldl.store.files import draft_of, lock, make_folder, open_private
-from reldl.store.manifest import MANIFEST, read_manifest
+from reldl.store.files import make_folder
+from reldl.store.locks import is_held, try_lock, wait_for_lock
+from reldl.store.manifest import MANIFEST, begins_as_manifest, read_manifest
+from reldl_connectors.atomic import DRAFTS
 
 INDEX = "tables.json"
-"""In each generation. Every process that uses the generation holds a shared lock on it."""
+"""In each generation, the list of its segments."""
+DERIVED = "derived"
+"""In each generation, the folder for files that are worked out from its rows."""
+HOLDS = "holds"
+"""In each generation, the folder that every process holds while it uses the generation."""
+
 _LOCK = "reldl-snapshot.lock"
-_GENERATIONS = "generation-" + "[0-9a-f]" * 32
+_UUID = "[0-9a-f]" * 32
+_GENERATIONS = f"generation-{_UUID}"
+_WITHDRAWN_INDEX = "tables.draft"
+_FILES_OF_A_GENERATION = (f"{_UUID}.arrow", DRAFTS, _WITHDRAWN_INDEX)
+_DRAFTS_OF_THE_MANIFEST = (DRAFTS, "reldl-snapshot.draft")
+"""Snapshots of format 1 may hold either."""
 
 
 def is_snapshot(folder: Path) -> bool:
@@ -28,8 +40,7 @@ def writing(folder: Path) -> Iterator[None]:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())) and not is_snapshot(folder):
         raise Error(f"{folder} is in use, and is not a snapshot. Give snapshot= a new or empty folder.")
     make_folder(folder)
-    with open_private(folder / _LOCK, "ab") as file:
-        lock(file)
+    with wait_for_lock(folder / _LOCK):
         _sweep(folder)
         try:
             yield
@@ -45,19 +56,48 @@ def new_generation(folder: Path) -> Path:
 
 def tidy(folder: Path) -> None:
     """Sweep, unless the folder is read-only or has a writer, who sweeps when done."""
-    with suppress(OSError, Error), (folder / _LOCK).open("r+b") as file:
-        lock(file, wait=False)
-        _sweep(folder)
+    with suppress(OSError, Error):
+        if (folder / _LOCK).exists() and (lock := try_lock(folder / _LOCK)):
+            with lock:
+                _sweep(folder)
 
 
 def _sweep(folder: Path) -> None:
-    """Remove every generation that is neither current nor held."""
+    """Remove unfinished manifests, and every generation that is neither current nor held."""
     manifest = read_manifest(folder)
-    draft_of(folder / MANIFEST).unlink(missing_ok=True)
+    for draft in _matching(folder, _DRAFTS_OF_THE_MANIFEST):
+        with suppress(OSError):
+            if begins_as_manifest(draft):  # Another job may be saving a model in this folder.
+                draft.unlink()
     for path in folder.glob(_GENERATIONS):
-        if not (manifest and manifest.generation == path.name):
-            with suppress(OSError):
-                with suppress(FileNotFoundError), (path / INDEX).open("r+b") as index:
-                    lock(index, wait=False)
-                    (path / INDEX).unlink()
-                shutil.rmtree(path)
+        is_current = manifest is not None and manifest.generation == path.name
+        with suppress(OSError):
+            if not is_current and not path.is_symlink() and _withdraw(path):
+                _remove(path)
+
+
+def _withdraw(generation: Path) -> bool:
+    """Take the index away, so that no process can open the generation any more, unless one holds it."""
+    if is_held(generation / HOLDS):
+        return False
+    with suppress(FileNotFoundError):
+        (generation / INDEX).replace(generation / _WITHDRAWN_INDEX)
+    # A reader takes its hold and then reads the index. So one that came just now has failed, or is seen here.
+    if is_held(generation / HOLDS):
+        (generation / _WITHDRAWN_INDEX).replace(generation / INDEX)
+        return False
+    return True
+
+
+def _remove(generation: Path) -> None:
+    """Remove what reldl put there. A file that Windows keeps because it is mapped goes in a later sweep."""
+    for file in _matching(generation, _FILES_OF_A_GENERATION):
+        with suppress(OSError):
+            file.unlink()
+    for name in (DERIVED, HOLDS):
+        shutil.rmtree(generation / name, ignore_errors=True)
+    generation.rmdir()
+
+
+def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
+    return [path for pattern in patterns for path in folder.glob(pattern)]

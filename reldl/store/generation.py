@@ -3,18 +3,21 @@
 import json
 import weakref
 from collections.abc import Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from reldl.errors import Error
-from reldl.store.files import damaged, lock, make_folder, publish, share, sync
-from reldl.store.folder import INDEX, tidy
+from reldl.store.files import damaged, make_folder, publish, share
+from reldl.store.folder import DERIVED, HOLDS, INDEX, tidy
+from reldl.store.locks import hold, make_slots
 from reldl.store.segments import mapped
 from reldl_connectors import Selection
+from reldl_connectors.atomic import sync_file
 
-_DERIVED = "derived"
+_SLOTS_MADE_AHEAD = 16
 
 
 @dataclass(frozen=True)
@@ -28,13 +31,13 @@ class StoredTable:
 class Generation:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.derived = path / _DERIVED
+        self.derived = path / DERIVED
         """A folder for files that are worked out from these rows."""
+        # A reader that cannot write here may find no free slot. Its mapped rows outlast a sweep all the same.
+        with suppress(OSError):
+            restore_folder(path / HOLDS)
+            weakref.finalize(self, _release, hold(path / HOLDS), path.parent)
         try:
-            index = (path / INDEX).open("rb")
-            weakref.finalize(self, _release, index, path.parent)
-            lock(index, shared=True)
-            # Read by name, since it may have been swept while this process waited for the lock.
             listed = json.loads((path / INDEX).read_bytes())
             self.tables = {name: _stored(path, name, **table) for name, table in listed.items()}
         except (OSError, ValueError, TypeError, AttributeError):
@@ -50,18 +53,28 @@ def complete(path: Path, tables: Mapping[str, StoredTable]) -> Generation:
     listed = {}
     for name, table in tables.items():
         for file in table.files:
-            if file.parent != path:
+            if file.parent == path:
+                sync_file(file)
+            else:
                 share(file, path / file.name)
-            sync(path / file.name)
         since = table.selection.since
         listed[name] = {
             "columns": dict(zip(table.selection.columns, table.types, strict=True)),
             "since": since and [since[0], since[1].isoformat()],
             "sizes": {file.name: file.stat().st_size for file in table.files},
         }
-    make_folder(path / _DERIVED)
-    publish(path / INDEX, json.dumps(listed, indent=1))
+    make_folder(path / DERIVED)
+    make_folder(path / HOLDS)
+    make_slots(path / HOLDS, _SLOTS_MADE_AHEAD)
+    publish(path / INDEX, json.dumps(listed, indent=1), is_ours=lambda _: False)
     return Generation(path)
+
+
+def restore_folder(path: Path) -> None:
+    """Make a generation's folder if it was lost, as empty ones are by some ways of copying, and can be made."""
+    with suppress(OSError):
+        path.mkdir(0o700)
+        make_folder(path)
 
 
 def _stored(
@@ -84,6 +97,6 @@ def _received(path: Path) -> Generation:
     return Generation(path)
 
 
-def _release(index: BinaryIO, folder: Path) -> None:
-    index.close()
+def _release(lock: ExitStack, folder: Path) -> None:
+    lock.close()
     tidy(folder)

@@ -1,6 +1,7 @@
 """The file that says what a snapshot is of, and which generation of its rows is the current one."""
 
 import json
+import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from reldl_connectors import Catalog, ForeignKey, Table
 
 FORMAT_VERSION = 1
 MANIFEST = "reldl-snapshot.json"
+_BEGINNING = re.compile(rb'\{\s*"format": \d+,\s*"source": ')
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,12 @@ class Manifest:
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT_VERSION, **asdict(self)}, indent=1)
+
+
+def begins_as_manifest(file: Path) -> bool:
+    """Whether the file is a manifest, be it whole or cut short."""
+    with file.open("rb") as stream:
+        return _BEGINNING.match(stream.read(100)) is not None
 
 
 def read_manifest(folder: Path) -> Manifest | None:

@@ -110,7 +110,7 @@ def _table(file: Path) -> pa.Table:
     try:
         with pa.memory_map(str(file)) as source:
             table = pa.ipc.open_file(source).read_all()
-    except (FileNotFoundError, pa.ArrowInvalid):
+    except (FileNotFoundError, PermissionError, pa.ArrowInvalid):
         raise damaged(file) from None
     return table.rename_columns([str(i) for i in range(table.num_columns)])
 

@@ -13,7 +13,7 @@ from reldl.store.copying import Copying
 from reldl.store.files import publish, write_errors
 from reldl.store.folder import new_generation, tidy, writing
 from reldl.store.generation import Generation, complete
-from reldl.store.manifest import MANIFEST, Manifest, read_manifest
+from reldl.store.manifest import MANIFEST, Manifest, begins_as_manifest, read_manifest
 from reldl.store.selections import covers, widened
 from reldl_connectors import Catalog, Selection, Source
 
@@ -65,7 +65,7 @@ class Store:
                 source.name, identity, stamp, generation.path.name, appended, catalog, self.settings
             )
             if manifest != last:
-                publish(self.folder / MANIFEST, manifest.to_json())
+                publish(self.folder / MANIFEST, manifest.to_json(), begins_as_manifest)
         return generation, copied
 
     def _last(self, source: Source, identity: str) -> tuple[Manifest | None, Generation | None]:
