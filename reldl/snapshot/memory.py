@@ -1,14 +1,14 @@
 """How much memory a database needs, and how much there is."""
 
 import re
+import sys
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import psutil
 
+from reldl import cgroups
 from reldl.errors import Error
 
 _UNITS = {"mb": 10**6, "gb": 10**9, "tb": 10**12, "mib": 2**20, "gib": 2**30, "tib": 2**40}
@@ -87,9 +87,9 @@ def read_limit(given: object) -> int:
 def machine_limit() -> int:
     """The machine's memory, or the lower limit of this container or process."""
     limits = [psutil.virtual_memory().total]
-    with suppress(OSError, ValueError):
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    if psutil.LINUX:
+    if (of_group := cgroups.memory_limit()) is not None:
+        limits.append(of_group)
+    if sys.platform == "linux":
         limits.append(psutil.Process().rlimit(psutil.RLIMIT_DATA)[0])
     return min(limit for limit in limits if limit > 0)
 
