@@ -8,6 +8,7 @@ import pytest
 
 import reldl
 from reldl import synthetic
+from tests.store.support import run
 
 pytestmark = pytest.mark.filterwarnings("ignore::reldl.InSampleWarning")
 
@@ -46,6 +47,46 @@ def test_bad_requests(tmp_path):
         synthetic.shop(0)
     with pytest.raises(reldl.Error, match="not yet taken"):
         synthetic.write_shop(tmp_path)
+
+
+def test_writing_the_same_shop_again_keeps_what_was_added(tmp_path):
+    file = tmp_path / "50% of a shop?#.sqlite"
+    url = synthetic.write_shop(file, 20)
+    run(file, "CREATE TABLE notes AS SELECT 'mine' AS note")
+    before = file.read_bytes()
+    assert synthetic.write_shop(file, 20) == url
+    assert file.read_bytes() == before
+    assert reldl.connect(url).estimate().rows == 1 + sum(
+        frame.height for frame in synthetic.shop(20).values()
+    )
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda file: file.write_text("my notes"),
+        lambda file: run(file, "CREATE TABLE customers AS SELECT 1 AS customer_id"),
+        lambda file: synthetic.write_shop(file, 20, seed=1),
+        lambda file: (synthetic.write_shop(file, 20), run(file, "UPDATE orders SET channel = 'mine'")),
+    ],
+    ids=["text", "database", "another shop", "edited shop"],
+)
+def test_the_shop_replaces_no_file(tmp_path, make):
+    file = tmp_path / "shop.sqlite"
+    make(file)
+    before = file.read_bytes()
+    with pytest.raises(reldl.Error, match="left alone"):
+        synthetic.write_shop(file, 20)
+    assert (file.read_bytes(), list(tmp_path.iterdir())) == (before, [file])
+
+
+def test_a_shop_that_cannot_be_finished_leaves_no_file(tmp_path, monkeypatch):
+    with pytest.raises(reldl.Error, match="folder that exists"):
+        synthetic.write_shop(tmp_path / "missing" / "shop.sqlite", 20)
+    monkeypatch.setitem(synthetic.SCHEMA["visits"], "foreign_keys", {"customer_id": "("})
+    with pytest.raises(reldl.Error, match="Cannot create"):
+        synthetic.write_shop(tmp_path / "shop.sqlite", 20)
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_planted_signal_takes_two_hops():

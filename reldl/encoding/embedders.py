@@ -14,11 +14,13 @@ from typing import Any, Self
 from uuid import uuid4
 
 import numpy as np
+import platformdirs
 import polars as pl
 import torch
 
 from reldl.errors import Error
 from reldl.graph.kernel import Array
+from reldl.paths import user_path
 from reldl.store.files import make_folder, open_private
 
 Embed = Callable[[list[str]], Any]
@@ -33,7 +35,7 @@ _recent: deque[tuple[object, "Embedder"]] = deque(maxlen=8)
 def embedder_for(text: object) -> "Embedder":
     """The same one for the same function, name or unchanged folder."""
     key = text
-    if isinstance(text, str) and (folder := Path(text).expanduser()).is_dir():
+    if isinstance(text, str) and os.path.isdir(folder := user_path(text)):  # noqa: PTH112 (never raises)
         text = str(folder.resolve())
         key = text, sorted((str(x), x.stat().st_mtime_ns) for x in folder.rglob("*") if x.is_file())
     for known, embedder in _recent:
@@ -70,7 +72,8 @@ class Embedder:
         identity = hashlib.sha256(repr(settings).encode())
         for weight in model.state_dict().values():
             identity.update(weight.cpu().contiguous().numpy().data)
-        file = _cache_folder() / f"text-{identity.hexdigest()[:32]}.sqlite"
+        folder = _cache_folder()
+        file = folder and folder / f"text-{identity.hexdigest()[:32]}.sqlite"
         return cls(partial(model.encode, show_progress_bar=False), identity.hexdigest(), file)
 
     def __repr__(self) -> str:
@@ -142,8 +145,13 @@ class Embedder:
         return matrix
 
 
-def _cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "reldl")
+def _cache_folder() -> Path | None:
+    """The system's place for a user's caches. None for a user with no home folder."""
+    try:
+        folder = platformdirs.user_cache_path("reldl", appauthor=False)
+    except RuntimeError:
+        return None
+    return folder if folder.is_absolute() else None
 
 
 def _open(file: Path | None) -> sqlite3.Connection:

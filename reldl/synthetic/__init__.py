@@ -2,18 +2,19 @@
 
 from datetime import date, datetime
 from os import PathLike
-from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 import polars as pl
 
 from reldl.errors import Error
+from reldl.paths import user_path
 from reldl.synthetic.draws import START
 from reldl.synthetic.events import chargebacks, deliveries, visits
 from reldl.synthetic.live import as_stored, plan_changes
 from reldl.synthetic.sales import sales
-from reldl.synthetic.sqlite_file import write_sqlite
+from reldl.synthetic.sqlite_file import ensure_sqlite
 from reldl.times import DAY, to_datetime, to_instant
 
 __all__ = ["CHURN", "LIVE_SCHEMA", "SCHEMA", "live_shop", "shop", "write_shop"]
@@ -93,11 +94,10 @@ def live_shop(
 
 
 def write_shop(path: str | PathLike[str], customers: int = 2000, *, days: int = 730, seed: int = 0) -> str:
-    """Write `shop(...)` to a new SQLite file with its keys declared, and return the file's URL."""
-    file = Path(path).absolute()
-    if file.exists() or not file.parent.is_dir():
-        raise Error(
-            f"Cannot create {str(file)!r}. Give a path that is not yet taken, in a folder that exists."
-        )
-    write_sqlite(file, shop(customers, days=days, seed=seed), SCHEMA)
-    return f"sqlite:///{file}"
+    """Write `shop(...)` to a SQLite file with its keys declared, and return the file's URL.
+
+    A file that already holds this very shop is left as it is, with any tables added since. Any other is refused.
+    """
+    file = user_path(path).absolute()
+    ensure_sqlite(file, shop(customers, days=days, seed=seed), SCHEMA)
+    return "sqlite:///" + quote(file.as_posix(), safe="/: ")
