@@ -15,9 +15,8 @@ if TYPE_CHECKING:
 
 Location: TypeAlias = "str | os.PathLike[str] | URL | Engine"
 
-CSV_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 _SUFFIXES = {
-    "csv": CSV_SUFFIXES,
+    "csv": (".csv", ".tsv", ".csv.gz", ".tsv.gz"),
     "duckdb": (".duckdb", ".ddb"),
     "parquet": (".parquet", ".pq"),
     "sqlite": (".sqlite", ".sqlite3", ".db"),

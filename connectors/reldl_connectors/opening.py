@@ -41,20 +41,10 @@ def open_source(
         source = {"data": source}
     kind, place = ("frames", source) if isinstance(source, Mapping) else locate(source, must_exist=True)
     if isinstance(place, Path):
-        kind = _reader_of(place, kind)
+        kind = kind if kind in ("sqlite", "duckdb") and not place.is_dir() else "files"
     module, _, name = _CONNECTORS.get(str(kind), _ANY_OTHER).rpartition(".")
     engine = getattr(import_module(f"reldl_connectors.engines.{module}"), name)
     connector: Source = engine(place, scope, encoding) if kind == "files" else engine(place, scope)
     if encoding is not None and kind != "files":
         raise ConnectorError(f"encoding= is for text files, and {connector.name} has none. Leave it out.")
     return connector
-
-
-def _reader_of(path: Path, kind: str | None) -> str:
-    if path.is_dir() or kind in ("parquet", "csv"):
-        return "files"
-    if kind is None:
-        raise ConnectorError(
-            f"{path} is not a SQLite, DuckDB, Parquet or CSV file. Export it as one of those."
-        )
-    return kind

@@ -2,6 +2,7 @@
 
 import gzip
 
+import pyarrow as pa
 import pytest
 
 from reldl_connectors import ConnectorError
@@ -122,3 +123,42 @@ def test_another_encoding_is_named(read):
 def test_a_word_among_numbers_is_pointed_out(read):
     with pytest.warns(UserWarning, match="'about 3' is not a number"):
         assert read("a,b\n1.5,1\n2.5,1\nabout 3,1\n")["a"] == ["1.5", "2.5", "about 3"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,name,n\n1,Ann,5\n2,Bob,\n3,C", "only 2 of 3 fields"),
+        ("id,name,n\n1", "only 1 of 3 fields"),
+        ("id,name,n\n" + "1,Ann,5\n2,Bob\n" * 20 + "3", "only 1 of 3 fields"),
+        ('id,name\n1,Ann\n2,"Bo', "cut off or has a quote"),
+        ("id,day\n1,2024-03-15\n2,2024-03-16\n3,2024-03-1", "ends in '2024-03-1'"),
+        ("id,paid\n" + "1,true\n2,false\n" * 10 + "3,fal", "ends in 'fal'"),
+    ],
+)
+def test_a_file_that_was_cut_off(text, message, read):
+    with pytest.raises(ConnectorError, match=message):
+        read(text)
+
+
+@pytest.mark.parametrize("suffix", [".gz", ".zst"])
+def test_a_compressed_file_that_was_cut_off(suffix, tmp_path):
+    content = ("id,n\n" + "".join(f"{i},{i * i}\n" for i in range(5000))).encode()
+    packed = pa.compress(content, "gzip" if suffix == ".gz" else "zstd", asbytes=True)
+    (tmp_path / f"t.csv{suffix}").write_bytes(packed[:-500])
+    with pytest.raises(ConnectorError, match=r"t\.csv.*(cut off|Truncated)"):
+        load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "last"),
+    [
+        ("id,name,n\n1,Ann,5\n2,Bob\n", [5, None]),
+        ("id,name,n\n1,Ann,5\n2,Bob,", [5, None]),
+        ("id,name,n\n1,Ann,5\n2,Bob\n3", [5, None, None]),
+        ("id,name,n\n1,Ann,55\n2,Bob,5", [55, 5]),
+        ("id,name,n\n1,Ann,5\n  ", [5]),
+    ],
+)
+def test_short_rows_and_a_missing_line_end_are_no_cut(text, last, read):
+    assert read(text)["n"] == last

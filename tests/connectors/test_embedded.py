@@ -115,7 +115,13 @@ def test_parquet_folder(tmp_path):
     pd.DataFrame({"id": [5, 6, 7]}, index=[9, 2, 4]).to_parquet(tmp_path / "people.parquet")
     for name in ["dataset.json", "tasks/churn.sql", "sales/_SUCCESS", "lake/_delta_log", "budget.xlsx"]:
         (tmp_path / name).touch()
-    assert list(open_source(tmp_path).catalog().skipped) == ["budget", "lake", "unrelated"]
+    assert list(open_source(tmp_path).catalog().skipped) == [
+        "budget",
+        "dataset.json",
+        "lake",
+        "tasks",
+        "unrelated",
+    ]
     assert {name: values(frame) for name, frame in load(tmp_path).items()} == {
         "people": {"id": [5, 6, 7]},
         "sales": {"n": [1.0, 2.5], "shop": ["007", "7"]},

@@ -1,1 +1,1 @@
-"""Tables kept as Parquet or CSV files."""
+"""Tables kept as files: Parquet, CSV, JSON lines and workbooks."""

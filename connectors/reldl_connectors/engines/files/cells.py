@@ -51,7 +51,8 @@ def are_numbers(cells: pl.Series) -> pl.Series:
 
 def decimal_mark(columns: list[list[str]]) -> str | None:
     """The one mark that the columns of numbers agree on."""
-    cells = (pl.Series([cell for cell in column if cell], dtype=pl.String) for column in columns)
+    marked = (column for column in columns if any(cell and ("." in cell or "," in cell) for cell in column))
+    cells = (pl.Series([cell for cell in column if cell], dtype=pl.String) for column in marked)
     candidates = (_marks(_tidy(x.filter(~are_missing(x)))) for x in cells)
     shown = {marks for marks in candidates if len(marks) == 1}
     return shown.pop() if len(shown) == 1 else None

@@ -1,29 +1,26 @@
-"""A CSV file as people save it. DuckDB splits it into text, and `cells` gives each column its type."""
+"""A CSV file as people save it. DuckDB splits it into text, and `grid` gives each column its type."""
 
-import gzip
+import csv
 import re
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TextIO
 
 import duckdb
 import polars as pl
-import pyarrow as pa
 
-from reldl_connectors.catalog import Table
 from reldl_connectors.connector import MARKER
-from reldl_connectors.engines.files.cells import typed
-from reldl_connectors.engines.files.layout import Layout, find_layout
-from reldl_connectors.engines.files.margins import refuse_footer, refuse_units_row
+from reldl_connectors.engines.files.grid import SAMPLE_ROWS, Grid, records
+from reldl_connectors.engines.files.layout import Header, find_header, split_lines
+from reldl_connectors.engines.files.margins import refuse_margins
+from reldl_connectors.engines.files.text import CUT_OFF, decoded, lines_of, open_text
 from reldl_connectors.errors import ConnectorError
-from reldl_connectors.source import Selection
 
-_SAMPLE_LINES = 200
-_NULLS = ["", "NULL", r"\N"]
+_SAMPLE_BYTES = 2**19
+_SAMPLED_FILES = 8
+_ENOUGH_ROWS = 20
+"""Above the last row, for it to stand out if it is unlike them all."""
 _LAST_ROW = "the last row that reldl adds"
 _QUOTING = "Put text that holds the separator in double quotes, and double the quotes inside it."
 
@@ -45,70 +42,122 @@ def holds_scores(path: Path) -> bool:
     return marker.exists() and marker.read_bytes() == marker_text(path)
 
 
-def describe(name: str, path: Path, encoding: str | None) -> Table:
-    return Table(name, dict.fromkeys(filter(None, _layout(path, encoding).names), ""))
+def first_lines(path: Path, encoding: str | None) -> list[str]:
+    with open_text(path, encoding) as text:
+        return list(islice(lines_of(text), SAMPLE_ROWS))
 
 
-def fetch(path: Path, selection: Selection, encoding: str | None) -> Iterator[pa.RecordBatch]:
-    layout = _layout(path, encoding)
-    text = _split(path, layout, encoding)
-    if text.height > 2:
-        refuse_units_row(text, path)
-        refuse_footer(text, path)
-    columns = []
-    for name in selection.columns:
-        # Where commas part the fields, 1.234 is a fraction unless other numbers show otherwise.
-        is_plain = layout.separator != ";" and not text[name].str.contains(",", literal=True).any()
-        columns.append(typed(text[name], path, layout.decimal or ("." if is_plain else None)))
-    yield pa.record_batch(columns, names=selection.columns)
+def columns(path: Path, encoding: str | None) -> list[str]:
+    """There are none in an empty file."""
+    _, rows = split_lines(first_lines(path, encoding))
+    return list(filter(None, find_header(rows, str(path)).names)) if rows else []
 
 
-@contextmanager
-def _open(path: Path, encoding: str | None) -> Iterator[TextIO]:
-    try:
-        opener = gzip.open if path.suffix.lower() == ".gz" else open
-        with opener(path, "rt", encoding=encoding or "utf-8-sig") as file:
-            yield file
-    except UnicodeDecodeError:
-        raise ConnectorError(
-            f"{path} is not {encoding or 'UTF-8'} text. Name its encoding with encoding=."
-        ) from None
+def estimate_rows(paths: list[Path], encoding: str | None) -> int:
+    """Of all the files together, from the start of a few."""
+    step = -(-len(paths) // _SAMPLED_FILES)
+    sampled = sorted(paths, key=_size, reverse=True)[::step]
+    rows = sum(_estimate_one(path, encoding) for path in sampled)
+    return round(rows * sum(map(_size, paths)) / max(sum(map(_size, sampled)), 1))
 
 
-def _layout(path: Path, encoding: str | None) -> Layout:
-    with _open(path, encoding) as file:
-        return find_layout(list(islice(file, _SAMPLE_LINES)), path)
-
-
-def _split(path: Path, layout: Layout, encoding: str | None) -> pl.DataFrame:
-    """The named columns as trimmed text, without the empty rows."""
-    fields = [f"c{i}" for i in range(len(layout.names))]
-    with TemporaryDirectory() as folder, duckdb.connect() as engine:
-        # DuckDB's strict mode, which alone reports broken rows, wants one kind of line end.
+def read(path: Path, encoding: str | None) -> Grid:
+    separator, rows = split_lines(first_lines(path, encoding))
+    header = find_header(rows, str(path))
+    with TemporaryDirectory() as folder:
         body = Path(folder, "body.csv")
-        with _open(path, encoding) as source, body.open("w", encoding="utf-8", newline="\n") as target:
-            target.writelines("\n" for _ in islice(source, layout.header_line))
-            shutil.copyfileobj(source, target)
-            target.write(f"\n{_LAST_ROW}\n")
-        query = """FROM read_csv($path, columns = $columns, sep = $separator, quote = '"', escape = '"',
-            header = false, auto_detect = false, null_padding = true, parallel = false, new_line = '\\n',
-            max_line_size = 16_000_000)"""
-        options = {
-            "path": str(body),
-            "columns": dict.fromkeys(fields, "VARCHAR"),
-            "separator": layout.separator,
-        }
-        try:
-            text = engine.sql(query, params=options).pl()
-        except duckdb.InvalidInputException as error:
-            raise ConnectorError(_broken_row(str(error), path)) from None
+        has_line_end = _copy_body(path, encoding, header, body)
+        fields = _split(body, separator, header, path)
+    cells = records(fields, header.names)
+    refuse_margins(cells, str(path))
+    if not has_line_end and (sign := _sign_of_cut(fields)):
+        raise ConnectorError(
+            f"{path} seems cut off: its last row has no line end, and {sign}. {CUT_OFF} "
+            "If the row is whole, end it with a line break."
+        )
+    return Grid(cells, cells.head(SAMPLE_ROWS), separator)
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size
+
+
+def _estimate_one(path: Path, encoding: str | None) -> float:
+    separator, _ = split_lines(first_lines(path, encoding))
+    with path.open("rb") as stored, decoded(stored, path, encoding) as text:
+        rows = 0
+        with suppress(csv.Error):  # A field too long for this module.
+            for _row in filter(None, csv.reader(text, delimiter=separator)):
+                rows += 1
+                if rows % 100 == 0 and _SAMPLE_BYTES <= stored.tell() < _size(path):
+                    break
+        return max(rows - 1, 0) * _size(path) / max(stored.tell(), 1)
+
+
+def _copy_body(path: Path, encoding: str | None, header: Header, body: Path) -> bool:
+    """Write the rows as DuckDB's strict mode wants them: in UTF-8, with one kind of line end.
+
+    Returns whether the last row had a line end.
+    """
+    last = "\n"
+    with open_text(path, encoding) as source, body.open("w", encoding="utf-8", newline="\n") as target:
+        target.writelines("\n" for _ in islice(source, header.line))
+        while block := source.read(2**20):
+            target.write(block)
+            last = block.rstrip(" ")[-1:] or last
+        target.write(f"\n{_LAST_ROW}\n")
+    return last == "\n"
+
+
+def _split(body: Path, separator: str, header: Header, path: Path) -> pl.DataFrame:
+    """Each row's fields as text. Only those that a short row lacks are null."""
+    query = """FROM read_csv($path, columns = $columns, sep = $separator, quote = '"', escape = '"',
+        header = false, auto_detect = false, null_padding = true, parallel = false, new_line = '\\n',
+        max_line_size = 16_000_000, nullstr = $no_value)"""
+    options = {
+        "path": str(body),
+        "columns": {f"c{index}": "VARCHAR" for index in range(len(header.names))},
+        "separator": separator,
+        "no_value": "\x1a\x1a",
+    }
+    try:
+        with duckdb.connect() as engine:
+            fields = engine.sql(query, params=options).pl()
+    except duckdb.InvalidInputException as error:
+        raise ConnectorError(_broken_row(str(error), path)) from None
     # DuckDB drops all that follows an open quote without a word, and this row with it.
-    if text.is_empty() or text[-1, 0] != _LAST_ROW:
-        raise ConnectorError(f"Near record {text.height}, {path} has a quote that is not closed. {_QUOTING}")
-    cells = text[:-1].select(pl.all().str.strip_chars().str.normalize("NFC").replace(_NULLS, None))
-    columns = [cells[field].alias(name) for field, name in zip(fields, layout.names, strict=True) if name]
-    named = pl.DataFrame(columns)
-    return named.filter(pl.any_horizontal(pl.all().is_not_null()))
+    if fields.is_empty() or fields[-1, 0] != _LAST_ROW:
+        raise ConnectorError(
+            f"Near record {fields.height}, {path} is cut off or has a quote that is not closed. {_QUOTING}"
+        )
+    return fields[:-1]
+
+
+def _sign_of_cut(fields: pl.DataFrame) -> str | None:
+    """What shows that the last row is unfinished. A row that is like those above it shows nothing."""
+    is_filled = pl.any_horizontal(pl.all().str.strip_chars() != "")
+    if fields[-1:].filter(is_filled).is_empty():
+        return None
+    *_, last_column = fields.iter_columns()
+    widths = fields.filter(is_filled).select(pl.sum_horizontal(pl.all().is_not_null())).to_series()
+    width, widths_above = widths[-1], widths[:-1]
+    # Some programs leave out the empty fields at the end of any row.
+    is_regular = widths_above.n_unique() == 1 or len(widths_above) >= _ENOUGH_ROWS
+    if (widths_above.is_empty() or is_regular) and width < fields.width and (widths_above > width).all():
+        return f"only {width} of {fields.width} fields"
+    value = last_column[-1]
+    if value and _is_cut_short(value, last_column[:-1].filter(last_column[:-1] != "")):
+        return f"ends in {value!r}, which is only the start of a value like those above it"
+    return None
+
+
+def _is_cut_short(value: str, above: pl.Series) -> bool:
+    """A number or a name may have any length, but a date or one of a few words may not."""
+    if len(above) > 1 and above.str.contains(r"^\d{4}-\d\d-\d\d").all():
+        return value[0].isdigit() and (above.str.len_chars().clip(upper_bound=19) > len(value)).all()
+    words = above.unique()
+    is_category = len(above) >= _ENOUGH_ROWS and len(words) * 5 <= len(above) and value[0].isalpha()
+    return is_category and value not in words and words.str.starts_with(value).any()
 
 
 def _broken_row(report: str, path: Path) -> str:

@@ -1,12 +1,10 @@
-"""Where the table is in a CSV file: its separator, its header, and what lies above."""
+"""Where the table is in a CSV file or a sheet: its separator, its header, and what lies above."""
 
 import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 
-from reldl_connectors.engines.files.cells import decimal_mark
 from reldl_connectors.errors import ConnectorError
 
 _SEPARATORS = ",;\t|"
@@ -15,31 +13,45 @@ Rows = dict[int, list[str]]
 
 
 @dataclass(frozen=True)
-class Layout:
-    separator: str
-    header_line: int
+class Header:
+    line: int
     names: list[str]
-    """One for each field of the header; empty for padding and for row numbers."""
-    decimal: str | None
-    """The decimal mark, where the first rows leave no doubt."""
+    """One for each field; empty for padding and for row numbers."""
 
 
-def find_layout(lines: list[str], path: Path) -> Layout:
-    """Read the layout off a file's first lines."""
+def split_lines(lines: list[str]) -> tuple[str, Rows]:
+    """The separator that a file's first lines use, and their fields."""
     readings = {separator: _rows(lines, separator) for separator in _SEPARATORS}
     separator = max(readings, key=lambda separator: _regularity(readings[separator]))
-    rows = readings[separator]
-    if not rows:
-        raise ConnectorError(f"{path} is empty. Export it again, or leave it out with tables=.")
+    return separator, readings[separator]
+
+
+def find_header(rows: Rows, place: str) -> Header:
+    """The row that names the columns, among the first rows of a file or a sheet."""
     width = _usual_width(rows)
     used = {i for row in rows.values() for i, cell in enumerate(row[:width]) if cell}
     line = next((line for line, row in rows.items() if not _is_title(row, len(used))), min(rows))
     names = [name.strip() for name in rows[line]]
     names += [""] * (width - len(names))
-    _check_header(names, used, f"Line {line} of {path} should name the columns, but")
-    body = [row for number, row in rows.items() if number > line]
-    mark = decimal_mark([[row[i] for row in body if i < len(row)] for i in sorted(used)])
-    return Layout(separator, line, names, mark)
+    _check_header(names, used, f"Line {line} of {place} should name the columns, but")
+    return Header(line, names)
+
+
+def is_plainly_a_table(lines: list[str], *, fewest_records: int) -> bool:
+    """Whether the first lines of a file that might be prose, code or a log are a header and its records."""
+    separator, rows = split_lines(lines)
+    if _usual_width(rows) < 2:
+        return False
+    try:
+        header = find_header(rows, "")
+    except ConnectorError:
+        return False
+    widths = [len(row) for line, row in rows.items() if line > header.line]
+    titles = len(rows) - len(widths) - 1
+    is_sentence = separator in ",;" and f"{separator} " in lines[header.line - 1] and len(widths) < 10
+    # The last record may be cut off, which is for the reader to say.
+    is_regular = all(width == len(header.names) for width in widths[:-1] or widths)
+    return is_regular and len(widths) >= max(fewest_records, 2 * titles) and not is_sentence
 
 
 def _rows(lines: list[str], separator: str) -> Rows:

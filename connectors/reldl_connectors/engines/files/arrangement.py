@@ -1,0 +1,144 @@
+"""Whether the files in a folder are the parts of one table, or tables of their own.
+
+Parts are named alike but for their numbering, and share most of their columns. Where only the names or only
+the columns say so, the verdict is a guess, and the user is told.
+"""
+
+import re
+from collections.abc import Sequence
+from enum import Enum, auto
+from pathlib import Path
+
+from reldl_connectors.engines.files.formats import is_named_as_a_table, suffix_of, table_name
+from reldl_connectors.engines.files.parts import Part, Reader
+from reldl_connectors.engines.files.tree import Directory
+from reldl_connectors.errors import ConnectorError
+
+_NUMBERING = re.compile(
+    r"""(?x) [0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}  # A UUID.
+    | \d{8}_\d{6}_\d{5}_[0-9a-z]{5}  # Athena's query.
+    | (?<![^\W_]) ( (?=[a-f]*\d)[0-9a-f]{4,}  # A hash.
+      | jan(uary)? | feb(ruary)? | mar(ch)? | apr(il)? | may | june? | july? | aug(ust)? | sep(t|tember)?
+      | oct(ober)? | nov(ember)? | dec(ember)? ) (?![^\W\d_])
+    | \d+"""
+)
+_WRITERS_WORDS = frozenset(
+    {"batch", "bucket", "chunk", "copy", "data", "export", "file", "part", "run", "shard", "tid", "week"}
+    | {"brotli", "gz", "gzip", "lz", "parquet", "snappy", "zst", "zstd"}
+)
+
+
+class Arrangement(Enum):
+    PARTS = auto()
+    LIKELY_PARTS = auto()
+    LIKELY_TABLES = auto()
+    TABLES = auto()
+
+
+def of_sub_folder(folder: Path, parts: Sequence[Part], reader: Reader, *, has_others: bool) -> Arrangement:
+    """A sub-folder is a table unless something speaks against it. `has_others` says that it has other files."""
+    subjects = {_subject(part.path, folder) for part in parts}
+    is_certain = _is_a_writers(folder, parts)
+    try:
+        columns = _column_sets(parts, reader)
+    except ConnectorError:  # It is raised again if the file is wanted.
+        return Arrangement.PARTS if len(subjects) == 1 or is_certain else Arrangement.TABLES
+
+    if len(subjects) > 1:
+        if not (_mostly_shared(columns) if is_certain else _nested(columns)):
+            return Arrangement.TABLES
+        if _are_plural(subjects) or (has_others and not is_certain):
+            return Arrangement.LIKELY_TABLES
+        return Arrangement.PARTS if is_certain else Arrangement.LIKELY_PARTS
+
+    if columns and not set.intersection(*columns) and not _mostly_shared(columns):
+        return Arrangement.TABLES
+    is_alone = len({_first_step(part, folder) for part in parts}) == 1
+    has_own_name = is_alone and subjects != {()} and (has_others or _are_plural(subjects))
+    if is_certain or (_mostly_shared(columns) and not has_own_name):
+        return Arrangement.PARTS
+    return Arrangement.LIKELY_TABLES
+
+
+def may_be_one_table(source: Directory) -> bool:
+    """Judges by the names at the top alone, so that a folder of tables need not be searched."""
+    folders = [folder.path for folder in source.folders if any(inner.data for inner in folder.walk())]
+    if is_named_as_a_table(source.path) or any("=" in folder.name for folder in folders):
+        return True
+    return all(is_numbered(path, source.path) for path in (*source.data, *folders))
+
+
+def of_source(folder: Path, parts: Sequence[Part], reader: Reader) -> Arrangement:
+    """The source is a folder of tables unless its files are numbered, or a writer has plainly made it."""
+    is_series = len({_first_step(part, folder) for part in parts}) > 1
+    subjects = {_subject(part.path, folder, letters=True) for part in parts}
+    if not (_is_a_writers(folder, parts) or (is_series and len(subjects) == 1)):
+        return Arrangement.TABLES
+    if of_sub_folder(folder, parts, reader, has_others=False) != Arrangement.PARTS:
+        return Arrangement.TABLES
+    # The files of `sales_2023` and `sales_2024` may as well be meant as two tables.
+    return (
+        Arrangement.PARTS if _is_a_writers(folder, parts) or subjects == {()} else Arrangement.LIKELY_TABLES
+    )
+
+
+def is_numbered(path: Path, folder: Path) -> bool:
+    return bool(_NUMBERING.search(path.relative_to(folder).with_name(table_name(path)).as_posix().lower()))
+
+
+def is_named_as_a_part(path: Path, folder: Path) -> bool:
+    """Whether its name is nothing but a number and a writer's words."""
+    return is_numbered(path, folder) and not _subject(path, folder)
+
+
+def _subject(path: Path, folder: Path, *, letters: bool = False) -> tuple[str, ...]:
+    """The words of a file's path that could name a table. Single `letters` may as well count parts."""
+    steps = [step for step in path.relative_to(folder).parent.parts if "=" not in step]
+    common = _WRITERS_WORDS.union(_words(folder.name))
+    words = [word for step in (*steps, table_name(path)) for word in _words(step) if word not in common]
+    return tuple(word for word in words if len(word) > 1 or (letters and word not in "qw"))
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", _NUMBERING.sub(" ", name.lower()))
+
+
+def _is_a_writers(folder: Path, parts: Sequence[Part]) -> bool:
+    """Whether the folder bears the marks of Spark, Hive and their like, which write one table to a folder."""
+    is_partitioned = any(part.partitions and "=" in _first_step(part, folder) for part in parts)
+    if is_partitioned or is_named_as_a_table(folder):
+        return True
+    return all(
+        is_named_as_a_part(part.path, folder) and ("part" in part.path.name or not suffix_of(part.path))
+        for part in parts
+    )
+
+
+def _first_step(part: Part, folder: Path) -> str:
+    return part.path.relative_to(folder).parts[0]
+
+
+def _are_plural(subjects: set[tuple[str, ...]]) -> bool:
+    """Tables are called customers and suppliers; parts are called north and south."""
+    return all(subject and subject[-1].endswith("s") for subject in subjects)
+
+
+def _column_sets(parts: Sequence[Part], reader: Reader) -> list[set[str]]:
+    columns = [{column.casefold() for column in reader.columns(part)} for part in parts]
+    return list(filter(None, columns))
+
+
+def _mostly_shared(columns: list[set[str]]) -> bool:
+    """Whether each part has more than half its columns in the parts before it, or more than half of theirs."""
+    seen: set[str] = set()
+    for own in columns:
+        if seen and 2 * len(own & seen) <= min(len(own), len(seen)):
+            return False
+        seen |= own
+    return True
+
+
+def _nested(columns: list[set[str]]) -> bool:
+    """Whether the parts differ only in a few added columns."""
+    widest = max(columns, key=len, default=set())
+    return all(own <= widest and 2 * len(own) > len(widest) for own in columns)
