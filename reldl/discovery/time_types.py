@@ -4,6 +4,7 @@ import re
 
 import polars as pl
 
+from reldl.discovery.centuries import with_century
 from reldl.discovery.words import (
     BEGINNING,
     BIRTH,
@@ -148,11 +149,14 @@ def _from_text(table: str, column: pl.Series, timezone: str, expected: bool) -> 
     fewest = min(counts.values())
     best = [format for format, count in counts.items() if count == fewest]
     if fewest <= allowed and len(best) == 1:
-        return _reading(column, best[0], timezone, "Text that only this format fits")
+        format = with_century(table, column, best[0])
+        return _reading(column, format, timezone, "Text that only this format fits")
     if fewest <= allowed:
+        # The format that the user is shown must be right as it stands.
+        example = with_century(table, column, best[0])
         raise Error(
             f"Column {column.name!r} of table {table!r} holds dates such as {sample[0]!r}, which fit both "
-            f"{best[0]} and {best[1]}. Give the format, as in {_declaration(table, column, best[0])}."
+            f"{best[0]} and {best[1]}. Give the format, as in {_declaration(table, column, example)}."
         )
     # Version numbers such as 1.2.10 look like dates too, but have no year.
     if expected or (fewest * 2 < column.count() and column.str.contains(r"\d{4}").all()):

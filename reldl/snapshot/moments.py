@@ -18,6 +18,8 @@ _LOCAL_COUNTS = ("d", "excel")
 _ZERO = r"^(0[0\-/.: ]*|-1)$"
 INFINITIES = {"infinity": _LAST, "-infinity": _FIRST}
 _TIMES_OF_DAY = (" %H:%M:%S%.f", "", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
+_CENTURY = re.compile(r"(.*%y.*) from (\d{4})")
+"""A pattern with two-digit years, and the first of the hundred years that they stand for."""
 _OFFSET = (
     r"^(?P<wall>.*:\d\d(?:\.\d+)?) ?(?:Z|UTC|GMT)?(?:(?P<hours>[+-]\d\d):?(?P<minutes>\d\d)?|Z|UTC|GMT)$"
 )
@@ -117,19 +119,23 @@ def _from_text(values: pl.Series, format: str | None) -> pl.DataFrame:
 
     wall = text.replace_strict(INFINITIES, default=None, return_dtype=MICROSECONDS)
     days, in_utc = ["%Y-%m-%d"], False
+    first_year = None
+    if century := _CENTURY.fullmatch(format or ""):
+        format = century[1]
+        first_year = int(century[2])
     if format in EPOCH_UNITS:
         counts = pl.lit(text.cast(pl.Float64, strict=False).fill_nan(None))
         wall = wall.fill_null(pl.select(_from_count(counts, format, whole=False)).to_series())
         in_utc = format not in _LOCAL_COUNTS
     elif format and re.search("%[HIT]", format):
-        wall = _parse(wall, text, format.replace(".%f", "%.f"))
+        wall = _parse(wall, text, format.replace(".%f", "%.f"), first_year)
         in_utc = bool(re.search("%[:#]?z|Z$", format))
     elif format:
         days.insert(0, format)
     utc = wall if in_utc else wall.clear(len(wall))
     plain = parts["wall"].fill_null(spaced)
     for pattern in (day + time for day in days for time in _TIMES_OF_DAY):
-        wall = _parse(wall, plain, pattern)
+        wall = _parse(wall, plain, pattern, first_year)
     missing = is_blank(text) | text.str.contains(_ZERO)
     return parts.select(
         value=values,
@@ -141,7 +147,7 @@ def _from_text(values: pl.Series, format: str | None) -> pl.DataFrame:
     )
 
 
-def _parse(moments: pl.Series, text: pl.Series, pattern: str) -> pl.Series:
+def _parse(moments: pl.Series, text: pl.Series, pattern: str, first_year: int | None) -> pl.Series:
     """Fill the gaps in `moments` from the text that fits the pattern."""
     pending = moments.is_null() & text.is_not_null()
     if not pending.any():
@@ -149,4 +155,9 @@ def _parse(moments: pl.Series, text: pl.Series, pattern: str) -> pl.Series:
     # To the parser 03/04/24 is a fine day in the year 24.
     fitting = pl.when(pending & text.str.contains(r"\d{4}" if "%Y" in pattern else r"\d")).then(text)
     parsed = fitting.str.to_datetime(pattern, time_unit="us", strict=False).dt.replace_time_zone(None)
-    return moments.fill_null(pl.select(parsed).to_series())
+    found = pl.select(parsed).to_series()
+    if first_year is not None and "%y" in pattern:
+        year = found.dt.year()
+        shift = first_year + (year - first_year) % 100 - year
+        found = found.dt.offset_by(shift.cast(pl.String) + "y")
+    return moments.fill_null(found)
