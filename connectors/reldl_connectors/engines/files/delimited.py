@@ -122,7 +122,7 @@ def _split(body: Path, separator: str, header: Header, path: Path) -> pl.DataFra
     }
     try:
         with duckdb.connect() as engine:
-            fields = engine.sql(query, params=options).pl()
+            fields: pl.DataFrame = engine.sql(query, params=options).pl()
     except duckdb.InvalidInputException as error:
         raise ConnectorError(_broken_row(str(error), path)) from None
     # DuckDB drops all that follows an open quote without a word, and this row with it.

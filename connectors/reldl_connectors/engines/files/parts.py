@@ -63,7 +63,7 @@ class Reader:
         partitions = _partitions(parts, path)
         for column in columns:
             if column not in known and column not in partitions:
-                raise ConnectorError(f"{path} has no column {column!r}. Connect to it again.")
+                raise KeyError(column)
         spellings = [_spellings(columns, self.columns(part), known) for part in parts]
         parquet_files = {
             part.path: own for part, own in zip(parts, spellings, strict=True) if part.format == "parquet"
