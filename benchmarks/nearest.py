@@ -9,7 +9,6 @@ import argparse
 import resource
 import time
 
-import faiss
 import numpy as np
 import polars as pl
 
@@ -46,12 +45,18 @@ def main() -> None:
 
     located = points(snapshot, "data", linker.nearest[0].scales, np.arange(given.rows))
     sample = random.choice(given.rows, _SAMPLE, replace=False)
-    exact = faiss.knn(located[sample], located, given.k + 1)[1][:, 1:]
+    exact = [_nearest_others(located, row, given.k) for row in sample]
     found = set(edges.filter(pl.col(OWNER).is_in(sample.tolist()))[OWNER, NEIGHBOUR].rows())
     recall = np.mean(
         [(row, other) in found for row, others in zip(sample, exact, strict=True) for other in others]
     )
     print(f"Recall of the exact {given.k} nearest, for {_SAMPLE} rows: {recall:.3f}")
+
+
+def _nearest_others(located: np.ndarray, row: int, k: int) -> np.ndarray:
+    distances = np.square(located - located[row]).sum(1)
+    distances[row] = np.inf
+    return np.argpartition(distances, k)[:k]
 
 
 if __name__ == "__main__":

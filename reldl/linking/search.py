@@ -1,7 +1,7 @@
 """Nearest neighbours among earlier points, in an inverted file.
 
-Faiss places the cells. The search within them is ours, since each query has a time limit of its own, and
-since a matrix product rounds by the shape of its batch: here a distance depends on its two points alone.
+K-means places the cells. The search within them is a loop of our own, since each query has its time limit,
+and since a matrix product rounds by the shape of its batch: here a distance depends on its two points alone.
 """
 
 from functools import partial
@@ -14,6 +14,8 @@ from reldl.graph.kernel import Array, kernel
 
 EXACT_UP_TO = 2**14
 _MOST_CELLS = 2048
+_SAMPLE_PER_CELL = 64
+_ROUNDS = 10
 _PROBES = 64
 _AT_ONCE = 2**12
 _BLOCK = 256
@@ -23,18 +25,27 @@ def fit_centroids(points: Array) -> Array:
     """One cell, which makes the search exact, unless the points are many."""
     if len(points) <= EXACT_UP_TO or not points.shape[1]:
         return np.zeros((1, points.shape[1]), np.float32)
-    import faiss
-
     cells = min(int(2 * len(points) ** 0.5), _MOST_CELLS)
-    means = faiss.Kmeans(points.shape[1], cells, niter=10, max_points_per_centroid=64, seed=0)
-    # Its OpenMP threads would compete with those of torch.
-    threads = faiss.omp_get_max_threads()
-    faiss.omp_set_num_threads(1)
-    try:
-        means.train(points)
-    finally:
-        faiss.omp_set_num_threads(threads)
-    return np.array(means.centroids, np.float32)
+    size = min(cells * _SAMPLE_PER_CELL, len(points))
+    sample = points[np.random.default_rng(0).choice(len(points), size, replace=False)]
+    # Centroids that start at equal points would never part.
+    _, firsts = np.unique(sample, axis=0, return_index=True)
+    centroids = sample[np.sort(firsts)[:cells]]
+    for _ in range(_ROUNDS):
+        nearest = _nearest_centroids(sample, centroids)
+        counts = np.bincount(nearest, minlength=len(centroids))
+        sums = np.column_stack([np.bincount(nearest, column, len(centroids)) for column in sample.T])
+        filled = counts > 0
+        centroids[filled] = sums[filled] / counts[filled, None]
+    return centroids
+
+
+def _nearest_centroids(points: Array, centroids: Array) -> Array:
+    """The least `|p - c|^2` has the greatest `p.c - |c|^2 / 2`, which is one product if `p` ends in a 1."""
+    weights = np.vstack([centroids.T, -np.square(centroids).sum(1) / 2])
+    extended = np.column_stack([points, np.ones(len(points), points.dtype)])
+    blocks = np.split(extended, range(_BLOCK, len(points), _BLOCK))
+    return np.concatenate([(block @ weights).argmax(1) for block in blocks])
 
 
 def search(points: Array, centroids: Array, ends: Array, skipped: Array, k: int) -> tuple[Array, Array]:
