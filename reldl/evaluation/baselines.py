@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-import lightgbm
 import numpy as np
 import polars as pl
 import torch
@@ -17,6 +16,7 @@ from reldl.labels import Task
 from reldl.labels.examples import Labels
 from reldl.labels.kinds import to_targets
 from reldl.snapshot.cells import as_text
+from reldl.training.boosters import Booster
 from reldl.training.objectives import Multiclass, Objective
 from reldl.training.trees import Forest, Trees
 
@@ -29,26 +29,29 @@ class Baselines:
     features: list[Feature]
     """Of the entity's own row."""
     forest: Forest
+    """It has no boosters if the fit could not load LightGBM."""
     rates: list[list[float]] | None
     """For each class, how often it held after a label without it, with it, and after none. Not for regression."""
 
     def predict(self, objective: Objective, summarise: Summarise, previous: Array | None) -> dict[str, Array]:
-        outputs = self.forest.outputs(summarise(self.features))
-        found = {"constant": objective.predictions(torch.zeros_like(outputs)).numpy()}
+        table = summarise(self.features)
+        found = {"constant": objective.predictions(torch.zeros(len(table), objective.outputs)).numpy()}
         if previous is not None:
             found["previous_label"] = self._after(previous, found["constant"], objective)
-        return found | {"entity_trees": objective.predictions(outputs).numpy()}
+        if self.forest.boosters:
+            found["entity_trees"] = objective.predictions(self.forest.outputs(table)).numpy()
+        return found
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "features": [feature.to_list() for feature in self.features],
-            "boosters": [booster.model_to_string() for booster in self.forest.boosters],
+            "boosters": [booster.text for booster in self.forest.boosters],
             "rates": self.rates,
         }
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any], entity: str) -> Self:
-        forest = Forest(Trees(), [lightgbm.Booster(model_str=text) for text in stored["boosters"]])
+        forest = Forest(Trees(), [Booster(text) for text in stored["boosters"]])
         return cls([Feature.from_list(x, entity) for x in stored["features"]], forest, stored["rates"])
 
     def _after(self, previous: Array, constant: Array, objective: Objective) -> Array:

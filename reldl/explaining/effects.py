@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from reldl.explaining.network import NetworkEffects, Slopes, network_effects
 from reldl.explaining.sources import Source, Sources
@@ -61,9 +60,7 @@ def effects_on(
 
 
 def _shap_values(forest: Forest, summaries: Array, directions: Array) -> Array:
-    parts = [
-        x.predict(summaries, pred_contrib=True, num_threads=torch.get_num_threads()) for x in forest.boosters
-    ]
+    parts = [booster.predict(summaries, pred_contrib=True) for booster in forest.boosters]
     # Each output's values end with its expected value.
     values = np.column_stack(parts).reshape(*directions.shape, -1)[:, :, :-1]
     weighed: Array = np.einsum("sof,so->sf", values, directions)

@@ -13,9 +13,10 @@ from reldl.fitted import summariser
 from reldl.fitting.study import Study
 from reldl.graph.kernel import Array
 from reldl.snapshot.snapshot import Snapshot
+from reldl.training.boosters import has_lightgbm
 from reldl.training.control import Control
 from reldl.training.examples import Examples
-from reldl.training.trees import Trees, train_trees
+from reldl.training.trees import Forest, Trees, train_trees
 
 _SAMPLE = 8192
 _MOST_FEATURES = 256
@@ -41,8 +42,12 @@ def fit_baselines(study: Study, snapshot: Snapshot, until: int, seed: int) -> Ba
         summarise = summariser(study.summaries, snapshot, labels.rows[places], labels.cutoffs[places])
         return replace(study.examples[places], summaries=summarise(features))
 
-    training, validation = examples("train", _SAMPLE), examples("val", _SAMPLE // 4)
-    forest, _ = train_trees(study.objective, training, validation, _TREES, _Unhurried(seed, progress=False))
+    forest = Forest(_TREES, [])
+    if has_lightgbm():
+        training = examples("train", _SAMPLE)
+        validation = examples("val", _SAMPLE // 4)
+        control = _Unhurried(seed, progress=False)
+        forest, _ = train_trees(study.objective, training, validation, _TREES, control)
     return Baselines(features, forest, None if labels.kind == "regression" else _rates(study, snapshot, seed))
 
 

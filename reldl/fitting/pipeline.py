@@ -41,6 +41,7 @@ from reldl.ranking.fitted import FittedRanking
 from reldl.scoring.scorer import Scorer
 from reldl.times import NEVER, SECOND, Duration
 from reldl.training.blend import fit_blend
+from reldl.training.boosters import has_lightgbm, lightgbm_calls
 from reldl.training.checkpoints import Checkpoint
 from reldl.training.control import Control, Curve
 from reldl.training.devices import choose_device
@@ -98,6 +99,8 @@ def fit(
     check_count("search", search)
     if search:
         require_optuna()
+    if recipe.trees:
+        lightgbm_calls()  # If it is missing, say so before any work.
     options = {"search": search, "refit": refit, "workers": workers, "ranking": ranking}
     planned = read_plans(plans, recipe.network, options)
     on_gpus = device == "cuda" or where.type == "cuda"
@@ -113,6 +116,10 @@ def fit(
     snapshot = inputs.snapshot(db)
     notes = settle_population(inputs, snapshot, labels) + label_notes(task, snapshot, labels)
     labels = within_budget(labels, source.shelf.memory_limit, control.seed)
+    if not ranking and not has_lightgbm():
+        notes.append(
+            "LightGBM could not load, so aggregates were ranked by correlation, and no baseline has trees."
+        )
     if labels.whole:
         notes.append(f"The fit used a random {len(labels.rows):,} of the {len(labels.whole.rows):,} labels.")
     inputs.fit_edges(snapshot, labels)

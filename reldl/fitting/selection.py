@@ -13,6 +13,7 @@ from reldl.graph.kernel import Array
 from reldl.labels.examples import Labels
 from reldl.scoring.summaries import Summaries
 from reldl.snapshot.snapshot import Snapshot
+from reldl.training.boosters import has_lightgbm
 from reldl.training.examples import Examples
 from reldl.training.trees import usefulness
 
@@ -49,7 +50,10 @@ def choose(
         features, table = [features[i] for i in kept], table[kept]
     if not features:
         return empty
-    gains = usefulness(Examples(rows, table.T, targets, weights[sample]), seed)
+    if has_lightgbm():
+        gains = usefulness(Examples(rows, table.T, targets, weights[sample]), seed)
+    else:
+        gains = _strengths(table, targets)
     budget = min(max(_MOST_CELLS // len(labels.rows), 16), _MOST_FEATURES)
     return replace(empty, features=[features[i] for i in np.argsort(-gains, kind="stable")[:budget]])
 
@@ -67,8 +71,12 @@ def _shortlist(table: Array, targets: Array) -> Array:
     kept = np.array(sorted(firsts.values()), np.int64)
     if len(kept) <= _SHORTLIST:
         return kept
+    return kept[np.sort(np.argsort(-_strengths(table[kept], targets), kind="stable")[:_SHORTLIST])]
+
+
+def _strengths(values: Array, targets: Array) -> Array:
+    """How strongly each feature alone is correlated with the label."""
     # Which side of its middle a value falls on is blind to outliers and needs no sorting of the whole.
-    values = table[kept]
     middles = np.sort(np.nan_to_num(values[:, :: max(values.shape[1] // 256, 1)], nan=-np.inf), 1)
     middles = middles[:, middles.shape[1] // 2, None]
     signs = (values > middles).astype(np.float32) - (values < middles)
@@ -80,7 +88,7 @@ def _shortlist(table: Array, targets: Array) -> Array:
         if targets.ndim == 2
         else targets[:, None] == np.unique(targets)
     )
-    strength = np.square(signs @ parts.astype(np.float32)).sum(1) / np.maximum(
+    strengths: Array = np.square(signs @ parts.astype(np.float32)).sum(1) / np.maximum(
         np.einsum("ij,ij->i", signs, signs), 1
     )
-    return kept[np.sort(np.argsort(-strength, kind="stable")[:_SHORTLIST])]
+    return strengths

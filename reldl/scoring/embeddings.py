@@ -3,7 +3,6 @@
 from typing import cast
 
 import numpy as np
-import torch
 from scipy.cluster.vq import kmeans, vq
 
 from reldl.errors import Error
@@ -36,10 +35,8 @@ def _leaves(forest: Forest, table: Array) -> Array:
     """Each leaf has a fixed random direction, so that distance grows with the share of trees that part two rows."""
     points, trees = np.zeros((len(table), _TREE_WIDTH), np.float32), 0
     for booster in forest.boosters:
-        found = booster.predict(
-            padded(table), num_iteration=_ROUNDS, pred_leaf=True, num_threads=torch.get_num_threads()
-        )
-        for leaves in np.reshape(cast(Array, found), (len(table), -1)).T:
+        found = booster.predict(padded(table), num_iteration=_ROUNDS, pred_leaf=True)
+        for leaves in np.reshape(found, (len(table), -1)).T:
             # The legacy generator's numbers are the same in every version of NumPy.
             directions = np.random.RandomState(trees).standard_normal((leaves.max() + 1, _TREE_WIDTH))
             points += directions.astype(np.float32)[leaves]

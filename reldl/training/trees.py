@@ -4,7 +4,6 @@ import time
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-import lightgbm
 import numpy as np
 import torch
 from scipy.stats import rankdata
@@ -12,6 +11,7 @@ from torch import Tensor
 
 from reldl.errors import Error
 from reldl.graph.kernel import Array
+from reldl.training.boosters import Booster, lightgbm_calls
 from reldl.training.control import Control, Curve
 from reldl.training.examples import Examples
 from reldl.training.objectives import Objective
@@ -56,21 +56,19 @@ class Forest:
     """Trained trees. Their outputs mean what a network's do."""
 
     config: Trees
-    boosters: list[lightgbm.Booster]
+    boosters: list[Booster]
 
     def outputs(self, summaries: Array) -> Tensor:
-        raw = [
-            x.predict(padded(summaries), raw_score=True, num_threads=torch.get_num_threads())
-            for x in self.boosters
-        ]
+        raw = [booster.predict(padded(summaries), raw_score=True) for booster in self.boosters]
         return torch.from_numpy(np.column_stack(raw)).float()
 
     def to_dict(self) -> dict[str, Any]:
-        return {"config": asdict(self.config), "boosters": [x.model_to_string() for x in self.boosters]}
+        return {"config": asdict(self.config), "boosters": [booster.text for booster in self.boosters]}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
-        return cls(Trees(**stored["config"]), [lightgbm.Booster(model_str=x) for x in stored["boosters"]])
+        lightgbm_calls()  # If it is missing, say so now and not at the first score.
+        return cls(Trees(**stored["config"]), [Booster(text) for text in stored["boosters"]])
 
 
 def train_trees(
@@ -91,44 +89,29 @@ def train_trees(
         "max_bin": 63,
         "bin_construct_sample_cnt": 8192,
     }
-    boosters = []
-    for problem, labels, start in objective.tree_problems(examples.labels):
-        data = lightgbm.Dataset(
-            table, labels, weight=examples.weights, init_score=np.repeat(start, len(labels)), params=settings
-        )
-        boosters.append(lightgbm.Booster(settings | problem, data))
-    curve, outputs, done = Curve(), torch.zeros(1), [0] * len(boosters)
-    best = None
+    problems = list(objective.tree_problems(examples.labels))
+    checked = padded(validation.summaries) if validation else None
+    trainer = lightgbm_calls().Trainer(table, examples.weights, problems, settings, checked)
+    curve = Curve()
+    outputs = torch.zeros(1)
+    rounds_checked = [0] * len(problems)
+    best_rounds = [-1] * len(problems)
     with control.training("Training trees", "rounds") as bar:
         for step in range(1, config.max_rounds + 1):
-            for booster in boosters:
-                booster.update()
+            rounds = trainer.grow()
             bar.update()
             last = step == config.max_rounds or control.must_stop()
             if validation and (last or step % _CHECK_EVERY == 0):
-                outputs = outputs + _added(boosters, done, padded(validation.summaries), objective.outputs)
-                done = [booster.current_iteration() for booster in boosters]
+                outputs = outputs + torch.from_numpy(trainer.added_since(rounds_checked)).float()
+                rounds_checked = rounds
                 loss = float(validation.losses(objective, outputs).mean())
                 curve.add(step, step * len(examples), time.perf_counter() - started, loss)
-                best = done if curve.best_step == step else best
+                if curve.best_step == step:
+                    best_rounds = rounds
                 bar.set_postfix_str(f"validation loss {min(curve.val_loss):.4f}")
             if last or curve.stalled(_PATIENCE):
                 break
-    texts = [
-        x.model_to_string(rounds) for x, rounds in zip(boosters, best or [-1] * len(boosters), strict=True)
-    ]
-    return Forest(config, [lightgbm.Booster(model_str=text) for text in texts]), curve
-
-
-def _added(boosters: list[lightgbm.Booster], done: list[int], table: Array, width: int) -> Tensor:
-    """What the trees since the last check add to the outputs."""
-    parts: list[Any] = [
-        x.predict(table, start_iteration=first, raw_score=True, num_threads=torch.get_num_threads())
-        if x.current_iteration() > first
-        else np.zeros((len(table), width // len(boosters)))
-        for x, first in zip(boosters, done, strict=True)
-    ]
-    return torch.from_numpy(np.column_stack(parts)).float()
+    return Forest(config, [Booster(text) for text in trainer.texts(best_rounds)]), curve
 
 
 def usefulness(examples: Examples, seed: int) -> Array:
@@ -150,13 +133,9 @@ def usefulness(examples: Examples, seed: int) -> Array:
         "max_bin": 15,
         "bin_construct_sample_cnt": 2048,
     }
-    data = lightgbm.Dataset(examples.summaries, weight=examples.weights, params=settings).construct()
-    gains = np.zeros(examples.summaries.shape[1])
-    for target in targets:
-        booster = lightgbm.train(
-            settings, data.set_label(target / max(target.std(), 1e-9)), 100 // len(targets)
-        )
-        gains += booster.feature_importance("gain")
+    scaled = [target / max(target.std(), 1e-9) for target in targets]
+    rounds = 100 // len(targets)
+    gains: Array = lightgbm_calls().gains(examples.summaries, examples.weights, scaled, settings, rounds)
     return gains
 
 

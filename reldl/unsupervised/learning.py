@@ -7,6 +7,7 @@ import numpy as np
 
 from reldl.errors import check_count
 from reldl.graph.kernel import Array
+from reldl.training.boosters import lightgbm_calls
 from reldl.training.control import Control
 from reldl.training.examples import Examples
 from reldl.training.objectives import Objective
@@ -53,4 +54,5 @@ class Learnt:
 
 def control_for(seed: int, progress: bool | None) -> Control:
     check_count("seed", seed)
+    lightgbm_calls()  # If it is missing, say so before any work.
     return Control(int(seed), progress)
