@@ -1,6 +1,7 @@
 """Everything that a fit leaves behind, and its form in the model file."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
 from typing import Any, Self
 
 import numpy as np
@@ -22,7 +23,7 @@ from reldl.snapshot.snapshot import Snapshot
 from reldl.times import show
 from reldl.training.control import Curve
 from reldl.training.objectives import OBJECTIVES
-from reldl.training.tensor_files import Stored
+from reldl.training.tensor_files import Stored, reldl_version
 
 _CHUNK = 2**17
 
@@ -41,6 +42,10 @@ class Record:
     importance: list[tuple[Any, ...]]
     audit: list[tuple[Any, ...]]
     refitted: bool
+    fitted_at: str | None = field(default_factory=lambda: datetime.now(UTC).isoformat())
+    """When the fit ended, in ISO 8601 and UTC. Format 1 has neither this nor the next."""
+    fitted_by: str | None = field(default_factory=reldl_version)
+    """The version of reldl."""
 
     def in_sample(self, cutoffs: Array) -> str | None:
         """A warning, if the model has learnt from outcomes after any of the cutoffs."""
@@ -119,7 +124,8 @@ class Fitted:
         inputs = Inputs.from_dict(header["inputs"])
         summaries = Summaries.from_dict(header["summaries"], inputs)
         curves = {part: Curve(**curve) for part, curve in header["record"]["curves"].items()}
-        record = Record(**header["record"] | {"curves": curves})
+        undated: dict[str, Any] = {"fitted_at": None, "fitted_by": None}
+        record = Record(**undated | header["record"] | {"curves": curves})
         objective = OBJECTIVES[header["objective"][0]](**header["objective"][1])
         schema = inputs.revealed_schema
         frame = Frame(schema, inputs.task.entity, objective.outputs, summaries.unit, record.seed, device)

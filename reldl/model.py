@@ -69,6 +69,17 @@ class Model:
         return self._inputs.schema
 
     @property
+    def fitted_at(self) -> datetime | None:
+        """When the fit ended, with the zone UTC. None for a model that was stored in format 1."""
+        moment = self._record.fitted_at
+        return None if moment is None else datetime.fromisoformat(moment)
+
+    @property
+    def fitted_by(self) -> str | None:
+        """The version of reldl that fitted it. None for a model that was stored in format 1."""
+        return self._record.fitted_by
+
+    @property
     def notes(self) -> list[str]:
         """What to know about the fit."""
         refitted = "These metrics are those of the model before it was refitted on all labels."
@@ -286,7 +297,7 @@ class Model:
         return pl.DataFrame(self._record.audit, COLUMNS, orient="row")
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the model to one file, which `reldl.load` reads."""
+        """Write the model to one file, which `reldl.load` reads. It replaces no file but another model."""
         model_file.write(path, *self._fitted.stored())
 
     def __getstate__(self) -> dict[str, Any]:
@@ -433,6 +444,6 @@ def load(
     """
     own = {"conv": conv, "encoder": encoder, "text": text}
     where = choose_device(device)
-    header, arrays = model_file.read(path)
-    kind = FittedRanking if header["record"]["kind"] == "ranking" else Fitted
-    return Model(kind.restore(header, arrays, where, own))
+    with model_file.reading(path) as (header, arrays):
+        kind = FittedRanking if header["record"]["kind"] == "ranking" else Fitted
+        return Model(kind.restore(header, arrays, where, own))

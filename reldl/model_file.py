@@ -1,30 +1,31 @@
-"""The model file: safetensors, with everything but the arrays as JSON in its header. It holds no code."""
+"""The model file: arrays and a JSON document, under a checksum. It holds no code."""
 
 import os
-from pathlib import Path
+from contextlib import AbstractContextManager
 from typing import Any
 
 from torch import Tensor
 
 from reldl.errors import Error
-from reldl.training.tensor_files import Format, Stored
+from reldl.training.tensor_files import Format, Stored, user_path
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FORMAT = Format("model", FORMAT_VERSION, mode=0o666, repair="Copy or save it again.")
 
 
-def write(path: str | os.PathLike[str], header: dict[str, Any], tensors: dict[str, Tensor]) -> None:
-    """Replace the file in one step, so that an interrupted save leaves the old one whole."""
-    try:
-        _FORMAT.write(Path(path).expanduser().resolve(), header, tensors)
-    except OSError as error:
-        raise Error(
-            f"Cannot save the model to {str(path)!r}: {error.strerror}. Choose a writable file."
-        ) from None
+def write(path: str | os.PathLike[str], document: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+    """Make a new file or replace a model, in one step, so that an interrupted save leaves the old one whole."""
+    _FORMAT.save(path, document, tensors)
 
 
-def read(path: str | os.PathLike[str]) -> Stored:
-    file = Path(path).expanduser()
-    if not file.is_file():
+def check_destination(path: str | os.PathLike[str]) -> None:
+    """Raise the `Error` that `write` would, without writing, so that it can come before the training."""
+    _FORMAT.check_destination(path)
+
+
+def reading(path: str | os.PathLike[str]) -> AbstractContextManager[Stored]:
+    """What the file holds. Restore the model inside, where a failure is reported as the file's."""
+    file = user_path(path)
+    if not os.path.isfile(file):  # noqa: PTH113 (Path.is_file raises on a long name)
         raise Error(f"There is no model file at {str(path)!r}. Give the path that `save` wrote.")
-    return _FORMAT.read(file)
+    return _FORMAT.reading(file)

@@ -139,8 +139,9 @@ def test_the_file_is_json_and_arrays_and_does_not_name_its_source(tmp_path):
     reldl.fit(reldl.connect(url), CHURN, model=shops.QUICK).save(tmp_path / "m")
     assert b"hunter2" not in (tmp_path / "m").read_bytes()
     with safe_open(tmp_path / "m", "pt") as file:
-        assert file.metadata()["reldl_format_version"] == "1"
-        assert json.loads(file.metadata()["model"])["inputs"]["task"]["sql"] == synthetic.CHURN
+        assert file.metadata()["reldl_format_version"] == "2"
+        document = json.loads(file.get_tensor("reldl/document").numpy().tobytes())
+    assert document["inputs"]["task"]["sql"] == synthetic.CHURN
 
 
 def test_the_file_holds_no_keys(tmp_path):
@@ -172,11 +173,11 @@ def test_an_interrupted_save_leaves_the_old_file_whole(saved, monkeypatch):
     def full_disk(_):
         raise OSError(28, "No space left on device")
 
-    saved.write_bytes(b"the old model")
+    saved.write_bytes(old_model := saved.read_bytes() + b"told apart")
     monkeypatch.setattr(os, "fsync", full_disk)
     with pytest.raises(reldl.Error, match="No space left"):
         churn_model().save(saved)
-    assert [file.read_bytes() for file in saved.parent.iterdir()] == [b"the old model"]
+    assert [file.read_bytes() for file in saved.parent.iterdir()] == [old_model]
 
 
 def test_connecting_and_labelling_load_no_torch():

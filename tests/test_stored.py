@@ -58,6 +58,7 @@ def test_a_stored_model_and_schema_give_their_stored_scores(version):
     model = reldl.load(STORED / f"churn_{version}.model")
     assert_frame_equal(model.predict(db), pl.read_parquet(STORED / f"scores_{version}.parquet"), abs_tol=1e-5)
     assert model.schema == db.schema
+    assert (model.fitted_at is None) == (model.fitted_by is None) == (version == 1)
     assert 0.5 < model.evaluate()["auroc"] <= 1
     assert model.importance().height and model.audit().height
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from os import PathLike
-from pathlib import Path
 from typing import Any, Self
 
 from reldl.aggregates.features import Feature
@@ -22,9 +21,9 @@ from reldl.scoring.neural import Neural
 from reldl.scoring.stage import Stage
 from reldl.snapshot.selection import may_read
 from reldl.times import NEVER, show, to_datetime
-from reldl.training.tensor_files import Format
+from reldl.training.tensor_files import Format, user_path
 
-_FORMAT = Format("pretrained encoder", version=1, mode=0o666, repair="Copy or save it again.")
+_FORMAT = Format("pretrained encoder", version=2, mode=0o666, repair="Copy or save it again.")
 _AGAIN = "Pretrain again, and give `pretrain` the task in place of the entity."
 
 
@@ -47,20 +46,15 @@ class Pretrained:
         return self.stage.neural.config
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the encoder to one file, which holds no code."""
-        try:
-            _FORMAT.write(Path(path).expanduser().resolve(), self._header, {})
-        except OSError as error:
-            raise Error(
-                f"Cannot save the encoder to {str(path)!r}: {error.strerror}. Choose a writable file."
-            ) from None
+        """Write the encoder to one file, which holds no code. It replaces no file but another encoder."""
+        _FORMAT.save(path, self._header, {})
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """Read an encoder that `save` wrote."""
-        header, _ = _FORMAT.read(Path(path).expanduser())
-        stage = Stage.from_dict(header["stage"], Schema.from_dict(header["schema"]))
-        return cls(stage, header["until"], header["objectives"])
+        with _FORMAT.reading(user_path(path)) as (document, _):
+            stage = Stage.from_dict(document["stage"], Schema.from_dict(document["schema"]))
+            return cls(stage, document["until"], document["objectives"])
 
     def check_task(self, task: Task, declared: Schema, audited: Schema, first_held_out: int) -> None:
         """Refuse a fit whose held-out metrics the encoder could flatter."""

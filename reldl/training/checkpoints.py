@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,9 +13,10 @@ from typing import Any
 from torch import Tensor
 
 from reldl.errors import Error
-from reldl.training.tensor_files import DRAFTS, Format, Stored
+from reldl.training.tensor_files import Format, Stored, reldl_version
+from reldl_connectors.atomic import DRAFTS
 
-_FORMAT = Format("checkpoint", version=1, mode=0o600, repair="Delete it to do its work again.")
+_FORMAT = Format("checkpoint", version=2, mode=0o600, repair="Delete it to do its work again.")
 _OWN_FOLDER = "reldl-checkpoint"
 _BEGUN_BY = "version of reldl"
 """The part of an identity that never makes it another fit, though it may be why the rest differs."""
@@ -76,7 +76,7 @@ class Checkpoint:
         unused: Stored = {"identity": {}, "returned": True}, {}
         manifest, _ = self._manifest.read() or unused
         differences = [name for name in identity if manifest["identity"].get(name) != identity[name]]
-        identity[_BEGUN_BY] = _digest(version("reldl"))
+        identity[_BEGUN_BY] = _digest(reldl_version())
         if differences and not manifest["returned"] and any(self.folder.glob("*.work")):
             if manifest["identity"].get(_BEGUN_BY) != identity[_BEGUN_BY]:
                 differences.append(_BEGUN_BY)

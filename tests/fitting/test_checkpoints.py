@@ -161,7 +161,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_and_the_last_model_whole(work, t
     before = {x: content for x, content in contents(tmp_path).items() if x.suffix == ".work"}
     with full_disk(4096), pytest.raises(reldl.Error, match=r"Cannot write a checkpoint .* File too large"):
         fit(tmp_path)
-    assert before.items() < contents(tmp_path).items() and not list(tmp_path.rglob("*.part"))
+    assert before.items() < contents(tmp_path).items() and not list(tmp_path.rglob("*.draft"))
     assert_same(model := fit(tmp_path), fit(None))
     model.save(tmp_path / "model")
     before = contents(tmp_path)
@@ -172,9 +172,9 @@ def test_a_full_disk_leaves_the_last_checkpoint_and_the_last_model_whole(work, t
 
 def test_unusable_checkpoints_are_named(tmp_path, monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr(checkpoints, "_FORMAT", replace(checkpoints._FORMAT, version=2))
+        later.setattr(checkpoints, "_FORMAT", replace(checkpoints._FORMAT, version=99))
         fit(tmp_path, model="trees")
-    with pytest.raises(reldl.Error, match="format version 2"):
+    with pytest.raises(reldl.Error, match="format version 99"):
         fit(tmp_path, model="trees")
     (manifest := tmp_path / "reldl-checkpoint" / "fit").write_text("damaged")
     with pytest.raises(reldl.Error, match=r"not a reldl checkpoint.* Delete it"):

@@ -261,6 +261,7 @@ def observe(model, case):
     sample = scores.gather_every(max(scores.height // _OBSERVED_ROWS, 1))
     seen = {
         "kind": model.kind,
+        "fitted": [model.fitted_at, model.fitted_by],
         "task": model.task.to_dict(),
         "schema": model.schema.to_dict(),
         "notes": model.notes,
