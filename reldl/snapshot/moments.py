@@ -103,6 +103,8 @@ def _from_count(count: pl.Expr, unit: str, *, whole: bool) -> pl.Expr:
         micros = count.cast(pl.Int128) // round(1 / scale)
     else:
         micros = ((count.cast(pl.Float64) - _COUNT_AT_1970.get(unit, 0)) * scale).round()
+    if unit == "excel":  # A serial number is rounded, and 9:00 must not become 8:59:59.999996.
+        micros = (micros / 1000).round() * 1000
     moments = micros.clip(-limit, limit).cast(pl.Int64).cast(MICROSECONDS).clip(_FIRST, _LAST)
     # Applications write 0 or -1 for "not yet", which is not 1970.
     return pl.when((count != 0) & (count != -1)).then(moments)

@@ -120,6 +120,11 @@ def test_another_encoding_is_named(read):
         read(CLEAN, "cp1252")
 
 
+def test_values_that_differ_only_in_a_no_break_space_are_pointed_out(read):
+    with pytest.warns(UserWarning, match="'city'.*no-break space"):
+        assert read("id,city\n1,New York\n2,New\u00a0York\n")["city"] == ["New York", "New\u00a0York"]
+
+
 def test_a_word_among_numbers_is_pointed_out(read):
     with pytest.warns(UserWarning, match="'about 3' is not a number"):
         assert read("a,b\n1.5,1\n2.5,1\nabout 3,1\n")["a"] == ["1.5", "2.5", "about 3"]

@@ -4,6 +4,7 @@ import gzip
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -53,6 +54,11 @@ def test_json_values_keep_their_meaning(batch_rows, tmp_path, monkeypatch):
         "o": ['{"a": 1}', '{"b": [2]}'],
         "late": [None, True],
     }
+
+
+def test_whole_floats_in_json_are_integers(tmp_path):
+    (tmp_path / "t.jsonl").write_text('{"id": 12.0, "n": 1e300}\n{"id": null, "n": 1.0}\n')
+    assert load(tmp_path)["t"].dtypes == [pl.Int64, pl.Float64]
 
 
 def test_half_a_character_in_json_is_missing_and_counted(tmp_path):

@@ -206,13 +206,24 @@ def test_everything_else_is_named(tmp_path):
     ("name", "message"),
     [
         ("part-1.parquet", "Cannot read .*part-1.parquet"),
-        ("part-1.avro", "its part t/part-1.avro cannot be read"),
+        ("part-1.avro", "its part part-1.avro cannot be read"),
     ],
 )
 def test_a_table_is_not_read_without_one_of_its_parts(name, message, tmp_path):
     fill(tmp_path / "t", {"part-0.parquet": ONE, name: "PAR1"})
     with pytest.raises(ConnectorError, match=message):
         load(tmp_path)
+
+
+def test_a_part_beside_its_copy_is_read_once(tmp_path):
+    fill(tmp_path / "t", {"2023.csv": ONE, "2023.xlsx": ONE, "2024.csv": TWO, "2024.csv.zip": "PK"})
+    assert tables(tmp_path) == {"t": BOTH}
+    assert list(skipped(tmp_path)) == ["t/2023.xlsx", "t/2024.csv.zip"]
+
+
+def test_a_broken_file_in_a_folder_that_is_not_read_stops_nothing(tmp_path):
+    fill(tmp_path, {"t.csv": ONE, "scratch/try.csv": "1,2\n3,4\n"})
+    assert (tables(tmp_path), list(skipped(tmp_path))) == ({"t": ONE}, ["scratch"])
 
 
 def test_a_new_part_changes_the_stamp_and_a_readme_does_not(tmp_path):

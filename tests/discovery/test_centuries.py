@@ -1,6 +1,6 @@
-"""Two-digit years."""
+"""Two-digit years, and other dates as spreadsheets save them."""
 
-from datetime import date
+from datetime import date, datetime
 
 import polars as pl
 import pytest
@@ -59,6 +59,10 @@ def test_the_century_is_stored_in_the_type_and_can_be_declared():
     assert read("dob", [1945, 1960])[1] == "date(%m/%d/%y from 1930)"
     schema = {"data": {"types": {"dob": "date(%m/%d/%y from 1850)"}}}
     assert read("dob", [1860, 1945], schema=schema)[0] == [1860, 1945]
+
+
+def test_a_rounded_serial_number_keeps_its_hour():
+    assert read_moments(pl.Series([45352.3333333333]), "excel")["wall"][0] == datetime(2024, 3, 1, 8)
 
 
 def test_a_format_without_a_first_year_keeps_its_meaning_and_iso_dates_their_year():

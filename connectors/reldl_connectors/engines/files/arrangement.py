@@ -5,7 +5,7 @@ the columns say so, the verdict is a guess, and the user is told.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from pathlib import Path
 
@@ -39,25 +39,24 @@ def of_sub_folder(folder: Path, parts: Sequence[Part], reader: Reader, *, has_ot
     """A sub-folder is a table unless something speaks against it. `has_others` says that it has other files."""
     subjects = {_subject(part.path, folder) for part in parts}
     is_certain = _is_a_writers(folder, parts)
-    try:
-        columns = _column_sets(parts, reader)
-    except ConnectorError:  # It is raised again if the file is wanted.
-        return Arrangement.PARTS if len(subjects) == 1 or is_certain else Arrangement.TABLES
-
-    if len(subjects) > 1:
-        if not (_mostly_shared(columns) if is_certain else _nested(columns)):
-            return Arrangement.TABLES
-        if _are_plural(subjects) or (has_others and not is_certain):
-            return Arrangement.LIKELY_TABLES
-        return Arrangement.PARTS if is_certain else Arrangement.LIKELY_PARTS
-
-    if columns and not set.intersection(*columns) and not _mostly_shared(columns):
-        return Arrangement.TABLES
     is_alone = len({_first_step(part, folder) for part in parts}) == 1
-    has_own_name = is_alone and subjects != {()} and (has_others or _are_plural(subjects))
-    if is_certain or (_mostly_shared(columns) and not has_own_name):
+    is_series = len(subjects) == 1 and (subjects == {()} or not is_alone)
+    try:
+        if not _mostly_shared(_column_sets(parts, reader)):
+            has_common_column = len(subjects) == 1 and set.intersection(*_column_sets(parts, reader))
+            if not has_common_column:
+                return Arrangement.TABLES
+            return Arrangement.PARTS if is_certain else Arrangement.LIKELY_TABLES
+    except ConnectorError:  # It is raised again if the file is wanted.
+        return Arrangement.PARTS if is_series or is_certain else Arrangement.TABLES
+
+    if is_series or (is_certain and len(subjects) == 1):
         return Arrangement.PARTS
-    return Arrangement.LIKELY_TABLES
+    if is_certain:
+        return Arrangement.LIKELY_TABLES if _are_plural(subjects) else Arrangement.PARTS
+    if not _nested(list(_column_sets(parts, reader))):
+        return Arrangement.TABLES
+    return Arrangement.LIKELY_TABLES if has_others or _are_plural(subjects) else Arrangement.LIKELY_PARTS
 
 
 def may_be_one_table(source: Directory) -> bool:
@@ -123,12 +122,14 @@ def _are_plural(subjects: set[tuple[str, ...]]) -> bool:
     return all(subject and subject[-1].endswith("s") for subject in subjects)
 
 
-def _column_sets(parts: Sequence[Part], reader: Reader) -> list[set[str]]:
-    columns = [{column.casefold() for column in reader.columns(part)} for part in parts]
-    return list(filter(None, columns))
+def _column_sets(parts: Sequence[Part], reader: Reader) -> Iterator[set[str]]:
+    """One at a time, so that a folder of unrelated files is known by its first two."""
+    for part in parts:
+        if columns := reader.columns(part):
+            yield {column.casefold() for column in columns}
 
 
-def _mostly_shared(columns: list[set[str]]) -> bool:
+def _mostly_shared(columns: Iterable[set[str]]) -> bool:
     """Whether each part has more than half its columns in the parts before it, or more than half of theirs."""
     seen: set[str] = set()
     for own in columns:

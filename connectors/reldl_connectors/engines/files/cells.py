@@ -14,6 +14,7 @@ _MISSING = (
     r"(?i)^(n/?a|n\.a\.|nan|nat|null|none|[-\u2013\u2014?.]|#(n/a|(div/0|value|ref|num|null)!|name\?))$"
 )
 _CODE = r"^(-?0[0-9]|\+[0-9 ]+$|[0-9]+[eE][0-9]+$)"
+_NO_BREAK_SPACE = "\u00a0"
 _SAMPLE = 1000
 
 
@@ -37,6 +38,7 @@ def _typed(cells: pl.Series, path: Path, decimal: str | None) -> pa.Array:
         plain = numerals.str.replace_all(f"[{_other(mark)} ']", "").str.replace(",", ".", literal=True)
         return from_numerals(plain.str.replace(r"^(-?)\.", "${1}0.").to_arrow())
     _warn_of_spoilt_numbers(present, path)
+    warn_of_lookalikes(present, path)
     return (values if present.str.contains(r"^[0-9]").all() else cells).to_arrow()
 
 
@@ -56,6 +58,20 @@ def decimal_mark(columns: list[list[str]]) -> str | None:
     candidates = (_marks(_tidy(x.filter(~are_missing(x)))) for x in cells)
     shown = {marks for marks in candidates if len(marks) == 1}
     return shown.pop() if len(shown) == 1 else None
+
+
+def warn_of_lookalikes(text: pl.Series, path: Path) -> None:
+    """Text copied from a web page has no-break spaces, and would be a second category that looks the same."""
+    odd = text.filter(text.str.contains(_NO_BREAK_SPACE, literal=True))
+    if odd.is_empty():
+        return
+    twins = odd.filter(odd.str.replace_all(_NO_BREAK_SPACE, " ", literal=True).is_in(text.implode()))
+    if len(twins):
+        warnings.warn(
+            f"Column {text.name!r} of {path} has {twins[0]!r} both with a no-break space and with a plain one, "
+            "which are different values. Replace the no-break spaces if they are meant to be the same.",
+            stacklevel=2,
+        )
 
 
 def _are_booleans(cells: pl.Series) -> bool:

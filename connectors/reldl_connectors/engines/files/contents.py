@@ -4,25 +4,17 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from urllib.parse import unquote
 
 from reldl_connectors.engines.files import arrangement
 from reldl_connectors.engines.files.arrangement import Arrangement
-from reldl_connectors.engines.files.formats import (
-    NO_TABLE,
-    Format,
-    may_be_a_table,
-    named_format,
-    table_name,
-    why_unread,
-)
+from reldl_connectors.engines.files.formats import NO_TABLE, Format, named_format, table_name, why_unread
+from reldl_connectors.engines.files.gathering import Gathered, gather, sheet_path
 from reldl_connectors.engines.files.parts import Part, Reader
 from reldl_connectors.engines.files.tree import Directory
-from reldl_connectors.engines.files.workbook import Sheet
+from reldl_connectors.engines.files.workbook import Sheet, tables_among
 from reldl_connectors.errors import ConnectorError, listing
 
-_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-_UNNAMED_SHEET = re.compile(r"(?i)(sheet|tabelle|feuille?|hoja|foglio|blad|planilha|лист) ?\d*")
+_UNNAMED_SHEET = re.compile(r"(?i)(sheet|tabelle|feuil|feuille|hoja|foglio|blad|planilha) ?\d*")
 
 
 @dataclass(frozen=True)
@@ -44,8 +36,31 @@ class Contents:
     tables: dict[str, FileTable] = field(default_factory=dict)
     namespaces: list[Directory] = field(default_factory=list)
     """The sub-folders that hold tables of their own."""
-    unread: dict[str, str] = field(default_factory=dict)
-    """Files, folders and sheets by their place in the source, each with the reason."""
+    unread: dict[Path, str] = field(default_factory=dict)
+    """Files, folders and sheets, each with the reason."""
+
+    def add(self, name: str, table: FileTable) -> None:
+        """Of two things with one name, Parquet or a CSV file is taken for the export of the other."""
+        rival = self.tables.get(name)
+        if rival is None or not rival.by_default:
+            self.tables[name] = table
+        elif _is_export(rival) == _is_export(table):
+            self.tables[name] = replace(table, rivals=(*rival.rivals, rival.path))
+        elif _is_export(rival):
+            self.unread[table.path] = f"{rival.path.name} is read in its place"
+        else:
+            self.unread[rival.path] = f"{table.path.name} is read in its place"
+            self.tables[name] = table
+
+    def offer(self, name: str, table: FileTable) -> None:
+        """Add a table that is read only when it is named."""
+        self.tables.setdefault(name, replace(table, by_default=False))
+
+    def export_called(self, name: str) -> Path | None:
+        """The table of this name that a workbook or a sheet gives way to."""
+        table = self.tables.get(name)
+        is_export = table and table.by_default and table.parts and table.parts[0].format != "workbook"
+        return table.path if table and is_export else None
 
 
 class Lister:
@@ -68,22 +83,23 @@ class Lister:
             return Contents({name: FileTable(folder.path, problem=folder.problem)})
         if wanted and name not in wanted:
             contents = self._of_tables(folder, wanted)
-            if contents.tables.keys() >= set(wanted):
+            if all(table in contents.tables and contents.tables[table].by_default for table in wanted):
                 return contents
-        whole = self._as_one_table(folder) if arrangement.may_be_one_table(folder) else None
+        gathered = gather(folder, self._reader) if arrangement.may_be_one_table(folder) else Gathered()
         verdict = Arrangement.TABLES
-        if whole is not None and whole[0].parts:
-            verdict = arrangement.of_source(folder.path, whole[0].parts, self._reader)
-        if whole is not None and verdict == Arrangement.PARTS:
-            return Contents({name: whole[0]}, unread=whole[1])
+        if gathered.parts and not gathered.has_whole_tables:
+            verdict = arrangement.of_source(folder.path, gathered.parts, self._reader)
+        whole = FileTable(folder.path, tuple(gathered.parts), problem=gathered.problem)
+        if verdict == Arrangement.PARTS:
+            return Contents({name: whole}, unread=gathered.unread)
         contents = self._of_tables(folder, ())
-        if whole is not None and verdict == Arrangement.LIKELY_TABLES:
+        if verdict == Arrangement.LIKELY_TABLES:
             doubt = (
                 f"The files in {folder.path} are read as separate tables, though they differ only in their "
                 f"numbers. To read them as one, give tables=[{name!r}]."
             )
             contents.tables = {key: replace(table, doubt=doubt) for key, table in contents.tables.items()}
-            contents.tables.setdefault(name, replace(whole[0], by_default=False))
+            contents.offer(name, whole)
         return contents
 
     def with_namespaces(self, contents: Contents) -> Contents:
@@ -95,13 +111,9 @@ class Lister:
             inner = self.with_namespaces(self.of_folder(folder))
             prefix = f"{folder.path.name}." if len(contents.namespaces) > 1 else ""
             merged.tables |= {prefix + name: table for name, table in inner.tables.items()}
-            merged.unread.pop(self.place(folder.path), None)
+            del merged.unread[folder.path]
             merged.unread |= inner.unread
         return merged
-
-    def place(self, path: Path, sheet: str = "") -> str:
-        place = path.relative_to(self._root).as_posix()
-        return f"{place}[{sheet}]" if sheet else place
 
     def _of_tables(self, folder: Directory, wanted: Collection[str]) -> Contents:
         """Each file and sub-folder as a table, or only those with the `wanted` names."""
@@ -117,158 +129,83 @@ class Lister:
             for path, format in folder.data.items():
                 if format == "workbook":
                     self._add_file(contents, path, format)
-            contents.unread |= {self.place(path): self._why_unread(path) for path in folder.others()}
+            contents.unread |= {path: why_unread(path, self._reader.encoding) for path in folder.others}
         return contents
 
     def _add_file(self, contents: Contents, path: Path, format: Format) -> None:
         name = table_name(path)
         if format != "workbook":
-            self._add(contents, name, FileTable(path, (Part(path, format),)))
-            return
-        export = contents.tables.get(name)
-        if export and export.by_default and export.parts and export.parts[0].format != "workbook":
-            contents.unread[self.place(path)] = f"{export.path.name} is read in its place"
-            return
-        try:
-            sheets = self._reader.sheets(path)
-        except ConnectorError as error:
-            self._add(contents, name, FileTable(path, problem=str(error)))
-            return
-        self._add_sheets(contents, path, sheets)
-
-    def _add_sheets(self, contents: Contents, path: Path, sheets: list[Sheet]) -> None:
-        """The only table in a workbook has the file's name, and several have their sheets'."""
-        book = table_name(path)
-        chosen = _tables_among(sheets)
-        for sheet in sheets:
-            place = self.place(path, sheet.name)
-            table = FileTable(path, (Part(path, "workbook", sheet.name),), sheet in chosen, sheet.problem)
-            rival = contents.tables.get(sheet.name)
-            name = f"{book}.{sheet.name}" if rival or _UNNAMED_SHEET.fullmatch(sheet.name) else sheet.name
-            if not sheet.columns and not (sheet.problem and sheet in chosen):
-                contents.unread[place] = sheet.problem or NO_TABLE
-            elif chosen == [sheet]:
-                self._add(contents, book, table)
-                contents.tables.setdefault(name, replace(table, by_default=False))
-            elif sheet not in chosen:
-                kind = "a hidden sheet" if sheet.is_hidden else "a sheet of notes"
-                contents.unread[place] = f"{kind}; to read it, name {name!r} in tables="
-                contents.tables.setdefault(name, table)
-            elif rival and rival.by_default and rival.parts and rival.parts[0].format != "workbook":
-                contents.unread[place] = f"{rival.path.name} is read in its place"
-                contents.tables.setdefault(name, replace(table, by_default=False))
-            else:
-                self._add(contents, name, table)
+            contents.add(name, FileTable(path, (Part(path, format),)))
+        elif export := contents.export_called(name):
+            contents.unread[path] = f"{export.name} is read in its place"
+        else:
+            try:
+                _add_sheets(contents, path, self._reader.sheets(path))
+            except ConnectorError as error:
+                contents.add(name, FileTable(path, problem=str(error)))
 
     def _add_folder(self, contents: Contents, folder: Directory) -> None:
-        name, place = table_name(folder.path), self.place(folder.path)
+        name = table_name(folder.path)
         if folder.problem:
-            self._add(contents, name, FileTable(folder.path, problem=folder.problem))
+            contents.add(name, FileTable(folder.path, problem=folder.problem))
             return
-        whole = self._as_one_table(folder)
-        if whole is not None and not whole[0].parts:
-            if not folder.holds_only_outputs():
-                contents.unread[place] = whole[0].problem or min(whole[1].values(), default=NO_TABLE)
-            return
-        as_tables = f"to read its tables, give namespaces=[{self.namespace_of(folder)!r}]"
-        verdict = Arrangement.TABLES
-        if whole is not None:
-            table, unread = whole
-            has_others = any(any(inner.others()) for inner in folder.walk())
+        gathered = gather(folder, self._reader)
+        table = FileTable(folder.path, tuple(gathered.parts), problem=gathered.problem)
+        if gathered.has_whole_tables:
+            verdict = Arrangement.TABLES
+        elif gathered.parts:
+            has_others = any(inner.others for inner in folder.walk())
             verdict = arrangement.of_sub_folder(folder.path, table.parts, self._reader, has_others=has_others)
-        if verdict in (Arrangement.PARTS, Arrangement.LIKELY_PARTS):
-            if verdict == Arrangement.LIKELY_PARTS:
-                files = listing(part.path.relative_to(folder.path).as_posix() for part in table.parts)
-                doubt = f"In {folder.path}, {files} have like columns and are read as one table, {name!r}."
-                table = replace(table, doubt=f"{doubt} If they are not its parts, then {as_tables}.")
-            self._add(contents, name, table)
-            contents.unread |= unread
-            return
-        contents.namespaces.append(folder)
-        reason = f"a folder of tables; {as_tables}"
-        only_when_named = FileTable(folder.path, by_default=False, problem=f"it is {reason}.")
-        if verdict == Arrangement.LIKELY_TABLES:
-            reason += f", or to read it as one table, name {name!r} in tables="
-            only_when_named = replace(table, by_default=False)
-        contents.unread[place] = reason
-        contents.tables.setdefault(name, only_when_named)
-
-    def _add(self, contents: Contents, name: str, table: FileTable) -> None:
-        """Of two things with one name, a Parquet or CSV file is taken for the export of the other."""
-        rival = contents.tables.get(name)
-        if rival is None or not rival.by_default:
-            contents.tables[name] = table
-        elif _is_export(rival) == _is_export(table):
-            contents.tables[name] = replace(table, rivals=(*rival.rivals, rival.path))
         else:
-            winner, loser = (rival, table) if _is_export(rival) else (table, rival)
-            contents.tables[name] = winner
-            place = self.place(loser.path) + ("/" if loser.path.is_dir() else "")
-            contents.unread[place] = f"{winner.path.name} is read in its place"
+            if not folder.holds_only_outputs():
+                reasons = (reason for reason in gathered.unread.values() if reason != NO_TABLE)
+                contents.unread[folder.path] = gathered.problem or next(reasons, NO_TABLE)
+            return
 
-    def _as_one_table(self, folder: Directory) -> tuple[FileTable, dict[str, str]] | None:
-        """All that a folder holds as parts, and what is left over. None if a workbook holds several tables."""
-        parts = []
-        unread = {}
-        problem = None
-        for inner in folder.walk():
-            if inner.problem and inner is not folder and "=" not in inner.path.name:
-                return None
-            problem = problem or inner.problem
-            partitions = _partitions(inner.path.relative_to(folder.path))
-            for path, format in inner.data.items():
-                if any(
-                    step.startswith("_") and "=" not in step for step in path.relative_to(folder.path).parts
-                ):
-                    unread[self.place(path)] = "Spark and Hive also pass over a name that starts with _"
-                    continue
-                if format != "workbook":
-                    parts.append(Part(path, format, partitions=partitions))
-                    continue
-                try:
-                    sheets = self._reader.sheets(path)
-                except ConnectorError:  # Describing the part raises it again.
-                    parts.append(Part(path, format, partitions=partitions))
-                    continue
-                chosen = _tables_among(sheets)
-                if len(chosen) > 1:
-                    return None
-                parts += [Part(path, format, sheet.name, partitions) for sheet in chosen]
-                unread |= {self.place(path, sheet.name): NO_TABLE for sheet in sheets if sheet not in chosen}
-            for path in inner.others():
-                unread[self.place(path)] = reason = self._why_unread(path)
-                if problem is None and _is_unread_part(path, folder.path, reason):
-                    reason = "no header or records found" if reason == NO_TABLE else reason
-                    problem = f"its part {self.place(path)} cannot be read: {reason}"
-        return FileTable(
-            folder.path, tuple(sorted(parts, key=lambda part: part.path)), problem=problem
-        ), unread
-
-    def _why_unread(self, path: Path) -> str:
-        return why_unread(path, self._reader.encoding)
+        as_tables = f"give namespaces=[{self.namespace_of(folder)!r}]"
+        if verdict == Arrangement.LIKELY_PARTS:
+            files = listing(part.path.relative_to(folder.path).as_posix() for part in table.parts)
+            doubt = f"{folder.path} is read as one table, from {files}. If each is a table, {as_tables}."
+            table = replace(table, doubt=doubt)
+        if verdict in (Arrangement.PARTS, Arrangement.LIKELY_PARTS):
+            contents.add(name, table)
+            contents.unread |= gathered.unread
+            return
+        reason = f"a folder of tables; to read them, {as_tables}"
+        if verdict == Arrangement.LIKELY_TABLES:
+            reason += f", or if they are one table, name {name!r} in tables="
+        else:
+            table = FileTable(folder.path, problem=f"it is {reason}.")
+        contents.namespaces.append(folder)
+        contents.unread[folder.path] = reason
+        contents.offer(name, table)
 
 
-def _tables_among(sheets: list[Sheet]) -> list[Sheet]:
-    """The sheets that are read unless others are named."""
-    shown = [sheet for sheet in sheets if (sheet.columns or sheet.problem) and not sheet.is_hidden]
-    readable = [sheet for sheet in shown if sheet.columns]
-    tables = [sheet for sheet in readable if not sheet.is_notes]
-    return tables or [sheet for sheet in shown if sheet.problem] or readable
+def _add_sheets(contents: Contents, path: Path, sheets: list[Sheet]) -> None:
+    """The only table in a workbook has the file's name, and several have their sheets'."""
+    book = table_name(path)
+    chosen = tables_among(sheets)
+    for sheet in sheets:
+        place = sheet_path(path, sheet.name)
+        table = FileTable(path, (Part(path, "workbook", sheet.name),), problem=sheet.problem)
+        is_vague = sheet.name in contents.tables or _UNNAMED_SHEET.fullmatch(sheet.name)
+        name = f"{book}.{sheet.name}" if is_vague else sheet.name
+        if sheet not in chosen and not sheet.columns:
+            contents.unread[place] = sheet.why_unread or NO_TABLE
+        elif sheet not in chosen:
+            contents.unread[place] = f"{sheet.why_unread}; to read it, name {name!r} in tables="
+            contents.offer(name, table)
+        elif len(chosen) == 1:
+            contents.add(book, table)
+            contents.offer(name, table)
+        elif export := contents.export_called(sheet.name):
+            contents.unread[place] = f"{export.name} is read in its place"
+            contents.offer(name, table)
+        else:
+            contents.add(name, table)
 
 
 def _is_export(table: FileTable) -> bool:
     if table.path.is_dir():
         return all(part.format == "parquet" for part in table.parts)
     return named_format(table.path) in ("parquet", "csv")
-
-
-def _is_unread_part(path: Path, folder: Path, reason: str) -> bool:
-    """Whether a file without a format is one of the folder's parts, so that the others are not all its rows."""
-    if not arrangement.is_named_as_a_part(path, folder) or (path.exists() and not path.stat().st_size):
-        return False
-    return reason != NO_TABLE or may_be_a_table(path)
-
-
-def _partitions(steps: Path) -> dict[str, str | None]:
-    pairs = [step.split("=", 1) for step in steps.parts if "=" in step]
-    return {unquote(column): None if value == _HIVE_NULL else unquote(value) for column, value in pairs}

@@ -37,7 +37,8 @@ class Folder(Connector[Namespaces]):
         self._path = path
         self._encoding = encoding
         self._reader = Reader(encoding)
-        self._lister = Lister(path if path.is_dir() else path.parent, self._reader)
+        self._root = path if path.is_dir() else path.parent
+        self._lister = Lister(self._root, self._reader)
 
     def connect(self) -> nullcontext[Namespaces]:
         if not self._path.is_dir():
@@ -103,11 +104,16 @@ class Folder(Connector[Namespaces]):
         return f"{stamp} {self._encoding}" if stamp and self._encoding else stamp
 
     def _passed_over(self, session: Namespaces) -> dict[str, str]:
-        unread = {place: reason for contents in session.values() for place, reason in contents.unread.items()}
+        unread = {}
         for contents in session.values():
-            for folder in contents.namespaces:
-                if self._lister.namespace_of(folder) in session:
-                    unread.pop(self._lister.place(folder.path), None)
+            chosen = {
+                folder.path for folder in contents.namespaces if self._lister.namespace_of(folder) in session
+            }
+            for path, reason in contents.unread.items():
+                place = path.relative_to(self._root).as_posix()
+                is_tables_name = place in contents.tables and contents.tables[place].by_default
+                if path not in chosen:
+                    unread[f"{place}/" if is_tables_name else place] = reason
         return _in_few_lines(unread)
 
     def _chosen(self, session: Namespaces) -> Iterator[FileTable]:

@@ -1,5 +1,6 @@
 """What a file holds: by its name, or by its first bytes where the name does not say."""
 
+import mimetypes
 import re
 from pathlib import Path
 from typing import Literal
@@ -25,6 +26,8 @@ _COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 _DATABASES = (".db", ".sqlite", ".sqlite3", ".duckdb", ".ddb")
 _ARCHIVES = (".zip", ".7z", ".rar", ".tar", ".tgz", ".lz4", ".snappy", ".deflate")
 _OTHER_TABLES = (".arrow", ".avro", ".dta", ".feather", ".h5", ".orc", ".pkl", ".rds", ".sas7bdat", ".sav")
+_SQLITE_COMPANIONS = ("-shm", "-wal", "-journal")
+"""Never opened, since to close one would drop this process's locks on it."""
 _SAMPLE_CHARACTERS = 2**20
 
 
@@ -62,8 +65,7 @@ def format_of(path: Path, encoding: str | None) -> Format | None:
 
 
 def may_be_a_table(path: Path) -> bool:
-    # To open and close one of SQLite's companion files would drop this process's locks on it.
-    return suffix_of(path) in (*_UNTELLING, "") and not path.name.endswith(("-shm", "-wal", "-journal"))
+    return suffix_of(path) in (*_UNTELLING, "") and not path.name.endswith(_SQLITE_COMPANIONS)
 
 
 def why_unread(path: Path, encoding: str | None) -> str:
@@ -93,8 +95,14 @@ def holds_scores(path: Path, format: Format) -> bool:
 
 def is_model(path: Path) -> bool:
     """Models, encoders and checkpoints have any name, and are stored as safetensors."""
+    media_type = mimetypes.guess_type(path.name)[0] or ""
+    # A folder of pictures would take long to open one by one.
+    if media_type.startswith(("image/", "audio/", "video/", "text/")) or path.name.endswith(
+        _SQLITE_COMPANIONS
+    ):
+        return False
     try:
-        return "-shm" not in path.name and _first_bytes(path)[8:].startswith(b'{"__metadata__"')
+        return _first_bytes(path)[8:].startswith(b'{"__metadata__"')
     except OSError:
         return False
 

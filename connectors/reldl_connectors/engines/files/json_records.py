@@ -3,14 +3,17 @@
 import json
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from reldl_connectors.batches import from_values
+from reldl_connectors.engines.files.cells import warn_of_lookalikes
 from reldl_connectors.engines.files.text import CUT_OFF, lines_of, open_text
 from reldl_connectors.errors import ConnectorError
 from reldl_connectors.portable import as_text
@@ -96,7 +99,12 @@ def _column(values: list[Any], key: str, path: Path) -> pa.Array:
         )
         return _column(whole, key, path)
     if array.type in (pa.string(), pa.large_string()):  # As in CSV, so that keys match between the two.
-        return pl.Series(array).str.strip_chars().str.normalize("NFC").to_arrow()
+        text = pl.Series(key, array).str.strip_chars().str.normalize("NFC")
+        warn_of_lookalikes(text, path)
+        return text.to_arrow()
+    if array.type == pa.float64() and pc.all(pc.less_equal(pc.abs(array), 2.0**53)).as_py():
+        with suppress(pa.ArrowInvalid):  # pandas writes the key 12 as 12.0 once any is missing.
+            return array.cast(pa.int64())
     return array
 
 

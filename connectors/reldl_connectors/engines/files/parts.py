@@ -116,6 +116,8 @@ class Reader:
         """The columns, and the number of rows unless it is a CSV file's."""
         if part.format == "workbook":
             [sheet] = [sheet for sheet in self.sheets(part.path) if sheet.name == part.sheet]
+            if sheet.problem:
+                raise ConnectorError(sheet.problem)
             return dict.fromkeys(sheet.columns, ""), sheet.rows
         return self._remembered(part.path, lambda: self._survey_file(part))
 

@@ -45,9 +45,10 @@ class Directory:
             path: format for path, format in self._files.items() if format and not holds_scores(path, format)
         }
 
-    def others(self) -> Iterator[Path]:
+    @cached_property
+    def others(self) -> list[Path]:
         """The files that hold no table, other than reldl's models."""
-        return (path for path, format in self._files.items() if not format and not is_model(path))
+        return [path for path, format in self._files.items() if not format and not is_model(path)]
 
     def walk(self) -> Iterator["Directory"]:
         yield self
@@ -56,7 +57,7 @@ class Directory:
 
     def holds_only_outputs(self) -> bool:
         """Whether it has files, and reldl wrote them all."""
-        if any(folder.data or any(folder.others()) or folder.problem for folder in self.walk()):
+        if any(folder.data or folder.others or folder.problem for folder in self.walk()):
             return False
         return any(len(folder._visible) > len(folder.folders) for folder in self.walk())
 

@@ -29,6 +29,12 @@ class Sheet:
     is_notes: bool = False
     problem: str | None = None
 
+    @property
+    def why_unread(self) -> str | None:
+        if self.is_hidden:
+            return "a hidden sheet"
+        return "a sheet of notes" if self.is_notes else self.problem
+
 
 def sheets(path: Path) -> list[Sheet]:
     found = []
@@ -40,6 +46,14 @@ def sheets(path: Path) -> list[Sheet]:
             else:
                 found.append(Sheet(sheet.name))
     return found
+
+
+def tables_among(sheets: list[Sheet]) -> list[Sheet]:
+    """The sheets that are read unless others are named."""
+    shown = [sheet for sheet in sheets if not sheet.is_hidden]
+    readable = [sheet for sheet in shown if sheet.columns]
+    tables = [sheet for sheet in readable if not sheet.is_notes]
+    return tables or [sheet for sheet in shown if sheet.problem] or readable
 
 
 def read(path: Path, name: str) -> Grid:
