@@ -32,10 +32,13 @@ def test_a_notebook_runs_and_is_stored_without_outputs(path, tmp_path, monkeypat
     assert [x for cell in notebook.cells for x in cell.get("outputs", ()) if x.output_type == "error"] == []
 
 
-def test_the_readmes_example_runs(tmp_path, monkeypatch):
+def test_the_readmes_example_runs_twice_in_one_folder(tmp_path, monkeypatch):
     (code,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "README.md").read_text())
     monkeypatch.chdir(tmp_path)
+    exec(code, first := {})
     exec(code, names := {})
+    assert names["scores"].equals(first["scores"])
+    assert "churn_scores" not in names["db"].schema.tables
     assert names["model"].evaluate()["auroc"] > 0.85
     assert reldl.load("churn.reldl").predict(names["db"]).equals(names["scores"])
 

@@ -3,10 +3,9 @@
 import hashlib
 import os
 import sqlite3
-import threading
 from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
 from types import MethodType
@@ -21,17 +20,24 @@ import torch
 from reldl.errors import Error
 from reldl.graph.kernel import Array
 from reldl.paths import user_path
+from reldl.processes import torch_state
 from reldl.store.files import make_folder, open_private
 
 Embed = Callable[[list[str]], Any]
 
 _BATCH = 512
 _PROBE = "A red box, and 2 green lamps."
-_undisturbed = partial(torch.random.fork_rng, [])
-"""A network's first weights must not depend on whether its texts were cached."""
 _recent: deque[tuple[object, "Embedder"]] = deque(maxlen=8)
 
 
+@contextmanager
+def _undisturbed() -> Iterator[None]:
+    """A network's first weights must not depend on whether its texts were cached, nor on another thread's."""
+    with torch_state.held(), torch.random.fork_rng([]):
+        yield
+
+
+@torch_state.held()
 def embedder_for(text: object) -> "Embedder":
     """The same one for the same function, name or unchanged folder."""
     key = text
@@ -52,8 +58,18 @@ class Embedder:
 
     def __init__(self, embed: Embed, identity: str, file: Path | None) -> None:
         """No other function may have the same `identity`. Without a `file`, the cache ends with the process."""
-        self._embed, self._identity, self._lock = embed, identity, threading.Lock()
-        self._cache = _open(file)
+        self._embed = embed
+        self._identity = identity
+        self._file = file
+        self._caches: dict[int, sqlite3.Connection] = {}
+
+    @property
+    def _cache(self) -> sqlite3.Connection:
+        """Each process has its own connection, since SQLite's do not survive a fork."""
+        process = os.getpid()
+        if process not in self._caches:
+            self._caches[process] = _open(self._file)
+        return self._caches[process]
 
     @classmethod
     def pretrained(cls, name: str) -> Self:
@@ -102,7 +118,7 @@ class Embedder:
 
     def _cached(self, texts: pl.Series) -> list[Array]:
         wanted = {hashlib.sha256(text.encode()).digest(): text for text in texts}
-        with self._lock:
+        with torch_state.held():  # Embedding needs this lock anyway, so it guards the cache too.
             found: dict[bytes, bytes] = {}
             with suppress(sqlite3.Error):
                 query = f"SELECT digest, vector FROM vectors WHERE digest IN ({','.join('?' * len(wanted))})"

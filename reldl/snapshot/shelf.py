@@ -136,10 +136,11 @@ def _publish(draft: Path, place: Path) -> bool:
 
 def _evict(folder: Path, scratch: Path) -> None:
     """Move all but the versions last used to `scratch`. A process that has mapped one keeps it until it lets go."""
-    with suppress(OSError):  # Another process is evicting too, or Windows keeps a version that is mapped.
+    with suppress(OSError):  # Another process is evicting too.
         versions = sorted(folder.iterdir(), key=lambda version: version.stat().st_mtime_ns)
         for version in versions[:-_VERSIONS_KEPT]:
-            version.rename(scratch / version.name)
+            with suppress(PermissionError):  # Windows keeps a version that is mapped.
+                version.rename(scratch / version.name)
 
 
 @contextmanager

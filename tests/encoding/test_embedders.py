@@ -13,7 +13,7 @@ from polars.testing import assert_frame_equal
 import reldl
 from reldl.encoding import embedders
 from reldl.encoding.embedded import Embedded
-from reldl.encoding.embedders import Embedder, embedder_for
+from reldl.encoding.embedders import Embedder, _cache_folder, embedder_for
 
 MINI = "sentence-transformers/all-MiniLM-L6-v2"
 SCHEMA = {"notes": {"primary_key": "id", "time": "at", "types": {"note": "text"}, "keep": ["note"]}}
@@ -89,6 +89,15 @@ def test_an_unusable_cache_is_done_without(tmp_path, damage):
     (tmp_path / "junk").write_bytes(b"no database" * 100)
     file = tmp_path / "junk" if damage == "file" else tmp_path / "junk" / "cache"
     assert Embedder(Lengths(), "lengths", file)(pl.Series(["aab"])).tolist() == [[3, 2]]
+
+
+def test_a_user_with_no_home_has_no_cache_folder_unless_one_is_named(tmp_path, monkeypatch):
+    monkeypatch.delenv("HOME", raising=False)
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    assert _cache_folder() is None
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    assert _cache_folder() == tmp_path / "reldl"
 
 
 @pytest.mark.filterwarnings("ignore::reldl.InSampleWarning")
