@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from reldl import cgroups
 from reldl.errors import Error
 
 AVOID_FORK = (
@@ -60,12 +61,22 @@ def check_process() -> None:
 
 
 def settle_torch_threads() -> None:
-    """Give this thread its number of torch threads: the user's, or one where more would hang or crash."""
+    """Give this thread its number of torch threads: the user's, or one where more would hang or crash.
+
+    torch counts the machine's cores, so the number is also held to a container's quota.
+    """
     if (torch := sys.modules.get("torch")) is None or not hasattr(torch, "get_num_threads"):
         return
     with thread_counts.held():
         if torch.get_num_threads() > 1 and (os.getpid() != _openmp.usable_in or _follows_other_openmp()):
             torch.set_num_threads(1)
+        if (quota := _cpu_quota()) and torch.get_num_threads() > quota:
+            torch.set_num_threads(quota)
+
+
+@cache
+def _cpu_quota() -> int | None:
+    return cgroups.cpu_limit()
 
 
 @cache

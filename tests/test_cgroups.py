@@ -1,8 +1,9 @@
 """Limits read from made-up /proc and /sys folders, laid out as hosts and containers have them."""
 
 import pytest
+import torch
 
-from reldl import cgroups
+from reldl import cgroups, processes
 from reldl.snapshot.memory import machine_limit
 
 UNLIMITED = 9223372036854771712
@@ -98,6 +99,18 @@ def test_the_memory_limit_is_the_lowest_that_binds_the_process(system, case):
 def test_the_processor_quota_is_counted_in_cores(system, own_groups, mounts, files, cores):
     system(own_groups, mounts, files)
     assert cgroups.cpu_limit() == cores
+
+
+def test_torch_takes_no_more_threads_than_the_quota(system, request):
+    system("0::/", V2, {"cpu.max": "200000 100000"})
+    usual = torch.get_num_threads()
+    request.addfinalizer(lambda: torch.set_num_threads(usual))
+    request.addfinalizer(processes._cpu_quota.cache_clear)
+    processes._cpu_quota.cache_clear()
+    for asked, taken in ((1, 1), (8, 2)):
+        torch.set_num_threads(asked)
+        processes.check_process()
+        assert torch.get_num_threads() == taken
 
 
 def test_a_system_without_groups_has_no_limits(system):
