@@ -1,20 +1,34 @@
 """Compilation of the inner loops."""
 
+import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from reldl.paths import user_path
+
 Array = NDArray[Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def _has_place_for_cache() -> bool:
+    """Numba's last resort is the home folder. For a user with none, it would make a folder "~" in the current one."""
+    is_named = bool(os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME"))
+    return (
+        is_named
+        or user_path("~").is_absolute()
+        or os.access(Path(__file__).with_name("__pycache__"), os.W_OK)
+    )
 
 
 def kernel(function: _Function) -> _Function:
     """Compile a serial loop that releases the GIL, so that it can run beside torch on a thread."""
     try:
-        return cast(_Function, numba.njit(nogil=True, cache=True)(function))
+        return cast(_Function, numba.njit(nogil=True, cache=_has_place_for_cache())(function))
     except RuntimeError:  # No cache folder is writable, as in a read-only container.
         return cast(_Function, numba.njit(nogil=True)(function))
 
