@@ -119,7 +119,7 @@ def engine_for(database: URL | Engine) -> Engine:
 
 
 def _speaking_utf8(engine: Engine) -> Engine:
-    """An Engine on the same pool. A connection whose encoding it changes never goes back there."""
+    """An Engine on the same pool. A connection whose encoding it changes is replaced before its next use."""
     switch = {"mysql": _switch_mysql, "postgresql": _switch_postgresql}.get(family(engine))
     if switch is None:
         return engine
@@ -130,7 +130,7 @@ def _speaking_utf8(engine: Engine) -> Engine:
 
 def _switch_mysql(connection: Connection) -> None:
     driver: Any = connection.connection.dbapi_connection
-    connection.detach()
+    connection.connection.invalidate(soft=True)
     # PyMySQL and mysqlclient have the first, and Oracle's driver the second. MariaDB's knows only utf8mb4.
     for method in ("set_character_set", "set_charset_collation"):
         if hasattr(driver, method):
@@ -143,7 +143,7 @@ def _switch_postgresql(connection: Connection) -> None:
     with closing(driver.cursor()) as cursor:
         cursor.execute("SHOW client_encoding")
         if cursor.fetchone()[0] != "UTF8":
-            connection.detach()
+            connection.connection.invalidate(soft=True)
             if hasattr(driver, "set_client_encoding"):  # psycopg2 does not notice a SET.
                 driver.set_client_encoding("UTF8")
             else:
