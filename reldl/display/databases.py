@@ -84,4 +84,4 @@ def _inherited(*links: str) -> str | None:
 
 
 def _unreadable(skipped: Mapping[str, str]) -> list[Block]:
-    return [Note(f"Table {name!r} cannot be read: {why}", stressed=True) for name, why in skipped.items()]
+    return [Note(f"Left out: {name} ({why})", stressed=True) for name, why in skipped.items()]

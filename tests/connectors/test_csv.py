@@ -139,6 +139,7 @@ def test_a_word_among_numbers_is_pointed_out(read):
         ('id,name\n1,Ann\n2,"Bo', "cut off or has a quote"),
         ("id,day\n1,2024-03-15\n2,2024-03-16\n3,2024-03-1", "ends in '2024-03-1'"),
         ("id,paid\n" + "1,true\n2,false\n" * 10 + "3,fal", "ends in 'fal'"),
+        ("id,n\n" + "1,5\n" * 20 + "3,", "only one whose last field is empty"),
     ],
 )
 def test_a_file_that_was_cut_off(text, message, read):

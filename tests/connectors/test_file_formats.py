@@ -127,6 +127,13 @@ def test_stored_numbers_beside_typed_ones_and_a_word_far_down(tmp_path):
     assert open_source(path).catalog().tables["t"].rows == 1101
 
 
+def test_a_date_before_1900_is_missing_and_counted(tmp_path):
+    rows = [["id", "born"], [1, date(1898, 6, 9)], [2, date(1945, 3, 20)]]
+    with pytest.warns(UserWarning, match="'born'.* 1 of the dates"):
+        frame = load(write_book(tmp_path / "t.xlsx", {"Sheet1": rows}))["t"]
+    assert frame["born"].to_list() == [None, date(1945, 3, 20)]
+
+
 def test_a_total_under_a_sheet_is_refused(tmp_path):
     rows = [["id", "name", "n"], [1, "a", 1], [2, "b", 2], ["Total", None, 3]]
     with pytest.raises(ConnectorError, match=r"last row of sheet 'Sales' .*not a record"):

@@ -146,7 +146,10 @@ def _sign_of_cut(fields: pl.DataFrame) -> str | None:
     if (widths_above.is_empty() or is_regular) and width < fields.width and (widths_above > width).all():
         return f"only {width} of {fields.width} fields"
     value = last_column[-1]
-    if value and _is_cut_short(value, last_column[:-1].filter(last_column[:-1] != "")):
+    above = last_column[:-1].filter(last_column[:-1] != "")
+    if value == "" and len(above) == len(widths_above) >= _ENOUGH_ROWS:
+        return "is the only one whose last field is empty"
+    if value and _is_cut_short(value, above):
         return f"ends in {value!r}, which is only the start of a value like those above it"
     return None
 

@@ -1,9 +1,10 @@
 """A workbook's sheets. Their cells are spelt as text, so that the rules for CSV apply to them too."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime, time
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +70,9 @@ def read(path: Path, name: str) -> Grid:
     fields = []
     times = set()
     for index, (column_name, column) in enumerate(zip(header.names, columns, strict=True)):
+        kinds = set(map(type, column))
+        if time in kinds and kinds & {date, datetime}:
+            column = _without_bare_times(column, f"column {column_name!r} of {place}")
         spelt = [_spell(cell, mark) for cell in column]
         if index and not column_name and any(spelt):
             raise ConnectorError(f"Column {index + 1} of {place} has values and no name. Name it.")
@@ -117,6 +121,17 @@ def _header(sheet: CalamineSheet, place: str) -> Header:
         if any(cells):
             rows[line] = cells
     return find_header(rows, place)
+
+
+def _without_bare_times(dates: list[Any], place: str) -> list[Any]:
+    """A workbook counts days from 1900, and of an earlier date only the time of day can be read."""
+    lost = sum(isinstance(cell, time) for cell in dates)
+    warnings.warn(
+        f"In {place}, {lost} of the dates have no day or are before 1900, and are read as missing. "
+        "To keep them, store the column as text.",
+        stacklevel=2,
+    )
+    return ["" if isinstance(cell, time) else cell for cell in dates]
 
 
 def _first_line(sheet: CalamineSheet) -> int:
