@@ -56,7 +56,7 @@ def skipped(source, **options):
     "names",
     [
         ["part-00000-3f2a9c1e-aaaa-4bcd-8def-0123456789ab-c000.snappy.parquet", "part-00001-fe12.parquet"],
-        ["000000_0", "000001_0"],
+        ["000000_0", "000000_0_copy_1"],
         ["20240101_120000_00001_qwxyz_bucket-0", "20240102_120000_00007_hjklm_bucket-0"],
         ["2023/12/data.csv", "2024/01/data.csv.gz"],
         ["orders_2024-01.csv.bz2", "orders_2024-02.csv.zst"],
@@ -221,9 +221,10 @@ def test_a_part_beside_its_copy_is_read_once(tmp_path):
     assert list(skipped(tmp_path)) == ["t/2023.xlsx", "t/2024.csv.zip"]
 
 
-def test_a_broken_file_in_a_folder_that_is_not_read_stops_nothing(tmp_path):
+def test_a_broken_file_that_is_not_read_stops_nothing(tmp_path):
     fill(tmp_path, {"t.csv": ONE, "scratch/try.csv": "1,2\n3,4\n"})
-    assert (tables(tmp_path), list(skipped(tmp_path))) == ({"t": ONE}, ["scratch"])
+    (tmp_path / "log.txt.xz").write_text("not compressed at all")
+    assert (tables(tmp_path), list(skipped(tmp_path))) == ({"t": ONE}, ["log.txt.xz", "scratch"])
 
 
 def test_a_new_part_changes_the_stamp_and_a_readme_does_not(tmp_path):

@@ -17,13 +17,14 @@ from reldl_connectors.errors import ConnectorError
 _NUMBERING = re.compile(
     r"""(?x) [0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}  # A UUID.
     | \d{8}_\d{6}_\d{5}_[0-9a-z]{5}  # Athena's query.
+    | _copy_\d+  # Hive's later inserts.
     | (?<![^\W_]) ( (?=[a-f]*\d)[0-9a-f]{4,}  # A hash.
       | jan(uary)? | feb(ruary)? | mar(ch)? | apr(il)? | may | june? | july? | aug(ust)? | sep(t|tember)?
       | oct(ober)? | nov(ember)? | dec(ember)? ) (?![^\W\d_])
     | \d+"""
 )
 _WRITERS_WORDS = frozenset(
-    {"batch", "bucket", "chunk", "copy", "data", "export", "file", "part", "run", "shard", "tid", "week"}
+    {"batch", "bucket", "chunk", "data", "export", "file", "part", "run", "shard", "tid", "week"}
     | {"brotli", "gz", "gzip", "lz", "parquet", "snappy", "zst", "zstd"}
 )
 

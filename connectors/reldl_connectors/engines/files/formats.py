@@ -8,7 +8,7 @@ from typing import Literal
 from reldl_connectors.engines.files import delimited, json_records, parquet
 from reldl_connectors.engines.files.layout import is_plainly_a_table
 from reldl_connectors.engines.files.text import BYTE_ORDER_MARK, open_text
-from reldl_connectors.errors import ConnectorError
+from reldl_connectors.errors import ConnectorError, explained
 from reldl_connectors.locating import is_sqlite
 
 Format = Literal["parquet", "csv", "json", "workbook"]
@@ -60,7 +60,7 @@ def format_of(path: Path, encoding: str | None) -> Format | None:
         if ".parquet" in path.suffixes and _first_bytes(path).startswith(b"PAR1"):
             return "parquet"
         return _by_content(path, encoding) if may_be_a_table(path) else None
-    except (ConnectorError, OSError):
+    except ConnectorError:
         return None  # `why_unread` tells.
 
 
@@ -82,7 +82,7 @@ def why_unread(path: Path, encoding: str | None) -> str:
     if suffix in _UNTELLING and path.is_file():
         try:
             _by_content(path, encoding)
-        except (ConnectorError, OSError) as error:
+        except ConnectorError as error:
             return str(error)
     return NO_TABLE
 
@@ -103,7 +103,7 @@ def is_model(path: Path) -> bool:
         return False
     try:
         return _first_bytes(path)[8:].startswith(b'{"__metadata__"')
-    except OSError:
+    except ConnectorError:
         return False
 
 
@@ -113,10 +113,11 @@ def _uncompressed(path: Path) -> Path:
 
 def _first_bytes(path: Path) -> bytes:
     # SQLite is asked first, since to open and close its file would drop this process's locks on it.
-    if not path.is_file() or is_sqlite(path):
-        return b""
-    with path.open("rb") as file:
-        return file.read(32)
+    with explained(f"Cannot read {path}"):
+        if not path.is_file() or is_sqlite(path):
+            return b""
+        with path.open("rb") as file:
+            return file.read(32)
 
 
 def _by_content(path: Path, encoding: str | None) -> Format | None:
@@ -125,7 +126,7 @@ def _by_content(path: Path, encoding: str | None) -> Format | None:
         return "parquet"
     if not first_bytes:
         return None
-    with open_text(path, encoding) as text:
+    with explained(f"Cannot read {path}"), open_text(path, encoding) as text:
         start = text.read(_SAMPLE_CHARACTERS).removeprefix(BYTE_ORDER_MARK)
     # One line of JSON is usually settings, but a numbered part may well have one record or none.
     is_numbered = any(map(str.isdigit, path.name))
