@@ -10,11 +10,22 @@ class Error(Exception):
 
     __module__ = "reldl"
 
+    def __init__(self, message: str) -> None:
+        # Messages quote arguments, and any argument may be a URL that was given in the wrong place.
+        super().__init__(without_passwords(message))
+
 
 class InSampleWarning(UserWarning):
     """Scores were asked for at cutoffs whose outcomes the model has learnt from."""
 
     __module__ = "reldl"
+
+
+def without_passwords(text: str) -> str:
+    # Imported on first use, so that `import reldl` and `reldl --help` load no Arrow.
+    from reldl_connectors import passwords
+
+    return passwords.without_passwords(text)
 
 
 def check_count(name: str, value: object) -> None:

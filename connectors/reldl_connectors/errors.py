@@ -4,9 +4,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+from reldl_connectors.passwords import without_passwords
+
 
 class ConnectorError(Exception):
     """A source could not be opened, read or written. The message holds no password."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_passwords(message))
 
 
 def unknown(what: str, name: object, known: Iterable[str], where: str) -> ConnectorError:
@@ -26,6 +31,8 @@ def cause(error: Exception) -> str:
     """The driver's own words, without the statement and the values that SQLAlchemy appends."""
     if isinstance(error, KeyError):
         return f"{error} is not there."
+    if isinstance(error, FileExistsError) and error.strerror:
+        return f"{error.strerror}."
     original = getattr(error, "orig", None) or error
     return " ".join(str(original).split()) or type(original).__name__
 

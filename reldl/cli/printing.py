@@ -2,18 +2,10 @@
 
 import json
 import math
-import re
 from datetime import date, timedelta
 from typing import Any
 
-# Up to the last @, since a mistyped password may hold one. A path that swallowed a URL keeps one slash.
-_CREDENTIALS = re.compile(r"(\w:/+[^\s:/@]*:)[^\n]*@")
-_OPTION = re.compile(r"(?i)([?&;][\w.]*(?:pass|pwd|secret|token|key|credential|odbc_connect)\w*=)[^\s&]+")
-
-
-def without_secrets(text: str) -> str:
-    """Connectors hide passwords themselves. This covers a URL that was given in place of a file."""
-    return _OPTION.sub(r"\1***", _CREDENTIALS.sub(r"\1***@", text))
+from reldl.errors import without_passwords
 
 
 def to_json(value: object) -> str:
@@ -34,4 +26,4 @@ def _plain(value: Any) -> Any:
             return value.total_seconds()
         case None | int():
             return value
-    return without_secrets(str(value))
+    return without_passwords(str(value))

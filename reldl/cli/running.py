@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 from reldl.cli.arguments import parser
 from reldl.cli.failures import failure
-from reldl.cli.printing import to_json, without_secrets
+from reldl.cli.printing import to_json
+from reldl.errors import without_passwords
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -31,9 +32,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.json:
         print(to_json(result | {"warnings": notices, "exit_code": code}))
     elif not code:
-        print(without_secrets(text))
+        print(without_passwords(text))
     return code
 
 
 def _tell(text: str) -> None:
-    print(without_secrets(text), file=sys.stderr)
+    print(without_passwords(text), file=sys.stderr)
