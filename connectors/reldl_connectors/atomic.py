@@ -1,5 +1,6 @@
 """The one way in which a file is written: whole or not at all, and never over one that reldl did not make."""
 
+import errno
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -16,17 +17,22 @@ Recognizer = Callable[[Path], bool]
 """Says whether reldl made an existing file, as the kind of file that is now to be written."""
 
 
+def has_content(path: Path) -> bool:
+    """An empty file, as `NamedTemporaryFile` makes one, counts as a free place."""
+    return path.exists() and path.stat().st_size > 0
+
+
 def check_replaceable(path: Path, is_ours: Recognizer) -> None:
     """Raise `FileExistsError` unless the place is free, or holds an empty file or one of reldl's own."""
-    if not path.exists():
-        return
-    if not path.is_file():
-        raise FileExistsError(0, "it is a folder or a device, and not a file")
-    if path.stat().st_size == 0:
+    if path.exists() and not path.is_file():
+        raise FileExistsError(errno.EEXIST, "it is a folder or a device, and not a file")
+    if not has_content(path):
         return
     # SQLite comes first, since to open and close its file would drop this process's locks on it.
     if is_sqlite(path) or not is_ours(path):
-        raise FileExistsError(0, "it holds something that reldl did not save there, so it is left alone")
+        raise FileExistsError(
+            errno.EEXIST, "it holds something that reldl did not save there, so it is left alone"
+        )
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from reldl.display.models import learning_curves
 from reldl.display.tasks import definition
 from reldl.display.view import STYLE, Beside, Block, Folded, Note, View
 from reldl.display.wording import counted, written
-from reldl.errors import Error
+from reldl.files import saving
 
 if TYPE_CHECKING:
     from reldl.model import Model
@@ -55,12 +55,14 @@ def write_report(model: "Model", path: str | PathLike[str]) -> None:
     page = _PAGE.format(
         title=f"Model of {model.task.entity}", style=STYLE, sections=Markup().join(x.html() for x in sections)
     )
-    try:
-        Path(path).write_text(page, "utf-8")
-    except OSError as error:
-        raise Error(
-            f"Cannot write the report to {str(path)!r}: {error.strerror}. Name a file in a folder you can write to."
-        ) from None
+    with saving(path, "the report", _is_report) as draft:
+        draft.write_text(page, "utf-8")
+
+
+def _is_report(path: Path) -> bool:
+    opening = str(_PAGE).partition("<title>")[0] + "<title>Model of "
+    with path.open(encoding="utf-8", errors="replace") as file:
+        return file.read(len(opening)) == opening
 
 
 def _importance(model: "Model") -> list[Block]:
