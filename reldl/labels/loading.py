@@ -20,6 +20,9 @@ class Arrivals(NamedTuple):
     rows: Times
     cells: Mapping[str, Times]
 
+    def renamed(self, names: Mapping[str, str]) -> "Arrivals":
+        return Arrivals(self.rows, {names.get(column, column): times for column, times in self.cells.items()})
+
 
 def load(
     connection: duckdb.DuckDBPyConnection,

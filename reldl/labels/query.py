@@ -10,6 +10,7 @@ import polars as pl
 
 from reldl.errors import Error, unknown
 from reldl.labels.loading import Arrivals, load, show_before
+from reldl.labels.spelling import meant_by, renamed_apart
 from reldl.snapshot.selection import may_read
 from reldl.snapshot.shelf import duckdb_room
 from reldl.snapshot.snapshot import Snapshot
@@ -53,27 +54,25 @@ class Query:
         for name in sorted(self.parameters - {"cutoff", "until"}):
             raise unknown("parameter", f"${name}", ["$cutoff", "$until"], "the task's SQL")
         self._tree = list(_objects(json.loads(tree)))
+        self._columns = {node["column_names"][-1] for node in self._tree if node.get("type") == "COLUMN_REF"}
+        self._columns |= {name for node in self._tree for name in node.get("using_columns", ())}
 
     def tables(self, known: Mapping[str, object]) -> list[str]:
         """Which of the `known` tables the query reads."""
-        spelt = {name.lower(): name for name in known}
         steps = {
             step["key"].lower() for node in self._tree for step in node.get("cte_map", {}).get("map", [])
         }
-        found = set()
+        written = set()
         for node in self._tree:
             if node.get("type") == "BASE_TABLE":
                 name = ".".join(filter(None, (node["schema_name"], node["table_name"]))).removeprefix("main.")
-                if name.lower() in spelt:
-                    found.add(spelt[name.lower()])
-                elif name.lower() not in steps:
+                if name.lower() not in {*steps, *map(str.lower, known)}:
                     raise unknown("table", name, known, "the task's SQL")
-        return sorted(found)
+                written.add(name)
+        return sorted(meant_by(written, known, "tables"))
 
     def names(self, column: str) -> bool:
-        paths = (node["column_names"] for node in self._tree if node.get("type") == "COLUMN_REF")
-        joins = (name for node in self._tree for name in node.get("using_columns", ()))
-        return column.lower() in map(str.lower, (*(path[-1] for path in paths), *joins))
+        return column.lower() in map(str.lower, self._columns)
 
     def may_read(self, column: str) -> bool:
         """Whether the query names the column, or takes columns without naming them."""
@@ -118,10 +117,13 @@ class Query:
         with snapshot.shelf.duckdb_settings() as spill, duckdb.connect(config=_SEALED | spill) as connection:
             for name in self.tables(frames):
                 frame = self._needed(frames[name])
+                renames = renamed_apart(self._columns, frame.columns, name)
+                frame = frame.rename(renames)
+                arrived = arrivals(name).renamed(renames) if arrivals else None
                 times = [x.name for x in frame if x.dtype in (pl.Date, pl.Datetime) and self.may_read(x.name)]
                 order = times[0] if times and runs >= _MANY_RUNS else None
                 with duckdb_room():
-                    load(connection, name, frame, arrivals(name) if arrivals else None, order)
+                    load(connection, name, frame, arrived, order)
             # A read-only transaction also stops the writes that a SELECT can hide in a WITH.
             connection.sql("SET TimeZone = 'UTC'; SET lock_configuration = true; BEGIN READ ONLY")
             yield run

@@ -25,6 +25,35 @@ def test_a_file_gives_the_options(tmp_path, header):
     assert task.labels(database()).equals(labels())
 
 
+@pytest.mark.parametrize(
+    ("lines", "population"),
+    [
+        (["SELECT id FROM t", "  WHERE age >= 60"], "SELECT id FROM t WHERE age >= 60"),
+        (["SELECT id FROM t", "where age >= 60", "Who will leave?"], "SELECT id FROM t where age >= 60"),
+        (["", "  SELECT id FROM t WHERE", "  kind = 'x'", "", "Churn"], "SELECT id FROM t WHERE kind = 'x'"),
+        (
+            ["SELECT id FROM t  -- all", "", "WHERE x IN (1,", "2)"],
+            "SELECT id FROM t -- all WHERE x IN (1, 2)",
+        ),
+        (["SELECT id FROM t", "Where customers leave, we lose.", "  Really."], "SELECT id FROM t"),
+        (["SELECT id FROM t", "Churn"], "SELECT id FROM t"),
+    ],
+)
+def test_a_population_runs_on_over_lines_but_not_into_prose(tmp_path, lines, population):
+    header = "-- entity: customers\n-- population: " + "\n-- ".join(lines)
+    task = from_text(tmp_path, f"{header}\n-- horizon: 10d\n{COUNT}")
+    assert " ".join(task.population.sql.split()) == population
+    assert (str(task.horizon), task.kind) == ("10d", None)
+
+
+@pytest.mark.parametrize("line", ["  age >= = 60", "WHERE age >= = 60"])
+def test_a_mistake_in_a_populations_second_line_is_reported(tmp_path, line):
+    with pytest.raises(reldl.Error, match="does not parse"):
+        from_text(
+            tmp_path, f"-- entity: t\n-- horizon: 1d\n-- population: SELECT id FROM t\n-- {line}\n{COUNT}"
+        )
+
+
 def test_keywords_win_over_the_file(tmp_path):
     assert (
         str(from_text(tmp_path, f"-- horizon: 5d\n{COUNT}", entity="customers", horizon="3mo").horizon)
