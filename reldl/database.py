@@ -49,6 +49,7 @@ def connect(
     schema: Overrides = None,
     namespaces: Sequence[str] | None = None,
     tables: Sequence[str] | Mapping[str, Sequence[str] | None] | None = None,
+    encoding: str | None = None,
     timezone: str | None = None,
     since: Moment | Mapping[str, Moment] | None = None,
     snapshot: str | PathLike[str] | None = None,
@@ -58,11 +59,12 @@ def connect(
     """Open a database for reading. Rows are copied, and the rest of the schema inferred, on first use.
 
     Args:
-        source: A SQLAlchemy URL or Engine, a SQLite or DuckDB file, a Parquet or CSV file or a
-            folder of them, a dict of frames, one frame (the table "data"), or a snapshot's folder.
+        source: A SQLAlchemy URL or Engine, a SQLite or DuckDB file, a Parquet, CSV, JSON lines or xlsx file
+            or a folder of them, a dict of frames, one frame (the table "data"), or a snapshot's folder.
         schema: Overrides for what is declared or inferred, as a dict or the path of a YAML file.
         namespaces: The database schemas to read, if not the default one.
         tables: The tables and views to read, or a dict of them to their columns.
+        encoding: That of the source's text files, such as "cp1252", if it is not UTF-8.
         timezone: How to read times that have no zone. By default UTC, or a model's own zone.
         since: Leave out events before this moment; or a dict of tables to their moments.
         snapshot: A folder in which to keep the rows instead of in memory. It is brought up to date now.
@@ -75,10 +77,10 @@ def connect(
     if timezone not in (None, "UTC") and str(timezone) not in available_timezones():
         raise unknown("time zone", timezone, sorted(available_timezones()))
     if isinstance(source, str | PathLike) and is_snapshot(_absolute(source)):
-        if any(option is not None for option in (namespaces, tables, snapshot, append_only)):
+        if any(option is not None for option in (namespaces, tables, encoding, snapshot, append_only)):
             raise Error(
-                f"{source} is a snapshot, which opens as it was made. Give namespaces, tables, snapshot "
-                "and append_only only with its source."
+                f"{source} is a snapshot, which opens as it was made. Give namespaces, tables, encoding, "
+                "snapshot and append_only only with its source."
             )
         return _reopened(_absolute(source), limit, schema=schema, timezone=timezone, since=since)
     if snapshot is None and append_only:
@@ -87,11 +89,11 @@ def connect(
         raise Error(f"snapshot must be the path of a folder, not {snapshot!r}.")
     overrides = read_overrides(schema)
     with source_errors():
-        opened = open_source(source, namespaces=namespaces, tables=tables)
+        opened = open_source(source, namespaces=namespaces, tables=tables, encoding=encoding)
         catalog = opened.catalog()
         if tables is not None and overrides.keys() - catalog.tables.keys():
             # One schema file serves every choice of tables.
-            everything = open_source(source, namespaces=namespaces).catalog()
+            everything = open_source(source, namespaces=namespaces, encoding=encoding).catalog()
             overrides = without_tables(overrides, everything.tables.keys() - catalog.tables.keys())
     settings = Settings(overrides, timezone and str(timezone), since)
     if snapshot is None:

@@ -98,7 +98,7 @@ def test_evaluate(run, capsys):
     assert printed.startswith(repr(expected).splitlines()[0]) and "\nregion " in printed
 
 
-@pytest.mark.parametrize("name", ["scores.parquet", "scores.sqlite", "scores.duckdb"])
+@pytest.mark.parametrize("name", ["scores.parquet", "scores.csv", "scores.sqlite", "scores.duckdb"])
 def test_stored_scores_are_compared_with_what_happened(run, name, tmp_path):
     place = [tmp_path / name, "--table", 'Churn "scores": 100%; DROP']
     written = run("predict", "m", "shop", "--at", "2023-12-01", "-o", *place)
@@ -157,7 +157,7 @@ def test_rows_without_time_are_scored_as_in_python(run, tmp_path):
         ("fit shop churn.sql -o other --model forest", "Unknown model 'forest'"),
         ("evaluate churn.sql", "not a reldl model"),
         ("evaluate m --by region", "need the database"),
-        ("evaluate m shop --scores churn.sql", "Give --scores a Parquet or CSV file"),
+        ("evaluate m shop --scores churn.sql", "Name a SQLite, DuckDB, Parquet or CSV file"),
         ("predict m shop -o x.csv --at today", "Cannot read 'today'"),
         ("predict m shop -o x.csv --allow-stalled order", "Did you mean 'orders'"),
     ],

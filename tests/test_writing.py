@@ -3,15 +3,18 @@ import json
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from datetime import datetime, timedelta, timezone
+from datetime import date, datetime, timedelta, timezone
+from decimal import Decimal
 from pathlib import Path
 
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from reldl.errors import Error
 from reldl.writing import write
-from reldl_connectors import open_source
+from reldl_connectors import open_source, read_scores
 from tests.connectors.support import ENGINES, Database, create
 
 MARCH, APRIL = datetime(2024, 3, 1), datetime(2024, 4, 1, 0, 0, 0, 5)
@@ -31,11 +34,14 @@ class Store:
     folder: Path
     database: Database | None
 
-    def write(self, frame, name="scores"):
-        if self.database:
-            write(frame, self.database.source, name)
-        else:
-            write(frame, self.folder / f"{name}.{self.kind}")
+    def place(self, name):
+        return self.database.source if self.database else self.folder / f"{name}.{self.kind}"
+
+    def write(self, frame, name="scores", **options):
+        write(frame, self.place(name), name, **options)
+
+    def read(self, name="scores"):
+        return read_scores(self.place(name), name)
 
     def rows(self, name="scores"):
         """Without the cutoff, which each destination spells in its own way."""
@@ -65,7 +71,8 @@ def store(request, tmp_path):
 def test_batches_are_written_as_one_frame_would_be(store):
     store.write(pl.concat([scores(MARCH, {1: 0.1}), scores(APRIL, {2: 0.2})]))
     shuffled = scores(APRIL, {5: 0.5}).select("prediction", "cutoff", "id")
-    store.write(iter([scores(APRIL, {3: None}), scores(APRIL, {4: 0.4}), shuffled.clear(), shuffled]))
+    batches = [scores(APRIL, {3: None}), scores(APRIL, {4: 0.4}), shuffled.clear(), shuffled]
+    store.write(iter(batches), replace="cutoffs")
     assert store.rows() == [(1, 0.1), (3, None), (4, 0.4), (5, 0.5)]
 
 
@@ -88,7 +95,7 @@ def test_batches_may_use_their_destination_and_are_not_kept_in_memory(store):
         earlier = []
         for key in (2, 3, 4):
             assert store.rows("customers") == [(1, 0.5)]
-            store.write(scores(APRIL, {key: 0.9}))
+            store.write(scores(APRIL, {key: 0.9}), replace="cutoffs")
             assert not any(frame() is not None for frame in earlier[:-1])
             earlier.append(weakref.ref(frame := scores(MARCH, {key: 0.1})))
             yield frame
@@ -97,12 +104,126 @@ def test_batches_may_use_their_destination_and_are_not_kept_in_memory(store):
     assert store.rows() == [(2, 0.1), (3, 0.1), (4, 0.1), (4, 0.9)]
 
 
-def test_a_rerun_replaces_its_own_cutoff_only(store):
+def test_whole_cutoffs_are_replaced_on_request(store):
     store.write(scores(MARCH, {2**53 + 1: 0.1}))
     store.write(scores(APRIL, {2: 0.2, 3: 0.3}))
-    store.write(scores(APRIL, {2: 0.9}).select("prediction", "cutoff", "id"))
-    store.write(scores(APRIL, {4: 0.4}).clear())
+    store.write(scores(APRIL, {2: 0.9}).select("prediction", "cutoff", "id"), replace="cutoffs")
+    store.write(scores(APRIL, {4: 0.4}).clear(), replace="cutoffs")
     assert store.rows() == [(2, 0.9), (2**53 + 1, 0.1)]
+
+
+def test_a_write_replaces_only_the_rows_that_it_is_given(store):
+    store.write(scores(MARCH, {2**53: 0.1, 2**53 + 1: 0.2, 3: 0.3}))
+    store.write(scores(APRIL, {2**53: 0.4, 3: 0.5}))
+    # Neither of these rows may take the other's key at its own cutoff.
+    store.write(
+        iter([pl.concat([scores(MARCH, {2**53: 0.6}), scores(APRIL, {3: 0.7})]), scores(APRIL, {4: 0.8})])
+    )
+    store.write(scores(MARCH, {3: 0.9}).select("prediction", "cutoff", "id"))
+    store.write(scores(APRIL, {4: 0.0}).clear())
+    assert store.rows() == [(3, 0.7), (3, 0.9), (4, 0.8), (2**53, 0.4), (2**53, 0.6), (2**53 + 1, 0.2)]
+
+
+def test_a_key_is_every_column_before_the_cutoff_and_the_step(store):
+    def forecast(*rows):
+        frame = pl.DataFrame(rows, ["shop", "item", "step", "prediction"], orient="row")
+        return frame.cast({"item": pl.Int64}).insert_column(2, pl.lit(MARCH).alias("cutoff"))
+
+    others = [("K7", 1, 1, 0.1), ("k7 ", 1, 1, 0.1), ("ķ7", 1, 1, 0.1), ("k7", 2, 1, 0.1), ("k7", 1, 2, 0.1)]
+    store.write(forecast(("k7", 1, 1, 0.1), ("k7", None, 1, 0.1), ("K7", None, 1, 0.1), *others))
+    store.write(forecast(("k7", 1, 1, 0.9), ("k7", None, 1, 0.9)))
+    stored = store.read().drop("cutoff").cast({"item": pl.Int64, "step": pl.Int64, "prediction": pl.Float64})
+    assert stored.height == 8
+    assert set(stored.filter(prediction=0.9).rows()) == {("k7", 1, 1, 0.9), ("k7", None, 1, 0.9)}
+
+
+@pytest.mark.parametrize("key", [b"\x00\xff", date(2020, 2, 29), APRIL, Decimal("12.50"), 0.1, True, [1, 2]])
+def test_keys_of_every_type_find_their_rows(store, key):
+    for prediction in (0.1, 0.9):
+        store.write(pl.DataFrame({"id": [key], "cutoff": MARCH, "prediction": prediction}))
+    assert store.read()["prediction"].cast(pl.Float64).to_list() == [0.9]
+
+
+def test_several_rows_of_one_key_are_replaced_together(store):
+    for items in ([7, 8, 9], [5, 6]):
+        store.write(scores(MARCH, {1: items}).explode("prediction"))
+    assert store.rows() == [(1, 5), (1, 6)]
+
+
+def test_a_key_that_is_in_doubt_is_refused(store):
+    frame = scores(MARCH, {7: 0.1}).with_columns(model=1)
+    with pytest.raises(Error, match=r'no key before .* replace="cutoffs"'):
+        store.write(frame.select("cutoff", "id", "prediction"))
+    store.write(frame)
+    with pytest.raises(Error, match="has the key 'id', but these scores have 'model'"):
+        store.write(frame.select("model", "cutoff", "id", "prediction"))
+    if store.kind != "csv":
+        with pytest.raises(Error, match="has exact numbers in the key 'id', but these scores have text"):
+            store.write(frame.with_columns(id=pl.lit("007")))
+    assert store.rows() == [(7, 0.1, 1)]
+
+
+def test_pandas_and_arrow_frames(store):
+    store.write(scores(MARCH, {1: 0.1, 2: 0.2}).to_pandas().set_index("id"))
+    store.write([scores(MARCH, {2: float("nan")}).to_pandas(), scores(MARCH, {3: 0.3}).to_arrow()])
+    assert store.rows() == [(1, 0.1), (2, None), (3, 0.3)]
+
+
+def test_long_column_names_are_written_again_and_read_back(store):
+    opening = "probability_Отменён покупателем до того, как посылка покинула наш склад в "
+    frame = scores(MARCH, {1: 0.1}).with_columns(
+        **{f"{opening}Твери": 0.25, f"{opening}Туле": 0.5, "x" * 70: 1.0}
+    )
+    for _ in range(2):
+        store.write(frame)
+    assert store.read().drop("cutoff").cast(pl.Float64).rows(named=True) == frame.drop("cutoff").rows(
+        named=True
+    )
+
+
+@pytest.mark.parametrize("store", ["sqlite", "duckdb", "mariadb"], indirect=True)
+def test_names_that_an_engine_would_confuse_are_refused(store):
+    with pytest.raises(Error, match="both 'probability_Yes' and 'probability_yes'"):
+        store.write(scores(MARCH, {1: 0.1}).with_columns(probability_Yes=0.5, probability_yes=0.5))
+
+
+@pytest.mark.parametrize("store", ["sqlite", "postgresql", "mariadb"], indirect=True)
+def test_an_archived_table_makes_room_for_a_new_one(store):
+    store.write(scores(MARCH, {1: 0.1}), replace="cutoffs")
+    store.database.run("ALTER TABLE scores RENAME TO archive")
+    store.write(scores(APRIL, {2: 0.2}))
+    assert (store.rows("archive"), store.rows()) == ([(1, 0.1)], [(2, 0.2)])
+
+
+@pytest.mark.parametrize("store", ["postgresql"], indirect=True)
+@pytest.mark.parametrize(
+    ("keys", "identity"), [([1, 2], ("d", 1)), ([1, 1], ("f", 0)), (["k" * 9000], ("f", 0))]
+)
+def test_a_published_table_can_be_rewritten(store, keys, identity):
+    store.database.run("CREATE PUBLICATION everything FOR ALL TABLES")
+    for prediction in (0.1, 0.9):
+        store.write(pl.DataFrame({"id": keys, "cutoff": MARCH, "prediction": prediction}))
+    assert store.rows() == [(key, 0.9) for key in keys]
+    primary_keys = "SELECT count(*) FROM pg_index WHERE indrelid = c.oid AND indisprimary"
+    query = f"SELECT relreplident, ({primary_keys}) FROM pg_class c WHERE relname = 'scores'"
+    assert store.database.run(query) == [identity]
+
+
+def test_a_server_that_requires_primary_keys(mariadb_server):
+    name = mariadb_server.create_database()
+    mariadb_server.run(None, "SET GLOBAL innodb_force_primary_key = 1")
+    try:
+        write(scores(MARCH, {"k7": 0.1, "K7": 0.2}), mariadb_server.url(name), "scores")
+    finally:
+        mariadb_server.run(None, "SET GLOBAL innodb_force_primary_key = 0")
+    assert mariadb_server.run(name, "SELECT * FROM scores") == [("k7", MARCH, 0.1), ("K7", MARCH, 0.2)]
+
+
+def test_through_a_pooler(postgresql_server, pgbouncer_server):
+    url = pgbouncer_server.url(postgresql_server.create_database())
+    for prediction in (0.1, 0.2, 0.3):
+        write(scores(MARCH, dict.fromkeys(range(20), prediction)), url, "scores")
+    assert read_scores(url, "scores")["prediction"].to_list() == [0.3] * 20
 
 
 def test_scores_are_never_an_input(store):
@@ -168,12 +289,11 @@ def test_an_interrupted_file_keeps_the_old_scores(store, monkeypatch):
     assert (store.rows(), set(store.folder.iterdir())) == ([(1, 0.1)], before)
 
 
-@pytest.mark.parametrize("store", ["sqlite", "postgresql", "mariadb"], indirect=True)
-def test_runs_at_the_same_time_leave_no_duplicates(store):
-    frame = scores(MARCH, dict.fromkeys(range(500), 0.5))
+def test_runs_at_the_same_time_all_land_and_leave_no_duplicates(store):
+    frames = [scores(MARCH, dict.fromkeys([*range(500), own], 0.5)) for own in (1001, 1002, 1003)]
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(store.write, [frame] * 3))
-    assert len(store.rows()) == 500
+        list(pool.map(store.write, frames))
+    assert len(store.rows()) == 503
 
 
 @pytest.mark.parametrize("store", ["duckdb", "postgresql", "mariadb"], indirect=True)
@@ -201,6 +321,23 @@ def test_formulas_stay_text_in_csv(tmp_path):
     assert rows[1][1:] == ["2024-03-01 00:00:00", "-0.5"]
 
 
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.lists(st.text("'-+=@ \t\r\n\",0.a#\ufeff", max_size=4), min_size=1, max_size=30, unique=True))
+def test_keys_come_back_from_a_csv_as_they_were(tmp_path_factory, keys):
+    file = tmp_path_factory.mktemp("csv") / "scores.csv"
+    frame = scores(MARCH, dict.fromkeys(keys, 0.5)).rename({"id": "-id"})
+    write(frame, file)
+    write(frame[::2], file)
+    assert sorted(read_scores(file)["-id"]) == sorted(keys)
+
+
+@pytest.mark.parametrize("name", ["s.csv", "s.parquet"])
+def test_an_empty_file_is_a_free_place(name, tmp_path):
+    (tmp_path / name).touch()
+    write(scores(MARCH, {1: 0.5}), tmp_path / name)
+    assert read_scores(tmp_path / name).height == 1
+
+
 def test_a_leftover_marker_claims_no_other_file(tmp_path):
     write(scores(MARCH, {1: 0.5}), tmp_path / "t.csv")
     (tmp_path / "t.csv").write_text("id,name\n1,Ann\n")
@@ -213,7 +350,9 @@ def test_a_leftover_marker_claims_no_other_file(tmp_path):
     ("frame", "name", "table", "message"),
     [
         (scores(MARCH, {1: 0.5}).drop("cutoff"), "s.csv", None, "column 'cutoff'"),
-        (scores(MARCH, {1: 0.5}).to_pandas(), "s.csv", None, "Polars frame"),
+        (scores(MARCH, {1: 0.5}).to_dicts(), "s.csv", None, "Polars, pandas or Arrow frame"),
+        (scores(MARCH, {1: 0.5}).drop("id"), "s.csv", None, "no key"),
+        (scores(MARCH, {1: 0.5}).drop("id"), "s.duckdb", "scores", "no key"),
         ([], "s.csv", None, "no frames"),
         (7, "s.csv", None, "got a int"),
         ([scores(MARCH, {1: 0.5}), None], "s.db", "scores", "got a NoneType"),

@@ -6,7 +6,7 @@ from reldl_connectors.errors import ConnectorError
 from reldl_connectors.opening import open_source
 from reldl_connectors.portable import portable
 from reldl_connectors.source import KEY_MODULUS, Comparison, Selection, Source, Transaction
-from reldl_connectors.writing import write_scores
+from reldl_connectors.writing import read_scores, write_scores
 
 __all__ = [
     "KEY_MODULUS",
@@ -21,6 +21,7 @@ __all__ = [
     "concat",
     "open_source",
     "portable",
+    "read_scores",
     "widening",
     "write_scores",
 ]

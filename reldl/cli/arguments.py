@@ -6,7 +6,7 @@ import re
 from importlib.metadata import version
 from typing import NoReturn
 
-from reldl.cli.printing import without_secrets
+from reldl.errors import without_passwords
 
 _PLACE = "or env:NAME for the one in that environment variable"
 _EPILOG = """exit codes: 0 done, 1 bad input or an unreachable database, 2 bad usage,
@@ -16,7 +16,7 @@ _EPILOG = """exit codes: 0 done, 1 bad input or an unreachable database, 2 bad u
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         # argparse quotes the arguments that it cannot place.
-        super().error(without_secrets(message))
+        super().error(without_passwords(message))
 
 
 def parser() -> argparse.ArgumentParser:
@@ -92,6 +92,7 @@ def _add_source(command: argparse.ArgumentParser, optional: bool = False) -> Non
     command.add_argument("--timezone", metavar="ZONE", help="of times that have none; UTC, or the model's")
     command.add_argument("--namespaces", type=_names, metavar="A,B", help="the database schemas to read")
     command.add_argument("--tables", type=_names, metavar="A,B", help="the tables and views to read")
+    command.add_argument("--encoding", metavar="NAME", help="of text files, such as cp1252; UTF-8 by default")
     command.add_argument("--snapshot", metavar="FOLDER", help="keep the rows on disk there, not in memory")
     command.add_argument(
         "--append-only",

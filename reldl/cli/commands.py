@@ -5,7 +5,6 @@ import warnings
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -18,7 +17,9 @@ from reldl.errors import Error, unknown
 from reldl.monitoring.feeds import stall_message
 from reldl.monitoring.history import MissingHistoryWarning
 from reldl.snapshot.cells import as_items
+from reldl.snapshot.copy import source_errors
 from reldl.times import show, to_datetime, to_instant
+from reldl_connectors import read_scores
 
 Result = tuple[str, dict[str, Any]]
 
@@ -52,25 +53,26 @@ def labels(options: Namespace) -> Result:
 
 
 def fit(options: Namespace) -> Result:
-    task, target = _task(options.task, **_given(options, *_TASK_OPTIONS)), Path(options.output).expanduser()
-    # Found out now, rather than after an hour of training.
-    if target.is_dir() or not target.parent.is_dir():
-        raise Error(f"Cannot save the model to {options.output!r}. Name a file in a folder that exists.")
+    from reldl.model_file import check_destination
+
+    task = _task(options.task, **_given(options, *_TASK_OPTIONS))
+    check_destination(options.output)  # Found out now, rather than after an hour of training.
     settings = _given(options, "model", "seed", "time_budget", "device", "refit", "checkpoint", "workers")
     model = reldl.fit(_connect(options), task, **settings)
-    model.save(target)
+    model.save(options.output)
     evaluation = model.evaluate()
     text = f"{evaluation!r}\nSaved the model to {options.output}"
     return text, {"model": options.output, "evaluation": evaluation.to_dict()}
 
 
 def evaluate(options: Namespace) -> Result:
-    from reldl.cli.stored_scores import read_scores
-
     if options.source is None and (options.by or options.scores):
         raise Error("--by and --scores need the database. Give its URL after the model file.")
     model, db = _load(options), options.source and _connect(options)
-    scores = options.scores and read_scores(options.scores, options.table, options.table_namespace)
+    scores = None
+    if options.scores:
+        with source_errors():
+            scores = read_scores(options.scores, options.table, namespace=options.table_namespace)
     evaluation = model.evaluate(options.split, db=db, by=options.by, scores=scores)
     return repr(evaluation), evaluation.to_dict()
 
@@ -134,7 +136,7 @@ def _task(name: str, **settings: Any) -> "reldl.Task":
 
 
 def _connect(options: Namespace) -> "reldl.Database":
-    reading = _given(options, "schema", "timezone", "namespaces", "tables")
+    reading = _given(options, "schema", "timezone", "namespaces", "tables", "encoding")
     return reldl.connect(
         options.source, **reading, **_given(options, "snapshot", "append_only", "memory_limit")
     )
@@ -149,7 +151,8 @@ def _load(options: Namespace) -> "reldl.Model":
 
 
 def _write(frame: pl.DataFrame | Iterable[pl.DataFrame], options: Namespace) -> None:
-    reldl.write(frame, options.output, options.table, namespace=options.table_namespace)
+    # A command covers a whole population, so an entity that has left it must not keep its old row.
+    reldl.write(frame, options.output, options.table, namespace=options.table_namespace, replace="cutoffs")
 
 
 def _split_summary(part: pl.DataFrame) -> dict[str, Any]:

@@ -50,7 +50,8 @@ def match_scores(
             f"{_WHAT} holds the key {show_key(keys.filter(twice))} twice at one cutoff. Keep one score."
         )
     # An entity that has since been deleted has no row, and so finds no outcome.
-    rows = find_rows(keys, snapshot.frames[task.entity][key_of(snapshot.schema, task.entity)])
+    table_keys = snapshot.frames[task.entity][key_of(snapshot.schema, task.entity)]
+    rows = find_rows(pl.DataFrame(list(map(_as_stored_in, keys, table_keys))), table_keys)
     known = outcomes(task, kind, snapshot, cutoffs)
     on = ["row"] if task.per_row else ["row", "cutoff"]
     scored = pl.DataFrame({"row": rows, "cutoff": cutoffs})
@@ -71,6 +72,20 @@ def predictions_in(scores: pl.DataFrame, classes: list[Any]) -> pl.DataFrame:
     if not np.isfinite(predicted.to_numpy()).all():
         raise Error(f"{_WHAT} has a prediction that is not a number. Leave out those rows.")
     return predicted
+
+
+def _as_stored_in(keys: pl.Series, table_keys: pl.Series) -> pl.Series:
+    """Keys that CSV or SQLite could hold only as text, in the type that the entity table gives them."""
+    dtype = table_keys.dtype
+    if keys.dtype != pl.String:
+        return keys
+    if dtype == pl.Binary:
+        return keys.str.decode("hex", strict=False)
+    if dtype == pl.Datetime:
+        return keys.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
+    if dtype.is_float() or dtype.is_decimal():
+        return keys.cast(dtype, strict=False)
+    return keys
 
 
 def _numbers(scores: pl.DataFrame, kind: str, classes: list[Any]) -> Array:

@@ -1,1 +1,1 @@
-"""Scores into a table or a file. Each writer replaces the rows of the same cutoffs, all or nothing."""
+"""Scores into a table or a file, all or nothing, and back out of it."""

@@ -1,120 +1,142 @@
-"""Scores into a table of SQLite, PostgreSQL, MySQL or MariaDB."""
+"""Scores in a table of SQLite, PostgreSQL, MySQL or MariaDB, changed in one transaction."""
 
 import zlib
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 import sqlalchemy as sa
-from sqlalchemy.dialects import mysql
-from sqlalchemy.types import TypeEngine
 
 from reldl_connectors import urls
-from reldl_connectors.connector import MARKER
 from reldl_connectors.errors import ConnectorError
 from reldl_connectors.sql import quote
-from reldl_connectors.writers.rules import check_columns, nested_as_json, not_ours
+from reldl_connectors.writers.rules import (
+    LOCK_SECONDS,
+    check_distinct_without_case,
+    matching_columns,
+    not_ours,
+)
+from reldl_connectors.writers.score_table import ScoreTable, full_name_of, storable, stored_columns
 from reldl_connectors.writers.scores import Scores
 
 # Named outright, since the user's Engine may be set to commit each statement.
 _ISOLATION = {"sqlite": "SERIALIZABLE", "postgresql": "READ COMMITTED", "mysql": "REPEATABLE READ"}
 _ROWS_PER_INSERT = 10_000
-_LOCK_SECONDS = 600
-_TYPES: dict[object, TypeEngine[Any]] = {
-    pl.Boolean: sa.Boolean(),
-    pl.Date: sa.Date(),
-    pl.Time: sa.Time().with_variant(mysql.TIME(fsp=6), "mysql", "mariadb"),
-    pl.Datetime: sa.DateTime().with_variant(mysql.DATETIME(fsp=6), "mysql", "mariadb"),
-    pl.Binary: sa.LargeBinary(),
-    pl.String: sa.Text().with_variant(mysql.MEDIUMTEXT(), "mysql", "mariadb"),
-}
+_VALUES_PER_DELETE = 10_000
+_LACKS_REPLICA_IDENTITY = sa.text("""
+    SELECT EXISTS (
+        SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+            JOIN pg_publication_tables p ON (p.schemaname, p.tablename) = (n.nspname, c.relname)
+        WHERE c.oid = CAST(:name AS regclass) AND c.relreplident = 'd'
+            AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary))""")
 
 
 def write_table(scores: Scores, database: sa.URL | sa.Engine, namespace: str | None, name: str) -> None:
-    family, what = urls.family(database), f"Table {name!r} of {urls.display(database)}"
+    family = urls.family(database)
+    what = f"Table {name!r} of {urls.display(database)}"
     if family not in _ISOLATION:
         raise ConnectorError(f"Cannot write to {family}. Use PostgreSQL, MySQL, SQLite, DuckDB or a file.")
-    empty = pl.DataFrame([_storable(column, family) for column in scores.empty])
+    if family != "postgresql":
+        check_distinct_without_case(scores.empty.columns, what)
     engine = urls.engine_for(database)
     with engine.connect().execution_options(isolation_level=_ISOLATION[family]) as session, session.begin():
-        number = zlib.crc32(name.encode())
-        _take_turn(session, family, number)
-        table = _define(session, empty, namespace, name, index=f"reldl_cutoff_{number:x}")
-        if not sa.inspect(session).has_table(name, namespace):
-            table.create(session)
-        elif MARKER not in _label(session, namespace, name):
-            raise not_ours(what)
+        target = ScoreTable(session, scores, namespace, name)
+        as_stored = replace(scores, empty=target.empty)
+        _take_turn(session, family, name)
+        if not target.exists():
+            matching = matching_columns(as_stored, None, what)
+            target.create()
+        elif target.bears_marker():
+            matching = matching_columns(as_stored, target.stored_types(), what)
         else:
-            with session.execute(sa.select(sa.text("*")).select_from(table).where(sa.false())) as nothing:
-                check_columns(nothing.keys(), empty, what)
-        _replace(session, table, scores, family)
+            raise not_ours(what)
+        if family == "postgresql":
+            _allow_replicated_deletes(session, quote(namespace, name))
+        for values in scores.values_of(matching):
+            in_order = storable(values, family).sort("cutoff", maintain_order=True)
+            for some in in_order.iter_slices(_VALUES_PER_DELETE // len(matching)):
+                _delete(session, target, some, family)
+        for batch in scores:
+            for rows in batch.iter_slices(_ROWS_PER_INSERT):
+                _insert(session, target, storable(rows, family))
 
 
-def _take_turn(session: sa.Connection, family: str, number: int) -> None:
+def read_table(database: sa.URL | sa.Engine, namespace: str | None, name: str) -> pl.DataFrame:
+    with urls.engine_for(database).connect() as session:
+        if not sa.inspect(session).has_table(name, namespace):
+            raise LookupError("there is no such table. Check its name and its namespace.")
+        columns = stored_columns(session, namespace, name)
+        table = sa.Table(name, sa.MetaData(), *columns, schema=namespace)
+        rows = pl.read_database(table.select(), session, infer_schema_length=None)
+    rows.columns = [full_name_of(column) for column in columns]
+    return rows
+
+
+def _take_turn(session: sa.Connection, family: str, name: str) -> None:
     """Two runs at once would each find nothing to delete, and then both insert."""
+    number = zlib.crc32(name.encode())
     if family == "postgresql":
         session.execute(sa.select(sa.func.pg_advisory_xact_lock(number)))
     elif family == "mysql":
         session.detach()  # The lock and the mode then end with this connection.
         session.exec_driver_sql("SET sql_mode = CONCAT(@@sql_mode, ',STRICT_ALL_TABLES')")
-        if not session.scalar(sa.select(sa.func.get_lock(f"reldl_{number:x}", _LOCK_SECONDS))):
+        if not session.scalar(sa.select(sa.func.get_lock(f"reldl_{number:x}", LOCK_SECONDS))):
             raise TimeoutError("another write to this table has not finished.")
     elif not session.connection.in_transaction:
         session.exec_driver_sql("BEGIN IMMEDIATE")  # sqlite3 itself would begin only after CREATE TABLE.
 
 
-def _define(
-    session: sa.Connection, scores: pl.DataFrame, namespace: str | None, name: str, index: str
-) -> sa.Table:
-    # Plain keys keep odd column names out of the parameter names.
-    columns = [sa.Column(x.name, _type(x.dtype), key=f"c{i}") for i, x in enumerate(scores)]
-    cutoff = columns[scores.columns.index("cutoff")]
-    table = sa.Table(name, sa.MetaData(), *columns, sa.Index(index, cutoff), schema=namespace, comment=MARKER)
-    if session.dialect.name == "sqlite":  # It has no comments, but keeps a constraint's name.
-        table.append_constraint(sa.CheckConstraint(cutoff.is_not(None), name=MARKER))
-    elif session.dialect.name != "postgresql":
-        table.dialect_kwargs[f"{session.dialect.name}_engine"] = "InnoDB"
-        if session.scalar(sa.text("SELECT @@character_set_database")) != "utf8mb4":
-            table.dialect_kwargs[f"{session.dialect.name}_charset"] = "utf8mb4"
-    return table
+def _allow_replicated_deletes(session: sa.Connection, table: str) -> None:
+    """PostgreSQL deletes from a published table only if it can name the rows to subscribers."""
+    if session.scalar(_LACKS_REPLICA_IDENTITY, {"name": table}):
+        statement = f"ALTER TABLE {table} REPLICA IDENTITY FULL"
+        session.exec_driver_sql(statement, execution_options={"no_parameters": True})
 
 
-def _label(session: sa.Connection, namespace: str | None, name: str) -> str:
-    """The text in which a table bears the marker."""
-    if session.dialect.supports_comments:
-        return sa.inspect(session).get_table_comment(name, namespace)["text"] or ""
-    query = f"SELECT sql FROM {quote(namespace, 'sqlite_master')} WHERE name = ? COLLATE NOCASE"
-    return session.exec_driver_sql(query, (name,)).scalar() or ""
+def _delete(session: sa.Connection, target: ScoreTable, values: pl.DataFrame, family: str) -> None:
+    """Delete the rows that equal one of these in its columns. They come in order of cutoff."""
+    cutoff = target.columns["cutoff"]
+    first = values["cutoff"][0]
+    last = values["cutoff"][-1]
+    # Only an equality lets every engine go on to look up the keys in its index.
+    in_period = cutoff == first if first == last else cutoff.between(first, last)
+    # Most nights bring a new cutoff, and then no keys need to be sent.
+    if not session.scalar(sa.select(sa.exists().where(in_period))):
+        return
+    # NULL equals nothing in SQL, so each pattern of missing values needs a statement of its own.
+    is_missing = values.select(pl.struct(pl.all().is_null())).to_series()
+    for _, alike in values.group_by(is_missing.alias("reldl missing")):
+        columns = alike.drop("cutoff") if first == last else alike
+        tests = [target.columns[column.name].is_(None) for column in columns if column.has_nulls()]
+        if filled := [column for column in columns if not column.has_nulls()]:
+            tests.append(_is_among(target, filled, family))
+        session.execute(target.table.delete().where(in_period, *tests))
 
 
-def _replace(session: sa.Connection, table: sa.Table, scores: Scores, family: str) -> None:
-    cutoff = table.c[scores.empty.columns.index("cutoff")]
-    for cutoffs in scores.cutoffs().to_frame().iter_slices(500):
-        session.execute(table.delete().where(cutoff.in_(cutoffs["cutoff"].to_list())))
-    keys = table.c.keys()
-    for batch in scores:
-        for part in batch.iter_slices(_ROWS_PER_INSERT):
-            rows = pl.DataFrame([_storable(column, family) for column in part]).iter_rows()
-            session.execute(table.insert(), [dict(zip(keys, row, strict=True)) for row in rows])
+def _is_among(target: ScoreTable, values: list[pl.Series], family: str) -> sa.ColumnElement[bool]:
+    columns = [target.columns[column.name] for column in values]
+    lists = [column.to_list() for column in values]
+    if family == "postgresql" and not any(column.dtype.is_nested() for column in values):
+        # It would turn a list of rows into a chain of ORs, which takes long to plan.
+        arrays = [sa.cast(items, sa.ARRAY(column.type)) for column, items in zip(columns, lists, strict=True)]
+        return sa.tuple_(*columns).in_(sa.select(*map(sa.func.unnest, arrays)))
+    rows = list(zip(*lists, strict=True))
+    if family == "postgresql":  # Arrays of arrays would be flattened.
+        types = [column.type for column in columns]
+        return sa.tuple_(*columns).in_([sa.tuple_(*map(sa.cast, row, types)) for row in rows])
+    test: sa.ColumnElement[bool] = sa.tuple_(*columns).in_(rows)
+    if family == "mysql" and any(column.dtype == pl.String for column in values):
+        # The first test uses the index, but takes 'k7' for 'K7'.
+        test &= sa.tuple_(*map(_exactly, columns)).in_(rows)
+    return test
 
 
-def _storable(column: pl.Series, family: str) -> pl.Series:
-    if column.dtype == pl.Datetime:
-        return column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    if family == "sqlite" and (column.dtype.is_decimal() or column.dtype == pl.UInt64):
-        return column.cast(pl.String)  # SQLite would round them to floats.
-    is_array = family == "postgresql" and column.dtype == pl.List and not column.explode().dtype.is_nested()
-    return column if is_array else nested_as_json(column)
+def _exactly(column: sa.Column[Any]) -> sa.ColumnElement[Any]:
+    if not isinstance(column.type, sa.String):
+        return column
+    return sa.type_coerce(sa.cast(column, sa.BINARY), column.type)
 
 
-def _type(dtype: Any) -> TypeEngine[Any]:
-    if dtype == pl.List:
-        return sa.ARRAY(_type(dtype.inner))
-    if dtype.is_decimal() or dtype == pl.UInt64:
-        return sa.Numeric(38, getattr(dtype, "scale", 0))
-    if dtype.is_numeric():
-        return sa.BigInteger() if dtype.is_integer() else sa.Double()
-    if dtype == pl.Null:
-        return _TYPES[pl.String]
-    if dtype.base_type() not in _TYPES:
-        raise TypeError(f"a column of type {dtype} cannot be stored. Cast it to a number or to text.")
-    return _TYPES[dtype.base_type()]
+def _insert(session: sa.Connection, target: ScoreTable, rows: pl.DataFrame) -> None:
+    keys = [target.columns[name].key for name in rows.columns]
+    session.execute(target.table.insert(), [dict(zip(keys, row, strict=True)) for row in rows.iter_rows()])

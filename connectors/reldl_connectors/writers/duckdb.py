@@ -1,34 +1,51 @@
-"""Scores into a table of a DuckDB file."""
+"""Scores in a table of a DuckDB file."""
 
+import threading
 from pathlib import Path
 
+import polars as pl
+
 from reldl_connectors.connector import MARKER
-from reldl_connectors.engines.duckdb import columns_of, connect_to, full_name
+from reldl_connectors.engines.duckdb import connect_to, full_name
 from reldl_connectors.sql import quote
-from reldl_connectors.writers.rules import check_columns, not_ours
+from reldl_connectors.writers.rules import check_distinct_without_case, matching_columns, not_ours
 from reldl_connectors.writers.scores import Scores
 
 _COMMENT = """
     SELECT coalesce(table_comment, '') FROM information_schema.tables
     WHERE table_catalog = current_database() AND lower(table_schema) = lower(?) AND lower(table_name) = lower(?)"""
+# DuckDB keeps other processes out, but two threads would each find nothing to delete, and then both insert.
+_ONE_WRITER = threading.Lock()
 
 
 def write_duckdb(scores: Scores, path: Path, namespace: str | None, name: str) -> None:
     what = f"Table {name!r} of {path}"
-    with connect_to(path, read_only=False) as session:
-        table, new = full_name(session, namespace, name), quote("temp", "main", MARKER)
+    check_distinct_without_case(scores.empty.columns, what)
+    if not path.exists():
+        matching_columns(scores, None, what)  # Connecting makes the file.
+    with _ONE_WRITER, connect_to(path, read_only=False) as session:
+        table = full_name(session, namespace, name)
+        new = quote("temp", "main", MARKER)
         session.register(MARKER, scores.empty.to_arrow())
         session.begin()
-        if found := session.sql(_COMMENT, params=[namespace or "main", name]).fetchall():
-            if MARKER not in found[0][0]:
-                raise not_ours(what)
-            check_columns(columns_of(session, table), scores.empty, what)
-        else:
+        comments = session.sql(_COMMENT, params=[namespace or "main", name]).fetchall()
+        if not comments:
             session.execute(f"CREATE TABLE {table} AS FROM {new} LIMIT 0")
             session.execute(f"COMMENT ON TABLE {table} IS '{MARKER}'")
-        session.register(MARKER, scores.cutoffs().to_frame().to_arrow())
-        session.execute(f"DELETE FROM {table} WHERE cutoff IN (SELECT cutoff FROM {new})")
+        elif MARKER not in comments[0][0]:
+            raise not_ours(what)
+        stored = pl.DataFrame(session.sql(f"FROM {table} LIMIT 0")).schema
+        matching = matching_columns(scores, stored, what)
+        tests = [f"stored.{quote(column)} IS NOT DISTINCT FROM given.{quote(column)}" for column in matching]
+        for values in scores.values_of(matching):
+            session.register(MARKER, values.to_arrow())
+            session.execute(f"DELETE FROM {table} AS stored USING {new} AS given WHERE {' AND '.join(tests)}")
         for batch in scores:
             session.register(MARKER, batch.to_arrow())
             session.execute(f"INSERT INTO {table} BY NAME FROM {new}")
         session.commit()
+
+
+def read_duckdb(path: Path, namespace: str | None, name: str) -> pl.DataFrame:
+    with connect_to(path, read_only=True) as session:
+        return pl.DataFrame(session.sql(f"FROM {full_name(session, namespace, name)}"))

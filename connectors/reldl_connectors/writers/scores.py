@@ -5,11 +5,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any, Literal
 
 import polars as pl
 import polars.selectors as cs
 
+from reldl_connectors.batches import concat
 from reldl_connectors.errors import ConnectorError, explained, listing
+from reldl_connectors.opening import open_source
+from reldl_connectors.source import Selection
+
+Replace = Literal["rows", "cutoffs"]
 
 
 @dataclass(frozen=True)
@@ -17,6 +23,7 @@ class Scores:
     parts: list[pl.LazyFrame]
     empty: pl.DataFrame
     """The columns and their types."""
+    replace: Replace
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         return (part.collect() for part in self.parts)
@@ -24,43 +31,61 @@ class Scores:
     def lazy(self) -> pl.LazyFrame:
         return pl.concat(self.parts)
 
-    def cutoffs(self) -> pl.Series:
-        return self.lazy().select("cutoff").unique().collect(engine="streaming").to_series()
+    def values_of(self, columns: list[str]) -> Iterator[pl.DataFrame]:
+        """The combinations of values in these columns, a batch at a time."""
+        for part in self.parts:
+            yield part.select(cs.by_name(columns)).unique(maintain_order=True).collect()
+
+    def are_unique_in(self, columns: list[str]) -> bool:
+        """Whether every row has a value in each of these columns, and no two rows have the same ones."""
+        values = self.lazy().select(cs.by_name(columns))
+        rows = values.select(pl.len()).collect().item()
+        distinct = values.drop_nulls().unique().select(pl.len()).collect(engine="streaming").item()
+        return bool(rows == distinct)
+
+    def longest_in(self, column: str) -> int:
+        """The most bytes that a value takes in a column of text or binary values."""
+        sizes = self.lazy().select(cs.by_name(column).cast(pl.Binary).bin.size().max())
+        return int(sizes.collect(engine="streaming").item() or 0)
 
 
 @contextmanager
-def gathered(frames: pl.DataFrame | Iterable[pl.DataFrame]) -> Iterator[Scores]:
-    """Batches wait in temporary files.
+def gathered(frames: Any, replace: Replace) -> Iterator[Scores]:
+    """One frame or several. Batches wait in temporary files.
 
     Making them may take hours, may fail, and may read the very database that they are bound for,
     so no transaction or lock is held meanwhile.
     """
-    if isinstance(frames, pl.DataFrame):
+    if is_frame(frames):
         frame = _checked(frames)
-        yield Scores([frame.lazy()], frame.clear())
+        yield Scores([frame.lazy()], frame.clear(), replace)
         return
     if not isinstance(frames, Iterable):
         raise _not_frames(frames)
-    with TemporaryDirectory(prefix="reldl-scores-") as folder:
-        files, schema = [], pl.Schema()
-        for i, frame in enumerate(frames):
-            if not isinstance(frame, pl.DataFrame):
-                raise _not_frames(frame if i else frames)
-            frame = _checked(frame)
+    with TemporaryDirectory(prefix="reldl-scores-", ignore_cleanup_errors=True) as folder:
+        files: list[Path] = []
+        schema = pl.Schema()
+        for given in frames:
+            if not is_frame(given):
+                raise _not_frames(given if files else frames)
+            frame = _checked(given)
             schema = _agreed(schema or frame.schema, frame.schema)
-            files.append(Path(folder, f"{i}.arrow"))
+            files.append(Path(folder, f"{len(files)}.arrow"))
             with explained(f"Cannot keep the scores in {folder} until all are there (TMPDIR moves it)"):
                 frame.write_ipc(files[-1], compression="lz4")
         if not files:
             raise ConnectorError("There are no frames of scores. An iterator can be written only once.")
         parts = [pl.scan_ipc(file, glob=False).select(cs.by_name(*schema)).cast(schema) for file in files]
-        yield Scores(parts, schema.to_frame())
+        yield Scores(parts, schema.to_frame(), replace)
+
+
+def is_frame(given: object) -> bool:
+    return hasattr(given, "collect_schema") or hasattr(given, "__arrow_c_stream__")
 
 
 def _not_frames(given: object) -> ConnectorError:
     return ConnectorError(
-        f"The scores must come first, as a Polars frame or several; got a {type(given).__name__}. "
-        "Convert a pandas frame with polars.from_pandas."
+        f"The scores must come first, as a Polars, pandas or Arrow frame or several; got a {type(given).__name__}."
     )
 
 
@@ -72,15 +97,25 @@ def _agreed(earlier: pl.Schema, later: pl.Schema) -> pl.Schema:
             raise ConnectorError(
                 f"The frames of scores differ in column {name!r}. Give each the same columns and types."
             )
-    return pl.Schema({name: later[name] if x == pl.Null else x for name, x in earlier.items()})
+    return pl.Schema({name: later[name] if dtype == pl.Null else dtype for name, dtype in earlier.items()})
 
 
-def _checked(scores: pl.DataFrame) -> pl.DataFrame:
+def _as_polars(frame: Any) -> pl.DataFrame:
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return frame.lazy().collect()
+    # As a source, so that a named index and Python objects come out as they do in `connect`.
+    source = open_source({"scores": frame})
+    columns = tuple(source.catalog().tables["scores"].columns)
+    return pl.DataFrame(concat(batch for _, batch in source.read([Selection("scores", columns)])))
+
+
+def _checked(frame: Any) -> pl.DataFrame:
     """With cutoffs in naive UTC, and in types that mean the same in every destination."""
+    scores = _as_polars(frame)
     if scores.schema.get("cutoff") not in (pl.Datetime, pl.Date) or scores["cutoff"].has_nulls():
         raise ConnectorError(
             "The scores need a time in column 'cutoff' of every row, which says what a rerun replaces. "
-            f"Their columns are {listing(scores.columns)}."
+            f"Their columns are {listing(scores.columns)}. Where the data has no time, put the day of scoring there."
         )
     cutoff = pl.col("cutoff")
     if scores.schema["cutoff"] == pl.Datetime:
