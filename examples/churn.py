@@ -3,6 +3,8 @@
 import tempfile
 from pathlib import Path
 
+import polars as pl
+
 import reldl
 
 with tempfile.TemporaryDirectory() as folder:
@@ -16,4 +18,7 @@ with tempfile.TemporaryDirectory() as folder:
 
     model.save(Path(folder, "churn.reldl"))
     scores = reldl.load(Path(folder, "churn.reldl")).predict(db)
-    print("Likeliest to leave:", scores.sort("prediction", descending=True).head(), sep="\n")
+    with pl.Config(ascii_tables=True):  # Not every console has characters for boxes.
+        print(
+            "Likeliest to leave:", scores.sort("prediction", descending=True).head().drop("cutoff"), sep="\n"
+        )

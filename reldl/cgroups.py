@@ -50,7 +50,7 @@ def cpu_limit() -> int | None:
 def _groups(controller: str) -> set[Path]:
     """The folders of this process's group and of all visible groups above it."""
     own = _own_group(controller)
-    folders = set()
+    folders: set[Path] = set()
     for mount in _mounts(controller):
         # A process that was moved out of its namespace has ".." in its path, and no visible group.
         if own.is_relative_to(mount.group) and ".." not in own.parts:

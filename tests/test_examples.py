@@ -50,3 +50,12 @@ def test_the_api_reference_covers_every_public_name():
     assert {"Model.predict", "Task.from_file", "DatabaseGraph.loader", "synthetic.shop"} <= headings
     assert "| `timezone` | How to read times that have no zone." in page
     assert " at 0x" not in page
+
+
+def test_nothing_says_to_install_reldl_by_its_name():
+    """It is not on PyPI, where a stranger's package could take the name."""
+    files = [ROOT / "README.md"]
+    for folder in ("reldl", "connectors", "docs", "examples"):
+        files += [file for file in (ROOT / folder).rglob("*") if file.suffix in (".py", ".md", ".ipynb")]
+    by_name = re.compile(r"""pip install ['"\\]*reldl""")
+    assert [file for file in files if by_name.search(file.read_text("utf-8"))] == []

@@ -1,7 +1,6 @@
 """Line and bar charts."""
 
 import math
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,7 +10,7 @@ from markupsafe import Markup
 
 from reldl.display.axes import Axis, number_axis, time_axis
 from reldl.display.markup import COLORS, svg, tag
-from reldl.display.wording import shortened, written
+from reldl.display.wording import SPARKS, shortened, written
 from reldl.times import to_datetime
 
 Points = Sequence[tuple[float, float]]
@@ -19,16 +18,6 @@ Points = Sequence[tuple[float, float]]
 _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 220, 52, 32, 20, 38
 _MOST_DOTS = 40
 _SPARK_WIDTH = 40
-
-
-def _spark_marks() -> str:
-    """From low to high: blocks, if they can be printed. Redirected output on Windows, for one, has none."""
-    blocks = "▁▂▃▄▅▆▇█"
-    try:
-        blocks.encode(getattr(sys.stdout, "encoding", None) or "utf-8")
-    except UnicodeEncodeError:
-        return "_.-=+*#@"
-    return blocks
 
 
 @dataclass(frozen=True)
@@ -64,10 +53,9 @@ class Chart:
     def text(self) -> str:
         """A sparkline for each series."""
         lines, widest = [], max(map(len, self._points), default=0)
-        marks = _spark_marks()
         for name, points in self._points.items():
             heights = [self._y_axis.share(y) for _, y in points[:: math.ceil(len(points) / _SPARK_WIDTH)]]
-            spark = "".join(marks[round(x * (len(marks) - 1))] for x in heights)
+            spark = "".join(SPARKS[round(x * (len(SPARKS) - 1))] for x in heights)
             ends = dict.fromkeys(self._reading(*x) for x in (points[0], points[-1]))
             lines.append(f"  {name:{widest}}  {spark}  {' to '.join(ends)}")
         return "\n".join([f"{self.title}, by {self.x_name}", *lines]) if lines else ""

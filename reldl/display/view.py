@@ -10,6 +10,7 @@ from typing import Protocol
 from markupsafe import Markup
 
 from reldl.display.markup import tag
+from reldl.display.wording import printable
 
 STYLE = Markup(re.sub(r"\s+", " ", files("reldl.display").joinpath("view.css").read_text("utf-8")))
 
@@ -38,7 +39,7 @@ class View:
         return str(tag("div", tag("style", STYLE), self.html(), class_="reldl tex2jax_ignore mathjax_ignore"))
 
     def __repr__(self) -> str:
-        return self.text()
+        return printable(self.text())
 
 
 @dataclass(frozen=True)

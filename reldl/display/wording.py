@@ -1,9 +1,23 @@
 """Values as people read them."""
 
 import math
+import sys
 from datetime import datetime
 
 MISSING = "\N{EN DASH}"
+SPARKS = "▁▂▃▄▅▆▇█"
+
+_IN_ASCII = str.maketrans(f"{SPARKS}{MISSING}\N{HORIZONTAL ELLIPSIS}", "_.:-=+#@-~")
+
+
+def printable(text: str) -> str:
+    """The text in characters that standard output can encode. Redirected on Windows, it has no blocks."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    try:
+        text.encode(encoding)
+    except UnicodeEncodeError:
+        return text.translate(_IN_ASCII).encode(encoding, "backslashreplace").decode(encoding)
+    return text
 
 
 def written(value: object) -> str:

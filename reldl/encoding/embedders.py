@@ -18,8 +18,8 @@ import polars as pl
 import torch
 
 from reldl.errors import Error
+from reldl.files import as_path
 from reldl.graph.kernel import Array
-from reldl.paths import user_path
 from reldl.processes import torch_state
 from reldl.store.files import make_folder, open_private
 
@@ -41,7 +41,7 @@ def _undisturbed() -> Iterator[None]:
 def embedder_for(text: object) -> "Embedder":
     """The same one for the same function, name or unchanged folder."""
     key = text
-    if isinstance(text, str) and os.path.isdir(folder := user_path(text)):  # noqa: PTH112 (never raises)
+    if isinstance(text, str) and os.path.isdir(folder := as_path(text, "a text model")):  # noqa: PTH112 (never raises)
         text = str(folder.resolve())
         key = text, sorted((str(x), x.stat().st_mtime_ns) for x in folder.rglob("*") if x.is_file())
     for known, embedder in _recent:

@@ -9,8 +9,6 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from reldl.paths import user_path
-
 Array = NDArray[Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -18,11 +16,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 def _has_place_for_cache() -> bool:
     """Numba's last resort is the home folder. For a user with none, it would make a folder "~" in the current one."""
     is_named = bool(os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME"))
-    return (
-        is_named
-        or user_path("~").is_absolute()
-        or os.access(Path(__file__).with_name("__pycache__"), os.W_OK)
-    )
+    has_home = os.path.expanduser("~") != "~"  # noqa: PTH111 (Path.expanduser raises without a home)
+    return is_named or has_home or os.access(Path(__file__).with_name("__pycache__"), os.W_OK)
 
 
 def kernel(function: _Function) -> _Function:

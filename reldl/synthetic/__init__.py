@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from reldl.errors import Error
-from reldl.paths import user_path
+from reldl.files import as_path
 from reldl.synthetic.draws import START
 from reldl.synthetic.events import chargebacks, deliveries, visits
 from reldl.synthetic.live import as_stored, plan_changes
@@ -98,6 +98,6 @@ def write_shop(path: str | PathLike[str], customers: int = 2000, *, days: int = 
 
     A file that already holds this very shop is left as it is, with any tables added since. Any other is refused.
     """
-    file = user_path(path).absolute()
+    file = as_path(path, "a file for the shop")
     ensure_sqlite(file, shop(customers, days=days, seed=seed), SCHEMA)
     return "sqlite:///" + quote(file.as_posix(), safe="/: ")
