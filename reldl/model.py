@@ -39,11 +39,11 @@ from reldl.reviewing import review_scores, review_split
 from reldl.schema import Schema
 from reldl.scoring.embeddings import check_count, cluster, embeddings, nearest
 from reldl.scoring.labelling import uncertain_and_diverse, uncertainty
+from reldl.scoring.pickling import load_bytes, saved_bytes
 from reldl.snapshot.cells import time_column
 from reldl.snapshot.snapshot import Snapshot
 from reldl.times import NEVER, midnight, to_datetime, to_instant
 from reldl.training.devices import choose_device
-from reldl.training.pickling import load_bytes, saved_bytes
 
 Moment = datetime | date | str
 

@@ -16,6 +16,7 @@ from reldl.labels.examples import Labels
 from reldl.labels.labelling import label
 from reldl.labels.task import task_on
 from reldl.linking.linker import Linker
+from reldl.processes import check_process
 from reldl.snapshot.snapshot import Snapshot
 from reldl.times import NEVER, Duration, to_instant
 
@@ -64,6 +65,7 @@ class DatabaseGraph:
         from reldl.encoding.tables import TableEncoding
         from reldl.graph.graph import Relation
 
+        check_process()
         limit = NEVER if until is None else to_instant(until, "`until`")
         audited, data = _audited(self._snapshot, review(self._snapshot), Duration()), HeteroData()
         snapshot = Linker.fit(audited, limit).link(self._snapshot, audited, None)

@@ -14,6 +14,7 @@ from reldl.evaluation.intervals import bootstrap
 from reldl.labels.kinds import METRICS
 from reldl.metrics import LOWER_IS_BETTER, measure
 from reldl.metrics.ranking import Ranking
+from reldl.processes import check_process
 from reldl.snapshot.cells import time_column
 from reldl.times import NEVER, show
 
@@ -76,6 +77,7 @@ class Evaluation(Mapping[str, float]):
 
     def by_cutoff(self) -> pl.DataFrame:
         """`cutoff`, `count` and each metric. Many or thin cutoffs are grouped into periods, named by their first."""
+        check_process()
         cutoffs = self._holdout.cutoffs
         starts = np.unique(cutoffs)
         if len(starts) > _MOST_CUTOFFS or 2 * len(starts) > len(cutoffs):
@@ -87,10 +89,12 @@ class Evaluation(Mapping[str, float]):
         """Each value of the column that `evaluate` was given as `by`, its `count` and each metric."""
         if self._segments is None:
             raise Error('This evaluation has no segments. Ask for model.evaluate(db=db, by="column").')
+        check_process()
         return self._by(self._segments)
 
     def curves(self) -> dict[str, pl.DataFrame]:
         """Points to plot, x first: "roc", "precision_recall" and "calibration"; "predicted_vs_actual"; or "hits"."""
+        check_process()
         return curves(self.kind, self._holdout)
 
     def to_dict(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import polars as pl
 from reldl.display.grid import Grid
 from reldl.display.view import Facts, View
 from reldl.display.wording import written
+from reldl.processes import check_process
 
 _SHOWN = 8
 
@@ -44,6 +45,7 @@ class Explanation:
         return self._view()._repr_html_()
 
     def _view(self) -> View:
+        check_process()
         when = f" at {written(self.cutoff)}" if self.cutoff else ""
         what = "Prediction" if self.explained_class is None else f"Probability of {self.explained_class}"
         facts = Facts({what: written(self.score), "With typical inputs": written(self.baseline)})

@@ -7,6 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from reldl.errors import Error, unknown
+from reldl.processes import check_process
 from reldl.schema import Schema
 from reldl.snapshot.keys import find_rows
 from reldl.snapshot.snapshot import Snapshot
@@ -57,6 +58,7 @@ def show_key(keys: pl.DataFrame) -> str:
 
 def as_frame(frame: object) -> pl.DataFrame | None:
     """A Polars, pandas or Arrow frame as a Polars one; None for anything else."""
+    check_process()
     return pl.DataFrame(frame) if hasattr(frame, "columns") else None  # type: ignore[arg-type]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from reldl.processes import Lock
+from reldl.processes import Lock, check_process
 from reldl.schema import Link, Schema, Table
 from reldl.snapshot.arrays import Parts, sampled, slices
 from reldl.snapshot.columns import instants
@@ -37,6 +37,7 @@ class Snapshot:
 
     def remember(self, key: Hashable, make: Callable[[], _Result], version: object = None) -> _Result:
         """What `make` works out from these rows, computed once. Only a key's latest version is kept."""
+        check_process()  # Work that began before a fork, such as `predict_batches`, goes on through here.
         # A lock for each key: threads wait for the first to make a result, but for no other work.
         with self._locks.setdefault(key, Lock()).held():
             if key not in self._remembered or self._remembered[key][0] != version:

@@ -2,21 +2,24 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TypeVar
+
+from reldl.store.files import write_errors
+from reldl.store.scratch import Scratch
 
 _Loaded = TypeVar("_Loaded")
 
 
 def saved_bytes(save: Callable[[Path], None]) -> bytes:
-    with TemporaryDirectory(prefix="reldl-pickle-") as folder:
-        file = Path(folder, "pickled")
+    with Scratch.create() as folder:
+        file = folder / "pickled"
         save(file)
         return file.read_bytes()
 
 
 def load_bytes(load: Callable[[Path], _Loaded], content: bytes) -> _Loaded:
-    with TemporaryDirectory(prefix="reldl-pickle-") as folder:
-        file = Path(folder, "pickled")
-        file.write_bytes(content)
+    with Scratch.create() as folder:
+        file = folder / "pickled"
+        with write_errors(folder):
+            file.write_bytes(content)
         return load(file)
