@@ -4,6 +4,7 @@ import ctypes
 import os
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -49,15 +50,20 @@ thread_counts = Lock()
 def check_process() -> None:
     """Make this process safe to compute in, or say why it is not. Each call that uses Polars starts here."""
     settle_torch_threads()
-    if os.getpid() == _unforked_pid:
-        return
-    probe = _polars_probe(os.getpid())
-    probe.join(_POLARS_ANSWERS_WITHIN)
-    if probe.is_alive():
+    if not polars_works():
         raise Error(
             "This process is a fork of one that had used Polars, itself or through reldl. Polars' threads do "
             f"not survive a fork, so this call would hang. {AVOID_FORK}"
         )
+
+
+def polars_works() -> bool:
+    if os.getpid() == _unforked_pid:
+        return True
+    probe, deadline = _polars_probe(os.getpid())
+    # A probe that was merely slow ends later, and then the next call goes ahead.
+    probe.join(max(deadline - time.monotonic(), 0))
+    return not probe.is_alive()
 
 
 def settle_torch_threads() -> None:
@@ -80,8 +86,8 @@ def _cpu_quota() -> int | None:
 
 
 @cache
-def _polars_probe(pid: int) -> threading.Thread:
-    """A thread that ends if Polars works in this process. Polars cannot be asked whether it has started."""
+def _polars_probe(pid: int) -> tuple[threading.Thread, float]:
+    """A thread that ends if Polars works here, and by when. Polars cannot be asked whether it has started."""
     import polars as pl
 
     def use_every_pool() -> None:
@@ -90,7 +96,7 @@ def _polars_probe(pid: int) -> threading.Thread:
 
     probe = threading.Thread(target=use_every_pool, name="reldl-polars-probe", daemon=True)
     probe.start()
-    return probe
+    return probe, time.monotonic() + _POLARS_ANSWERS_WITHIN
 
 
 def _is_fork() -> bool:

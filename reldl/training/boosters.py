@@ -57,9 +57,12 @@ def _calls() -> Any:
 def _calls_apart() -> Any:
     process, calls = _side_processes.get(os.getpid(), (None, None))
     if process is None or not process.is_alive:
-        process, calls = SideProcess(), None
+        process = SideProcess()
+        calls = None
         _side_processes[os.getpid()] = process, calls
     if calls is None:
+        # LightGBM would import scikit-learn, which brings yet another OpenMP runtime.
+        process.import_module("reldl.training.side_process").hide("sklearn")
         calls = process.import_module(_CALLS)
         _side_processes[os.getpid()] = process, calls
     return calls

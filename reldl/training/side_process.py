@@ -83,6 +83,11 @@ class Proxy:
         return partial(self._process.call, self._handle, name)
 
 
+def hide(package: str) -> None:
+    """Make a package look as if it were not installed."""
+    sys.modules[package] = None  # type: ignore[assignment]
+
+
 def serve() -> None:
     """The side process itself."""
     replies = os.fdopen(os.dup(1), "wb")

@@ -33,3 +33,14 @@ def test_an_approximate_search_is_close_and_ignores_later_points(monkeypatch):
     early = search(points[:3001], centroids, each[:3001], each[:3001], 4)
     np.testing.assert_array_equal(early[0], found[:3001])
     np.testing.assert_array_equal(early[1], distances[:3001])
+
+
+def test_centroids_settle_on_clusters_and_never_repeat(monkeypatch):
+    monkeypatch.setattr(index, "EXACT_UP_TO", 100)
+    corners = np.random.default_rng(0).integers(0, 2, (3000, 3)).astype(np.float32)
+    centroids = fit_centroids(corners)
+    assert len(centroids) == 8
+    np.testing.assert_array_equal(np.unique(centroids, axis=0), np.unique(corners, axis=0))
+    monkeypatch.setattr(index, "_MOST_CELLS", 2)
+    line = np.r_[np.linspace(-1, 1, 1500), np.linspace(99, 101, 1500)].astype(np.float32)[:, None]
+    np.testing.assert_allclose(np.sort(fit_centroids(line)[:, 0]), [0, 100], atol=0.3)
