@@ -61,6 +61,13 @@ def test_whole_floats_in_json_are_integers(tmp_path):
     assert load(tmp_path)["t"].dtypes == [pl.Int64, pl.Float64]
 
 
+@pytest.mark.parametrize(("last", "expected"), [("13", [12, 13]), ("007", ["12", "007"])])
+def test_quoted_integers_in_json(last, expected, tmp_path, monkeypatch):
+    monkeypatch.setattr(json_records, "BATCH_ROWS", 1)
+    (tmp_path / "t.jsonl").write_text(f'{{"id": "12"}}\n{{"id": "{last}"}}\n')
+    assert values(load(tmp_path)["t"]) == {"id": expected}
+
+
 def test_half_a_character_in_json_is_missing_and_counted(tmp_path):
     (tmp_path / "t.jsonl").write_text('{"text": "whole"}\n{"text": "cut \\ud83d"}\n')
     with pytest.warns(UserWarning, match="'text'.* 1 of the values"):

@@ -20,6 +20,8 @@ from reldl_connectors.portable import as_text
 from reldl_connectors.sql import BATCH_ROWS
 
 Record = dict[str, Any]
+_QUOTED_INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
+"""BigQuery quotes every integer. These are spelt the same again if a later batch makes the column text."""
 
 
 def holds_records(start: str, *, fewest_records: int) -> bool:
@@ -100,6 +102,8 @@ def _column(values: list[Any], key: str, path: Path) -> pa.Array:
         return _column(whole, key, path)
     if array.type in (pa.string(), pa.large_string()):  # As in CSV, so that keys match between the two.
         text = pl.Series(key, array).str.strip_chars().str.normalize("NFC")
+        if text.str.contains(_QUOTED_INTEGER).all():
+            return text.cast(pl.Int64).to_arrow()
         warn_of_lookalikes(text, path)
         return text.to_arrow()
     if array.type == pa.float64() and pc.all(pc.less_equal(pc.abs(array), 2.0**53)).as_py():
