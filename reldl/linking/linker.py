@@ -30,8 +30,13 @@ from reldl.times import NEVER, NOW, THEN
 class Linker:
     shared: list[Shared] = field(default_factory=list)
     nearest: list[Neighbours] = field(default_factory=list)
-    copies: pl.DataFrame | None = None
-    """For a lone table without time, the training rows, which are the only neighbours."""
+    stored_copies: bytes | None = None
+    """`copies` as an Arrow file. It is read on first use, so that loading a model does not start Polars."""
+
+    @cached_property
+    def copies(self) -> pl.DataFrame | None:
+        """For a lone table without time, the training rows, which are the only neighbours."""
+        return None if self.stored_copies is None else pl.read_ipc(self.stored_copies)
 
     @classmethod
     def fit(cls, revealed: Snapshot, until: int, training: Array | None = None) -> Self:
@@ -48,7 +53,9 @@ class Linker:
                 nearest.append(
                     Neighbours.fit(revealed, table.name, replace(table.nearest, columns=columns), rows)
                 )
-        copies = copies_of(revealed, training) if training is not None and (shared or nearest) else None
+        copies = None
+        if training is not None and (shared or nearest):
+            copies = copies_of(revealed, training).write_ipc(None).getvalue()
         return cls(shared, nearest, copies)
 
     def __bool__(self) -> bool:
@@ -56,7 +63,7 @@ class Linker:
 
     def schema(self, revealed: Schema) -> Schema:
         """With the tables and links that stand for the edges."""
-        revealed = revealed if self.copies is None else dated_schema(revealed)
+        revealed = revealed if self.stored_copies is None else dated_schema(revealed)
         tables = dict(revealed.tables)
         for edges in self._edges:
             for name in filter(tables.__contains__, edges.names):
@@ -79,9 +86,7 @@ class Linker:
         return {
             "shared": [asdict(x) for x in self.shared],
             "nearest": [vars(x) for x in self.nearest],
-            "copies": None
-            if self.copies is None
-            else b64encode(self.copies.write_ipc(None).getbuffer()).decode(),
+            "copies": None if self.stored_copies is None else b64encode(self.stored_copies).decode(),
         }
 
     @classmethod
@@ -89,13 +94,14 @@ class Linker:
         return cls(
             [Shared(x["table"], tuple(x["columns"])) for x in stored.get("shared", ())],
             [Neighbours(**x) for x in stored.get("nearest", ())],
-            pl.read_ipc(b64decode(stored["copies"])) if stored.get("copies") else None,
+            b64decode(stored["copies"]) if stored.get("copies") else None,
         )
 
     @property
     def _edges(self) -> list[Shared | Neighbours]:
-        shared = self.shared if self.copies is None else [Mates(x.table, x.columns) for x in self.shared]
-        return [*shared, *self.nearest]
+        if self.stored_copies is None:
+            return [*self.shared, *self.nearest]
+        return [*(Mates(shared.table, shared.columns) for shared in self.shared), *self.nearest]
 
     @cached_property
     def _digest(self) -> str:

@@ -133,6 +133,7 @@ from reldl.training import boosters
 
 boosters.RUNS_APART = True
 model = reldl.load(sys.argv[1], device="cpu")
+with_stored_rows = reldl.load(sys.argv[3], device="cpu")
 
 def score(sent):
     db = reldl.connect(sys.argv[2])
@@ -147,4 +148,5 @@ assert not in_child[1]
 
 def test_a_model_loaded_before_the_fork_scores_in_the_child_with_lightgbm_apart():
     command = [sys.executable, "-c", PRELOAD, STORED / "blend.model", databases.DATA / "people"]
+    command.append(STORED / "edges_lone_table.model")
     subprocess.run(command, check=True, env=os.environ | {"OMP_NUM_THREADS": "2"}, timeout=200)
