@@ -213,9 +213,9 @@ def test_search_improves_on_poor_settings():
     assert searched.evaluate("val")["log_loss"] < plain.evaluate("val")["log_loss"] - 0.02
 
 
-def test_search_names_its_extra(monkeypatch):
+def test_search_names_the_package_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "optuna", None)
-    with pytest.raises(reldl.Error, match="'search' extra"):
+    with pytest.raises(reldl.Error, match="pip install optuna"):
         reldl.fit(database(), CHURN, search=2)
 
 
