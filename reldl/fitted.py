@@ -7,6 +7,8 @@ from typing import Any, Self
 import numpy as np
 import torch
 
+from reldl.aggregates.features import fits_schema
+from reldl.aggregates.past_labels import is_past_label
 from reldl.evaluation.baselines import Baselines, Summarise, previous_labels
 from reldl.evaluation.holdout import Holdout
 from reldl.graph.kernel import Array
@@ -16,6 +18,7 @@ from reldl.labels.kinds import to_targets
 from reldl.monitoring.drift import Histogram, Profile
 from reldl.monitoring.feeds import Feeds
 from reldl.nn.own import Own
+from reldl.schema import Schema
 from reldl.scoring.neural import Frame
 from reldl.scoring.scorer import Scorer
 from reldl.scoring.summaries import Summaries
@@ -132,7 +135,7 @@ class Fitted:
         weights = {
             name.removeprefix("network/"): x for name, x in arrays.items() if name.startswith("network/")
         }
-        return cls(
+        fitted = cls(
             summaries,
             cls.restore_scorer(header["scorer"], weights, objective, frame, own),
             record,
@@ -147,6 +150,20 @@ class Fitted:
                 for split, names in header["holdouts"].items()
             },
         )
+        fitted._check_features(schema)
+        return fitted
+
+    def _check_features(self, schema: Schema) -> None:
+        """Format 1 has no checksum, and a damaged name would otherwise fail only once it is scored."""
+        stage = self.summaries.stage
+        features = set(self.summaries.features)
+        if stage:
+            features = features.difference(stage.features).union(stage.reads)
+        if self.baselines:
+            features.update(self.baselines.features)
+        for feature in features:
+            if not is_past_label(feature) and not fits_schema(feature, schema):
+                raise ValueError(f"Unknown aggregate: {feature}")
 
 
 def chunks(rows: Array, cutoffs: Array) -> list[tuple[Array, Array]]:

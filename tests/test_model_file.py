@@ -85,6 +85,8 @@ def test_a_damaged_checkpoint_is_refused(tmp_path):
         (b"Tree=1", b"Trie=1"),
         (b"leaf_value", b"leaf_velue"),
         (b"slope", b"slops"),
+        (rb"\"ever\"", rb"\"evdr\""),
+        (rb"[\"age\", null]", rb"[\"agd\", null]"),
         (b"Multiclass", b"Multiclasz"),
         (b'"val/labels"', b'"val/lebels"'),
     ],

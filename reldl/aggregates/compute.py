@@ -119,7 +119,8 @@ class Aggregator:
 
     def _measured(self, table: str, measure: Measure) -> Array:
         """The measure for each node. Times stay instants."""
-        nodes, (column, value) = self._graph.nodes[table], measure
+        nodes = self._graph.nodes[table]
+        column = measure.column
         if column is None:
             return nodes.times
 
@@ -132,7 +133,7 @@ class Aggregator:
                 else:
                     is_text = column_type.kind == "text"
                     values[rows] = measured(
-                        as_text(cells[rows]).str.len_chars() if is_text else cells[rows], value
+                        as_text(cells[rows]).str.len_chars() if is_text else cells[rows], measure
                     )
             return ((values[nodes.rows[part]],) for part in slices(len(nodes)))
 

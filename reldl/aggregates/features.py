@@ -1,5 +1,7 @@
 """Which summaries there are."""
 
+import math
+import sys
 from collections.abc import Iterator
 from dataclasses import astuple
 from typing import Any, NamedTuple
@@ -9,12 +11,18 @@ import polars as pl
 
 from reldl.aggregates.paths import Anchor, Path, paths_from
 from reldl.graph.kernel import Array
-from reldl.schema import Link
+from reldl.schema import Link, Schema
 from reldl.snapshot.cells import as_items, as_numbers, as_text
+from reldl.snapshot.magnitudes import middle_and_spread
 from reldl.snapshot.snapshot import Snapshot
 
 LARGEST = 1e28
 """Numbers are held to this, so that their sums fit float32."""
+_USUAL_SIZES = (1e-25, 1e25)
+"""Beyond them a column nears `LARGEST`, or what LightGBM takes for zero."""
+_LEAST_SPREAD = 1e-5
+"""As a share of a column's size. Below it, float32 keeps only some hundred steps between its quartiles."""
+_JUDGED_ROWS = 4096
 
 
 class Measure(NamedTuple):
@@ -22,17 +30,56 @@ class Measure(NamedTuple):
 
     column: str | None = None
     value: str | None = None
+    offset: float = 0.0
+    scale: float = 1.0
+    """Numbers are read as `(number - offset) / scale`."""
 
     def __str__(self) -> str:
-        return f"{self.column} = {self.value}" if self.value is not None else self.column or "rows"
+        if self.value is not None:
+            return f"{self.column} = {self.value}"
+        text = self.column or "rows"
+        if self.offset:
+            text = f"{text} {'-' if self.offset > 0 else '+'} {abs(self.offset)}"
+        if self.scale != 1:
+            text = f"({text}) / {self.scale}" if self.offset else f"{text} / {self.scale}"
+        return text
+
+    def to_list(self) -> list[Any]:
+        is_rescaled = self.offset != 0 or self.scale != 1
+        return list(self) if is_rescaled else [self.column, self.value]
 
 
-def measured(cells: pl.Series, value: str | None) -> Array:
+def measure_of_numbers(column: str, cells: pl.Series, rows: Array) -> Measure:
+    """The column as it is, unless float32 cannot tell the numbers in these rows apart."""
+    plain = Measure(column)
+    sample = cells.gather(rows[:: len(rows) // _JUDGED_ROWS + 1])
+    numbers = as_numbers(sample)
+    numbers = numbers[~np.isnan(numbers)]
+    if not len(numbers):
+        return plain
+    middle, spread = middle_and_spread(numbers)
+    if not spread:
+        return plain
+    digit = math.floor(math.log10(min(spread, sys.float_info.max)))
+    offset = round(middle, -digit) if spread < abs(middle) * _LEAST_SPREAD else 0.0
+    scale = 1.0 if _USUAL_SIZES[0] < spread < _USUAL_SIZES[1] else float(f"1e{max(digit, -323)}")
+    rescaled = Measure(column, None, offset, scale)
+    if rescaled == plain:
+        return plain
+    # Among few distinct numbers, one wild one can set the spread, and would squeeze the others together.
+    return max(rescaled, plain, key=lambda measure: len(np.unique(measured(sample, measure))))
+
+
+def measured(cells: pl.Series, measure: Measure) -> Array:
     """The cells as numbers or, given a value, whether each is or lists it."""
+    value = measure.value
     if value is not None and cells.dtype.is_nested():
         items, rows = as_items(cells)
         return (np.bincount(rows, as_text(items).eq_missing(value), len(cells)) > 0).astype(np.float32)
     numbers = as_numbers(cells if value is None else as_text(cells).eq_missing(value))
+    with np.errstate(over="ignore"):
+        numbers -= measure.offset
+        numbers /= measure.scale
     return numbers.clip(-LARGEST, LARGEST).astype(np.float32)
 
 
@@ -50,7 +97,7 @@ class Feature(NamedTuple):
         """The feature as JSON values."""
         path = self.path
         links = [x and astuple(x) for x in (path.anchor.latest, path.anchor.parent, path.up, *path.down)]
-        return [links, list(self.measure), self.statistic, self.window]
+        return [links, self.measure.to_list(), self.statistic, self.window]
 
     @classmethod
     def from_list(cls, stored: list[Any], entity: str) -> "Feature":
@@ -85,7 +132,20 @@ _OF_VALUES = [
     ("sum", "ever"),
     ("sum", "in 1 horizon"),
 ]
+_OF_OWN_ROW = [("value", "ever"), ("age", "ever"), ("days since anniversary", "ever")]
 _OWN_VALUES, _SHARED_VALUES = 32, 6
+
+
+def fits_schema(feature: Feature, schema: Schema) -> bool:
+    """Whether it is a summary that `candidates` could give under the schema."""
+    path = feature.path
+    links = {path.anchor.latest, path.anchor.parent, *path.down, path.up} - {None}
+    summaries = _OF_ROWS + _OF_NUMBERS + _OF_VALUES if path.down else _OF_OWN_ROW
+    return (
+        links.issubset(schema.links)
+        and feature.measure.column in (None, *schema[path.table].types)
+        and (feature.statistic, feature.window) in summaries
+    )
 
 
 def candidates(snapshot: Snapshot, entity: str, until: int) -> Iterator[Feature]:
@@ -130,5 +190,7 @@ def _measures(snapshot: Snapshot, table: str, until: int) -> Iterator[Measure]:
                 .sort("count", "value", descending=[True, False])
             )
             yield from (Measure(column, value) for value in counted["value"].head(_OWN_VALUES))
+        elif column_type.kind == "number":
+            yield measure_of_numbers(column, snapshot.frames[table][column], past)
         elif column_type.kind != "vector":
             yield Measure(column)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from reldl.aggregates.features import Feature, Measure, measured
+from reldl.aggregates.features import Feature, Measure, measure_of_numbers, measured
 from reldl.aggregates.paths import Anchor, Path
 from reldl.graph.kernel import Array
 from reldl.labels import Task
@@ -41,9 +41,19 @@ def past_label_features(task: Task, snapshot: Snapshot, labels: Labels) -> Itera
         for x in _unsafe(snapshot.schema, name)
     ):
         return
-    values = as_text(pl.Series(labels.classes)).head(_MOST_CLASSES) if labels.classes else [None]
-    for value in values:
-        yield from (Feature(Path(Anchor(task.entity)), Measure("label", value), PAST, x) for x in _WINDOWS)
+    if labels.classes:
+        values = as_text(pl.Series(labels.classes)).head(_MOST_CLASSES)
+        measures = [Measure("label", value) for value in values]
+    elif labels.kind == "regression":
+        measures = [measure_of_numbers("label", labels.values, labels.of("train"))]
+    else:
+        measures = [Measure("label")]
+    for measure in measures:
+        yield from (Feature(Path(Anchor(task.entity)), measure, PAST, window) for window in _WINDOWS)
+
+
+def is_past_label(feature: Feature) -> bool:
+    return feature.statistic == PAST and feature.window in _WINDOWS
 
 
 def _unsafe(schema: Schema, name: str) -> set[str]:
@@ -110,6 +120,6 @@ class PastLabels:
         if not len(labelled):
             return np.full(len(rows), np.nan)
         if (cutoff, measure) not in self._measured:
-            self._measured[cutoff, measure] = measured(labels, measure.value)
+            self._measured[cutoff, measure] = measured(labels, measure)
         places = np.searchsorted(labelled[:-1], rows)
         return np.where(labelled[places] == rows, self._measured[cutoff, measure][places], np.nan)

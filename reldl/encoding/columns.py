@@ -18,6 +18,7 @@ from reldl.errors import Error
 from reldl.graph.kernel import Array, kernel
 from reldl.schema import Kind
 from reldl.snapshot.cells import as_items, as_numbers, as_text
+from reldl.snapshot.magnitudes import binary_scale
 
 Stats = dict[StatType, Any]
 
@@ -196,11 +197,13 @@ class Vector(Encoding):
 
     @classmethod
     def of(cls, matrix: Array) -> Self:
-        vectors = np.ma.masked_invalid(matrix)
+        scale = binary_scale(matrix, axis=0)
+        vectors = np.ma.masked_invalid(matrix / scale)
         if not vectors.count():
             return cls([], [])
-        spread = vectors.std(0).filled(0)
-        return cls(vectors.mean(0).filled(0).tolist(), np.where(spread > 0, spread, 1).tolist())
+        means = vectors.mean(0).filled(0) * scale
+        spread = vectors.std(0).filled(0) * scale
+        return cls(means.tolist(), np.where(spread > 0, spread, 1).tolist())
 
     def stats(self, column: str) -> dict[str, Stats]:
         return {column: {StatType.EMB_DIM: len(self.means)}} if self.means else {}

@@ -116,7 +116,9 @@ def _shares(
     revealed: Snapshot, feature: Feature, way: list[tuple[str, Array]], cutoff: int, unit: int
 ) -> Array:
     """How a feature's effect divides among the events: within its window, and most to unusual values."""
-    graph, window, (column, value) = graph_of(revealed), WINDOWS[feature.window], feature.measure
+    graph = graph_of(revealed)
+    window = WINDOWS[feature.window]
+    column = feature.measure.column
     child, events = way[len(feature.path.down) - 1]
     weights = np.ones(len(events))
     if window.rows == TIED:
@@ -129,7 +131,7 @@ def _shares(
     table, nodes = way[-1]
     if column and weights.any() and revealed.schema[table].types[column].kind != "text":
         cells = revealed.frames[table][column].gather(graph.nodes[table].rows[nodes])
-        values = np.nan_to_num(measured(cells, value)).astype(np.float64)
+        values = np.nan_to_num(measured(cells, feature.measure)).astype(np.float64)
         distances = np.abs(values - values.mean())
         weights *= 1 + distances / (distances.mean() or 1)
     shares: Array = weights / (weights.sum() or 1)

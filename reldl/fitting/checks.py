@@ -3,15 +3,20 @@
 import numpy as np
 
 from reldl.errors import Error
+from reldl.graph.kernel import Array
 from reldl.inputs import Inputs
 from reldl.labels import Task
 from reldl.labels.clocks import has_time
 from reldl.labels.examples import Labels
+from reldl.labels.kinds import WIDEST_RATIO, check_spread
 from reldl.labels.labelling import span_of
 from reldl.labels.past import labels_everyone
 from reldl.labels.twins import twins_note
 from reldl.snapshot.snapshot import Snapshot
 from reldl.times import midnight, show
+
+_HEAVIEST = 1e290
+"""So that the weights have a sum."""
 
 
 def check_learnable(task: Task, snapshot: Snapshot, labels: Labels) -> None:
@@ -36,6 +41,27 @@ def check_learnable(task: Task, snapshot: Snapshot, labels: Labels) -> None:
             f"All {len(training):,} training labels are {only!r}. With only one class or value there is "
             f"nothing to learn. Check {fix}."
         )
+    if labels.kind == "regression":
+        check_spread(labels.targets, training)
+    if labels.weights is not None:
+        _check_weights(labels, labels.weights)
+
+
+def _check_weights(labels: Labels, weights: Array) -> None:
+    """Training takes the weights of every split in units of the training labels' mean."""
+    heaviest = float(weights.max())
+    if heaviest > _HEAVIEST:
+        raise Error(
+            f"A weight is {heaviest:g}, and the most is {_HEAVIEST:g}. Divide them all by one number."
+        )
+    usual = float(weights[labels.of("train")].max())
+    for split in ("val", "test"):
+        largest = float(weights[labels.of(split)].max(initial=0))
+        if largest and not 1 / WIDEST_RATIO <= largest / usual <= WIDEST_RATIO:
+            raise Error(
+                f"The largest {split} weight is {largest:g}, and the largest train weight {usual:g}. "
+                "Give the weights of every split on one scale."
+            )
 
 
 def label_notes(task: Task, snapshot: Snapshot, labels: Labels) -> list[str]:

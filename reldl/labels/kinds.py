@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from reldl.errors import Error
 from reldl.snapshot.cells import as_items, as_text
+from reldl.snapshot.magnitudes import middle_and_spread
 
 METRICS = {
     "binary": ("auroc", "average_precision", "log_loss"),
@@ -19,6 +20,11 @@ METRICS = {
 """The metrics of each kind. The first is its default."""
 
 _MOST_CLASSES = 1000
+_LARGEST = 1e100
+_LEAST_SPREAD = 1e-100
+"""Between the two, sums of squared errors neither overflow nor vanish."""
+WIDEST_RATIO = 1e12
+"""Losses are in float32, where the square of a far greater ratio overflows."""
 
 
 def read_labels(
@@ -52,7 +58,34 @@ def read_labels(
         labels = labels.cast(pl.Boolean)
     elif labels.dtype == pl.Boolean:
         labels = labels.cast(pl.Int64)
+    if kind == "regression" and labels.dtype == pl.Float64:
+        _check_size(labels.filter(labels.is_finite()))
     return kind, labels
+
+
+def _check_size(labels: pl.Series) -> None:
+    huge = labels.filter(labels.abs() > _LARGEST)
+    if len(huge):
+        raise Error(
+            f"A label is {huge[0]:g}, and labels must be within {_LARGEST:g} of zero. Give them in a larger "
+            "unit or as logarithms, or make that one NULL if it stands for a missing value."
+        )
+
+
+def check_spread(numbers: NDArray[np.float64], training: NDArray[np.int64]) -> None:
+    """Refuse regression labels whose differences rounding would swallow. Those at `training` vary."""
+    middle, spread = middle_and_spread(numbers[training])
+    if spread < _LEAST_SPREAD:
+        raise Error(
+            f"The labels differ by only about {spread:.1g}, and the least that can be learnt is "
+            f"{_LEAST_SPREAD:g}. Give them in a smaller unit or as logarithms."
+        )
+    farthest = numbers[np.abs(numbers - middle).argmax()]
+    if abs(farthest - middle) > spread * WIDEST_RATIO:
+        raise Error(
+            f"A label is {farthest:g}, while most are within {spread:.3g} of {middle:g}, so it would drown them. "
+            "Make it NULL if it stands for a missing value, or else cap the labels or give their logarithms."
+        )
 
 
 def _possible_kinds(labels: pl.Series) -> list[str]:

@@ -11,6 +11,7 @@ from reldl.graph.kernel import Array
 from reldl.schema import ColumnType
 from reldl.snapshot.cells import as_items, as_numbers, as_text
 from reldl.snapshot.columns import instants
+from reldl.snapshot.magnitudes import binary_scale
 from reldl.snapshot.snapshot import Snapshot
 from reldl.times import NEVER
 
@@ -35,9 +36,17 @@ def fit_scales(snapshot: Snapshot, table: str, columns: Iterable[str], rows: Arr
             numbers = numbers[~np.isnan(numbers)]
             # A few wild values must not squeeze all the others together.
             usual = numbers[len(numbers) // 200 : len(numbers) - len(numbers) // 200]
-            scales[name] = [usual.mean(), usual.std() or numbers.std() or 1.0] if len(usual) else [0.0, 1.0]
-            scales[name] = list(map(float, scales[name]))
+            mean, deviation = _mean_and_deviation(usual)
+            scales[name] = [mean, deviation or _mean_and_deviation(numbers)[1] or 1.0]
     return scales
+
+
+def _mean_and_deviation(numbers: Array) -> tuple[float, float]:
+    if not len(numbers):
+        return 0.0, 0.0
+    scale = binary_scale(numbers)
+    scaled = numbers / scale
+    return float(scaled.mean() * scale), float(scaled.std() * scale)
 
 
 def points(snapshot: Snapshot, table: str, scales: Scales, rows: Array) -> Array:
@@ -48,7 +57,8 @@ def points(snapshot: Snapshot, table: str, scales: Scales, rows: Array) -> Array
         if column_type.kind in ("category", "list"):
             part = _unit(_flags(cells, scale))
         elif column_type.kind == "vector":
-            part = _unit(_vectors(cells, scale[0], table))
+            vectors = _vectors(cells, scale[0], table)
+            part = _unit(vectors / binary_scale(vectors, axis=1)[:, None])
         else:
             numbers = (_numbers(cells, column_type, snapshot.timezone) - scale[0]) / scale[1]
             part = np.nan_to_num(numbers).clip(-_FARTHEST, _FARTHEST)[:, None]

@@ -9,11 +9,16 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from reldl.graph.kernel import Array
+from reldl.snapshot.magnitudes import middle_and_spread
 
 TreeProblem = tuple[dict[str, Any], Array, list[float]]
 """LightGBM's settings, labels and starting scores for one booster."""
 
 _SKEWED = 2.0
+_WIDEST_SCALE = 10
+"""As a multiple of the labels' spread."""
+_LEAST_MEAN = 1e-12
+"""As a share of the largest label. Weights can put the mean so low that ratios to it overflow."""
 
 
 class Objective:
@@ -182,8 +187,11 @@ def fit_objective(kind: str, metric: str | None, labels: Array, weights: Array) 
     )
     if metric == "mae":
         median = float(np.quantile(labels, 0.5, method="inverted_cdf", weights=weights))
-        return Median(median, float(np.abs(labels - median).mean()), low, high)
+        # A median ignores wild labels, so they must not set the scale on which the others are learnt.
+        widest_scale = _WIDEST_SCALE * middle_and_spread(labels)[1]
+        return Median(median, min(float(np.abs(labels - median).mean()), widest_scale), low, high)
     # Labels far from zero are all alike as ratios, which is how a log link sees them.
-    if 0 <= low < spread and mean > 0 and np.mean(((labels - mean) / spread) ** 3) > _SKEWED:
+    is_amount = 0 <= low < spread and mean > high * _LEAST_MEAN
+    if is_amount and np.mean(((labels - mean) / spread) ** 3) > _SKEWED:
         return SkewedMean(mean, high)
     return Mean(mean, spread, low, high)

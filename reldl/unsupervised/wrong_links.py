@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from reldl.aggregates.features import measured
+from reldl.aggregates.features import Measure, measured
 from reldl.graph.kernel import Array
 from reldl.schema import Link
 from reldl.snapshot.keys import ABSENT
@@ -28,7 +28,7 @@ class WrongLink:
             for kind in ("number", "category")
         )
         self._around, self._link, self._parents = around, link, around.snapshot.parents(link)
-        self._measures = [measured(frame[x], None) for x in numbers]
+        self._measures = [measured(frame[x], Measure(x)) for x in numbers]
         self._joint: list[Grouping] = [((link,), x) for x in categories]
         self._joint += [((link,), (x,)) for x in around.links if x != link]
         self._dangling = -np.log((self._parents == ABSENT).mean() or 1)

@@ -177,6 +177,7 @@ MODELS = {
     ),
     "blend": _on_people("income", "auto", ["age", "region"], in_depth=True),
     "multiclass_trees": _on_people(Task.from_column("grade", kind="multiclass"), _TREES, in_depth=True),
+    "rescaled": Case("readings", partial(databases.connect, "readings"), "outcome", _TREES),
     # Rankings.
     "ranking_trees": _on_shop(_RANKING, _TREES, WHOLE_SHOP, in_depth=True),
     "ranking_towers": _on_shop(_RANKING, _network(), in_depth=True),

@@ -109,7 +109,8 @@ def payments():
 
 def write_missing():
     """Write the databases that are not stored yet. Stored rows never change."""
-    for name, draw in {"shop": _shop, "people": _people, "payments": _payments}.items():
+    draws = {"shop": _shop, "people": _people, "payments": _payments, "readings": _readings}
+    for name, draw in draws.items():
         if (DATA / name).exists():
             continue
         (DATA / name).mkdir(parents=True)
@@ -206,6 +207,13 @@ def _payments(random):
     }
     fraud = (size + random.normal(0, 10, count) > 40).astype(float)
     return {"payments": columns | {"fraud": np.where(np.arange(count) % 50, np.nan, fraud)}}
+
+
+def _readings(random):
+    """Numbers that float32 would blur."""
+    noise = random.normal(size=(3, 120))
+    columns = {"shifted": 5e13 + noise[0], "huge": 1e200 * noise[1], "both": 1e-60 * (noise[2] - 1e9)}
+    return {"readings": columns | {"outcome": noise.sum(0) + random.normal(size=120)}}
 
 
 def _profiles(random, count):
