@@ -109,6 +109,12 @@ def test_networks_and_nearest_neighbours_ignore_the_unit(inputs):
     assert similarities.width and all(column.n_unique() > 10 for column in similarities)
 
 
+def test_numbers_close_together_and_far_from_zero_are_no_clock():
+    db = reldl.connect(pl.DataFrame({"input": 1e9 + 100 * SIGNAL, "outcome": 1e12 + LABELS}))
+    assert db.schema.to_dict()["data"]["time"] is None
+    assert_learnt(reldl.fit(db, "outcome", model=TREES).predict(db)["prediction"].to_numpy() - 1e12)
+
+
 def test_aggregates_and_past_labels_name_their_shift_and_are_exact():
     random = np.random.default_rng(0)
     meters = np.tile(np.arange(30), 40)
@@ -120,7 +126,7 @@ def test_aggregates_and_past_labels_name_their_shift_and_are_exact():
     sql = "SELECT meter_id, max(value) FROM readings WHERE read_at >= $cutoff AND read_at < $until GROUP BY 1"
     model = reldl.fit(db, reldl.Task(sql, entity="meters", horizon="3d"), model=TREES)
     evaluation = model.evaluate()
-    assert evaluation["r2"] > 0.9
+    assert evaluation["r2"] > 0.9 and evaluation.others["previous_label"]["r2"] > 0.9
     features = model.features(db, range(30), at="2024-02-01")
     seen = readings.filter(pl.col("read_at") < datetime(2024, 2, 1)).group_by("meter_id", maintain_order=True)
     means = seen.agg((pl.col("value") - 1e12).mean())["value"]

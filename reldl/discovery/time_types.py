@@ -29,6 +29,8 @@ Reading = tuple[ColumnType, str]
 """A type and the evidence for it."""
 
 _YEAR = 365.25 * 86_400e6
+_SHORTEST_FAINT_SPAN = 3600e6
+"""In microseconds. Unnamed numbers that would all lie within an hour are likelier a measurement far from zero."""
 _DATE_LIKE = r"""(?x) ^\s* (
     \d{1,4} [-/.] \d{1,2} [-/.] \d{1,4} ([\ T]|$)
   | (19|20)\d\d - [01]\d $
@@ -85,6 +87,8 @@ def find_faint_time(column: pl.Series, timezone: str) -> Reading | None:
         return None
     yearly = has_word(name, frozenset({"year", "yr", "season", "month", "period"}))
     format = _numeric_format(numbers, 2000, years=yearly)
+    if format in EPOCH_UNITS and _span(numbers) * EPOCH_UNITS[format] < _SHORTEST_FAINT_SPAN:
+        return None
     if format and (yearly or (format not in ("%Y%m", "julian") and column.n_unique() > 2)):
         return _reading(column, format, timezone, "The table has no other time, and these numbers fit")
     return None
@@ -169,6 +173,11 @@ def _counts(numbers: pl.Series) -> pl.Series:
     """The distinct numbers in order, without those that stand for "not yet"."""
     numbers = numbers.cast(pl.Float64)
     return numbers.filter(numbers.is_finite() & ~numbers.is_in([0.0, -1.0])).unique().sort()
+
+
+def _span(numbers: pl.Series) -> float:
+    counts = _counts(numbers)
+    return float(counts[-1] - counts[0])
 
 
 def _numeric_format(numbers: pl.Series, first_year: int, *, years: bool) -> str | None:

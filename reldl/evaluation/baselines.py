@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import torch
 
-from reldl.aggregates.features import Feature, Measure
+from reldl.aggregates.features import Feature, Measure, measure_of_numbers
 from reldl.aggregates.past_labels import PAST, PREVIOUS
 from reldl.aggregates.paths import Anchor, Path
 from reldl.graph.kernel import Array
@@ -80,6 +80,10 @@ def previous_labels(
     """As `as_columns`, the last closed label of the entities at `places`, or NaN. A row labelled once has none."""
     if task.per_row:
         return None
+    if task.query and known.kind == "regression":
+        measure = measure_of_numbers("label", known.values, places)
+        rescaled = summarise([Feature(Path(Anchor(task.entity)), measure, PAST, PREVIOUS)])
+        return rescaled.astype(np.float64) * measure.scale + measure.offset
     if task.query:
         own, values = Path(Anchor(task.entity)), as_text(pl.Series(classes)) if classes else [None]
         return summarise([Feature(own, Measure("label", x), PAST, PREVIOUS) for x in values])

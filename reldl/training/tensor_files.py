@@ -118,7 +118,7 @@ class Format:
             raise ValueError("Another kind of file.")
         file.seek(0)
         tensors = load(_verified(file.read()))
-        return json.loads(str(tensors.pop(_DOCUMENT).numpy(), "ascii")), tensors
+        return json.loads(str(tensors.pop(_DOCUMENT).numpy().data, "ascii")), tensors
 
     def _read_format_1(self, file: BinaryIO, metadata: dict[str, str]) -> Stored:
         document = json.loads(metadata[self.kind], object_hook=with_checked_trees)
