@@ -5,12 +5,12 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any, Self
 
 from torch import nn
 
 from reldl.errors import Error, unknown
+from reldl.files import as_path
 from reldl.graph.sampler import Strategy
 from reldl.nn.convs import CONVS as CONVS
 from reldl.nn.convs import check_conv
@@ -115,7 +115,7 @@ class GNN:
         if isinstance(self.encoder, Mapping):
             object.__setattr__(self, "encoder", dict(self.encoder))
         if isinstance(self.text, os.PathLike):
-            object.__setattr__(self, "text", str(Path(self.text).expanduser().absolute()))
+            object.__setattr__(self, "text", str(as_path(self.text, "a text model")))
         for encoder in self._encoders:
             _check_encoder(encoder)
         _check_text(self.text)
