@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from reldl_connectors.collations import Collation
+
 
 @dataclass(frozen=True)
 class ForeignKey:
@@ -22,6 +24,12 @@ class Table:
     foreign_keys: tuple[ForeignKey, ...] = ()
     rows: int | None = None
     """An estimate, where one is cheap."""
+    collations: dict[str, Collation] = field(default_factory=dict)
+    """For the columns that can hold text, in an engine that has collations."""
+    hides_rows: bool = False
+    """Whether row security may keep some rows from this role."""
+    hidden_columns: tuple[str, ...] = ()
+    """Those that this role may not read."""
 
 
 @dataclass(frozen=True)

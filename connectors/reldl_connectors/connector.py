@@ -1,8 +1,9 @@
 """What all engines share, so that each says only how to connect, list, describe and fetch."""
 
 import json
+import warnings
 from abc import abstractmethod
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -30,6 +31,8 @@ class Unreadable:
 
 class Connector(Source, Generic[Session]):
     secrets: tuple[str, ...] = ()
+    needs_locks = False
+    """Whether a table can be reloaded or swapped under a transaction's snapshot."""
 
     def __init__(self, name: str, scope: Scope, place: str) -> None:
         self.name = name
@@ -46,6 +49,9 @@ class Connector(Source, Generic[Session]):
     def connect_frugally(self) -> AbstractContextManager[Session]:
         """The same, for an engine that would otherwise keep what it reads in this process's memory."""
         return self.connect()
+
+    def lock(self, session: Session, tables: Sequence[str]) -> None:
+        """Begin the transaction anew, with the tables held as they are. For an engine that `needs_locks`."""
 
     def list_namespaces(self, session: Session) -> list[str]:
         return []
@@ -67,6 +73,10 @@ class Connector(Source, Generic[Session]):
     def tally(self, session: Session, selection: Selection, key: str | None) -> tuple[int, int] | None:
         """As `Transaction.tally`. An engine that answers must also apply `Selection.only` in `fetch`."""
         return None
+
+    def checksum(self, session: Session, selection: Selection) -> int:
+        """As `Transaction.checksum`, for an engine that can `tally`."""
+        return 0
 
     def stamp_files(self) -> str | None:
         return None
@@ -96,33 +106,54 @@ class Connector(Source, Generic[Session]):
                 spaces = self.list_namespaces(session)
                 fix = f" Choose among {listing(spaces)} with namespaces=, or name views in tables=."
                 raise ConnectorError(f"Found no tables in {self.name}.{fix if spaces else ''}")
+        _warn_of_hidden(tables.values())
         return Catalog(tables, dict(sorted(skipped.items())))
 
     def read(self, selections: Sequence[Selection]) -> Iterator[tuple[str, pa.RecordBatch]]:
         with explained(f"Cannot read {self.name}", self.secrets), self.connect() as session:
+            self.lock(session, [selection.table for selection in selections])
             for selection in selections:
                 yield from ((selection.table, batch) for batch in self._batches(session, selection))
 
     @contextmanager
-    def transaction(self) -> Iterator[Transaction]:
+    def transaction(self, tables: Sequence[str] | None = None) -> Iterator[Transaction]:
+        if tables is None:
+            tables = list(self.catalog().tables) if self.needs_locks else []
         # The caller's own failures, such as a full disk, must not be blamed on the source.
         stack = ExitStack()
-        with explained(f"Cannot read {self.name}", self.secrets):
-            session = stack.enter_context(self.connect_frugally())
         try:
-            yield Transaction(partial(self._batches, session), partial(self._tally, session))
+            with explained(f"Cannot read {self.name}", self.secrets):
+                session = stack.enter_context(self.connect_frugally())
+                self.lock(session, tables)
+            yield Transaction(
+                partial(self._batches, session),
+                partial(self._tally, session),
+                partial(self._checksum, session),
+            )
+            if not self.needs_locks:
+                # Closing is where an engine tells that it read a file that was changing.
+                with explained(f"Cannot read {self.name}", self.secrets):
+                    stack.close()
         finally:
             with suppress(Exception):  # Nothing was written, so a connection that is gone loses nothing.
                 stack.close()
 
+    def copying(self, table: str) -> AbstractContextManager[None]:
+        """Words whatever goes wrong as a failure to copy the table."""
+        return explained(f"Copying table {table!r} from {self.name} failed", self.secrets)
+
     def _batches(self, session: Session, selection: Selection) -> Generator[pa.RecordBatch, None, None]:
-        with explained(f"Copying table {selection.table!r} from {self.name} failed", self.secrets):
+        with self.copying(selection.table):
             for batch in self.fetch(session, selection):
                 yield pa.record_batch([portable(column) for column in batch.columns], names=selection.columns)
 
     def _tally(self, session: Session, selection: Selection, key: str | None) -> tuple[int, int] | None:
         with explained(f"Counting the rows of table {selection.table!r} in {self.name} failed", self.secrets):
             return self.tally(session, selection, key)
+
+    def _checksum(self, session: Session, selection: Selection) -> int:
+        with self.copying(selection.table):
+            return self.checksum(session, selection)
 
     def _listed(self, session: Session) -> dict[str, bool]:
         return {
@@ -146,3 +177,20 @@ class Connector(Source, Generic[Session]):
             namespace, name = scope.locate(label)
             chosen.setdefault(namespace, []).append(name)
         return chosen
+
+
+def _warn_of_hidden(tables: Collection[Table]) -> None:
+    if filtered := [repr(table.name) for table in tables if table.hides_rows]:
+        warnings.warn(
+            f"Row security may hide rows of {', '.join(filtered)} from this role, and only the visible rows "
+            "are read. To read all, use a role with BYPASSRLS, or give this one a policy USING (true).",
+            stacklevel=2,
+        )
+    if hidden := [
+        f"{listing(table.hidden_columns)} of table {table.name!r}" for table in tables if table.hidden_columns
+    ]:
+        warnings.warn(
+            f"This role may not read these columns, so they are left out: {'; '.join(hidden)}. "
+            "Grant SELECT on them, or name the columns to read in tables=.",
+            stacklevel=2,
+        )

@@ -47,12 +47,20 @@ class Scope:
                 primary_key=table.primary_key if has(name, table.primary_key) else (),
                 unique=tuple(sorted({x for x in table.unique if x != table.primary_key and has(name, x)})),
                 foreign_keys=tuple(sorted(links, key=lambda key: (key.columns, key.table))),
+                collations={
+                    column: rule for column, rule in table.collations.items() if column in kept[name]
+                },
+                hidden_columns=() if self.tables.get(name) else table.hidden_columns,
             )
         return narrowed
 
     def _columns(self, table: Table) -> dict[str, str]:
         chosen = self.tables.get(table.name) or table.columns
         for column in chosen:
+            if column in table.hidden_columns:
+                raise ConnectorError(
+                    f"This role may not read column {column!r} of table {table.name!r}. Grant SELECT on it."
+                )
             if column not in table.columns:
                 raise unknown("column", column, table.columns, f"table {table.name!r}")
         return {column: declared for column, declared in table.columns.items() if column in chosen}

@@ -12,6 +12,7 @@ from typing import Literal
 import pyarrow as pa
 
 from reldl_connectors.catalog import Catalog
+from reldl_connectors.collations import split_key
 
 KEY_MODULUS = 1_000_003
 
@@ -38,10 +39,16 @@ class Selection:
 
     table: str
     columns: tuple[str, ...]
+    """Columns of the table, or their `comparison_key` under a collation that the catalog names."""
     since: tuple[str, datetime] | None = None
     """A time column and a naive bound. A source may skip earlier rows; it must return all others."""
     only: Comparison | None = None
     """The test that rows must pass. Only for a source that can `tally`."""
+
+    @property
+    def plain_columns(self) -> list[str]:
+        """The columns without the comparison keys."""
+        return [name for name in self.columns if not split_key(name)[1]]
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,8 @@ class Transaction:
     """One table's rows, as `Source.read` gives them."""
     tally: Callable[[Selection, str | None], tuple[int, int] | None]
     """The number of rows, and the sum of `abs(key % KEY_MODULUS)` if a key is named. None without SQL."""
+    checksum: Callable[[Selection], int]
+    """A number that a reload of the table changes. Appending rows adds to it the checksum of just those."""
 
 
 class Source(ABC):
@@ -67,8 +76,11 @@ class Source(ABC):
         """Text that stays the same only while the rows do. None where that cannot be told cheaply."""
 
     @abstractmethod
-    def transaction(self) -> AbstractContextManager[Transaction]:
-        """One read-only transaction, in which the engine caches as little as it can."""
+    def transaction(self, tables: Sequence[str] | None = None) -> AbstractContextManager[Transaction]:
+        """One read-only transaction, in which the engine caches as little as it can.
+
+        A reload of the `tables`, which by default are all in the catalog, waits until it ends.
+        """
 
     @abstractmethod
     def catalog(self) -> Catalog:

@@ -53,9 +53,14 @@ def first_day(selection: Selection, is_time: Callable[[str], bool]) -> tuple[str
     return column, max(bound.date(), date.min + timedelta(days=1)) - timedelta(days=1)
 
 
-def where(selection: Selection, is_time: Callable[[str], bool], mark: str = '"', undated: str = "") -> str:
-    """`undated` is a further test, after the time column's name, for values that stand for null."""
-    tests = []
+def where(
+    selection: Selection, is_time: Callable[[str], bool], mark: str = '"', undated: str = "", also: str = ""
+) -> str:
+    """`undated` is a further test, after the time column's name, for values that stand for null.
+
+    `also` is a whole condition that rows must meet too.
+    """
+    tests = [also] if also else []
     if start := first_day(selection, is_time):
         column = quote(start[0], mark=mark)
         kept = filter(None, (f">= DATE '{start[1]}'", "IS NULL", undated))

@@ -141,7 +141,8 @@ def test_postgresql_reads_only_the_columns_granted(postgresql_server):
     server = postgresql_server
     name, role = server.create_database(), create_role(server)
     server.run(name, "CREATE TABLE t AS SELECT 1 AS id, 2 AS salary", f"GRANT SELECT (id) ON t TO {role}")
-    assert values(load(server.url(name, role))["t"]) == {"id": [1]}
+    with pytest.warns(UserWarning, match="'salary'"):
+        assert values(load(server.url(name, role))["t"]) == {"id": [1]}
 
 
 def test_namespaces(server):

@@ -47,12 +47,15 @@ class Alchemy(Connector[sa.Connection]):
             try:
                 table = self.reflect(session, label)
                 session.execute(sa.select(table).where(sa.false())).close()
+                links = tuple(self._links(session, namespace, name))
             except (DBAPIError, NoSuchTableError, UnreflectableTableError) as error:
                 if session.invalidated:
                     raise
-                session.rollback()
                 yield Unreadable(label, cause(error))
                 continue
+            finally:
+                # Holding one table while waiting for the next could deadlock with a loader.
+                session.rollback()
             keys = [x.columns for x in table.constraints if isinstance(x, sa.UniqueConstraint)]
             keys += [x.columns for x in table.indexes if x.unique and _is_plain(x)]
             yield Table(
@@ -60,7 +63,7 @@ class Alchemy(Connector[sa.Connection]):
                 {str(column.name): _declared(column, session.dialect) for column in table.columns},
                 primary_key=tuple(str(column.name) for column in table.primary_key),
                 unique=tuple(tuple(str(column.name) for column in key) for key in keys),
-                foreign_keys=tuple(self._links(session, namespace, name)),
+                foreign_keys=links,
             )
 
     def fetch(self, session: sa.Connection, selection: Selection) -> Iterator[pa.RecordBatch]:

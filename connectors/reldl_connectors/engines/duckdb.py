@@ -1,7 +1,8 @@
 """DuckDB files, through DuckDB itself."""
 
+import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import duckdb
@@ -10,8 +11,9 @@ from duckdb import DuckDBPyConnection
 
 from reldl_connectors.batches import from_numerals
 from reldl_connectors.catalog import ForeignKey, Table
+from reldl_connectors.collations import KEY_BYTES, Collation, split_key
 from reldl_connectors.connector import MARKER, Connector, Unreadable
-from reldl_connectors.errors import cause
+from reldl_connectors.errors import ConnectorError, cause
 from reldl_connectors.scope import Scope
 from reldl_connectors.source import Selection
 from reldl_connectors.sql import BATCH_ROWS, quote, tally_of, where
@@ -21,16 +23,20 @@ _HERE = "database_name = current_database() AND schema_name = coalesce(?, curren
 _HUGE = ("HUGEINT", "UHUGEINT", "BIGNUM")
 # Arrow would get these as the engine's private bytes, or without their zone.
 _AS_TEXT = (*_HUGE, "BIT", "TIME WITH TIME ZONE", "VARIANT", "GEOMETRY")
+_NANOSECOND_YEARS = range(1678, 2262)
 _BEGIN = "SET SESSION TimeZone = 'UTC'; BEGIN TRANSACTION READ ONLY"
 _CACHE_MB, _COLUMN_MB = 128, 2
 
 
 def connect_to(path: Path, *, read_only: bool) -> DuckDBPyConnection:
-    try:
-        return duckdb.connect(path, read_only=read_only)
-    except duckdb.ConnectionException:
-        # This process has the file open already, and DuckDB shares it only in the same mode.
-        return duckdb.connect(path, read_only=not read_only)
+    # If this process has the file open already, DuckDB shares it only in the same mode and configuration.
+    for mode in (read_only, not read_only):
+        with suppress(duckdb.ConnectionException):
+            return duckdb.connect(path, read_only=mode)
+    raise ConnectorError(
+        f"This process has {path} open with a configuration of its own, which DuckDB does not share. "
+        "Please close that connection first (for a SQLAlchemy Engine, call dispose), or open it without config=."
+    )
 
 
 class DuckDB(Connector[DuckDBPyConnection]):
@@ -105,16 +111,17 @@ class DuckDB(Connector[DuckDBPyConnection]):
                     if kind == "FOREIGN KEY"
                 ),
                 rows=sizes.get(name),
+                collations=_collations(session, full_name(session, namespace, name), columns),
             )
 
     def fetch(self, session: DuckDBPyConnection, selection: Selection) -> Iterator[pa.RecordBatch]:
         rows, types = self._selected(session, selection)
-        columns = ", ".join(quote(x) + "::VARCHAR" * (types.get(x) in _AS_TEXT) for x in selection.columns)
+        columns = ", ".join(_field(name, types) for name in selection.columns)
         with session.sql(f"SELECT {columns} FROM {rows}").to_arrow_reader(BATCH_ROWS) as reader:
             batch = next(reader, pa.RecordBatch.from_pylist([], reader.schema))
             while batch is not None:
                 pairs = zip(selection.columns, batch.columns, strict=True)
-                yield pa.record_batch({x: from_numerals(a) if types[x] in _HUGE else a for x, a in pairs})
+                yield pa.record_batch({name: _finished(cells, types.get(name)) for name, cells in pairs})
                 batch = next(reader, None)
 
     def tally(self, session: DuckDBPyConnection, selection: Selection, key: str | None) -> tuple[int, int]:
@@ -122,11 +129,60 @@ class DuckDB(Connector[DuckDBPyConnection]):
         [(count, remainders)] = session.sql(f"SELECT {tally_of(key)} FROM {rows}").fetchall()
         return count, int(remainders)
 
+    def checksum(self, session: DuckDBPyConnection, selection: Selection) -> int:
+        rows = self._selected(session, selection)[0]
+        cells = ", ".join(map(quote, selection.plain_columns))
+        [(total,)] = session.sql(f"SELECT sum(hash({cells})) FROM {rows}").fetchall()
+        return int(total or 0)
+
     def _selected(self, session: DuckDBPyConnection, selection: Selection) -> tuple[str, dict[str, str]]:
         """What follows FROM, and the type of each column."""
         table = full_name(session, *self.scope.locate(selection.table))
         types = columns_of(session, table)
-        return table + where(selection, lambda name: types[name].startswith(("DATE", "TIMESTAMP"))), types
+        return table + where(selection, lambda name: _can_skip_by(types[name], selection)), types
+
+
+def _field(name: str, types: dict[str, str]) -> str:
+    column, collation = split_key(name)
+    if collation:
+        # The hash by which DuckDB itself joins text, twice over, so that different keys never share one.
+        collate = f"COLLATE {quote(*collation.split('.'))}"
+        halves = [f"hash(('{salt}' || {quote(column)}) {collate})::BIT::BLOB" for salt in ("", "0")]
+        return f"({' || '.join(halves)})[:{KEY_BYTES}]"
+    field = quote(column)
+    if types.get(column) == "INTERVAL":
+        # Arrow would get nanoseconds, which hold only 292 years.
+        return f"CASE WHEN abs(epoch({field})) < 9e12 THEN epoch_us({field}) END"
+    return f"{field}::VARCHAR" if types.get(column) in _AS_TEXT else field
+
+
+def _finished(cells: pa.Array, declared: str | None) -> pa.Array:
+    if declared == "INTERVAL":
+        return cells.cast(pa.duration("us"))
+    return from_numerals(cells) if declared in _HUGE else cells
+
+
+def _can_skip_by(declared: str, selection: Selection) -> bool:
+    """Whether a column of this type can be compared with the selection's bound."""
+    assert selection.since
+    if declared.endswith("_NS") and selection.since[1].year not in _NANOSECOND_YEARS:
+        return False
+    return declared.startswith(("DATE", "TIMESTAMP")) and not declared.endswith("]")
+
+
+def _collations(session: DuckDBPyConnection, table: str, types: dict[str, str]) -> dict[str, Collation]:
+    """The catalog does not name collations, but the types in a query's plan do."""
+    columns = [column for column, dtype in types.items() if dtype == "VARCHAR"]
+    if not columns:
+        return {}
+    query = f"SELECT {', '.join(map(quote, columns))} FROM {table}"
+    [(text,)] = session.sql("SELECT json_serialize_plan(?::VARCHAR)", params=[query]).fetchall()
+    collations = {}
+    for plan in json.loads(text).get("plans", ()):  # A view over some table functions has none to show.
+        for column, expression in zip(columns, plan["expressions"], strict=True):
+            name = (expression["return_type"].get("type_info") or {}).get("collation", "")
+            collations[column] = Collation(name, precedence=int(bool(name)))
+    return collations
 
 
 def full_name(session: DuckDBPyConnection, namespace: str | None, table: str) -> str:

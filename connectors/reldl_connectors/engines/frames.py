@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
+from datetime import datetime
 from typing import Any
 
 import polars as pl
@@ -12,6 +13,7 @@ from reldl_connectors.batches import from_numerals, from_values
 from reldl_connectors.catalog import Table
 from reldl_connectors.connector import Connector
 from reldl_connectors.errors import ConnectorError
+from reldl_connectors.portable import as_text
 from reldl_connectors.scope import Scope
 from reldl_connectors.source import Selection
 
@@ -74,11 +76,14 @@ def _types(frame: Any) -> list[tuple[str, object]]:
 
 def _to_arrow(column: Any) -> pa.Array | pa.ChunkedArray:
     if isinstance(column, pa.ChunkedArray):
-        return column
+        is_period = getattr(column.type, "extension_name", None) == "pandas.period"
+        return _to_arrow(column.to_pandas()) if is_period else column
     if isinstance(column, pl.Series):
         if column.dtype in (pl.Int128, pl.UInt128):
             return from_numerals(column.cast(pl.String).to_arrow())
-        return from_values(column.to_list()) if column.dtype == pl.Object else column.to_arrow()
+        return _from_objects(column.to_list()) if column.dtype == pl.Object else column.to_arrow()
+    if column.dtype == "category" and str(column.cat.categories.dtype).startswith("period"):
+        column = column.astype(column.cat.categories.dtype)
     if str(column.dtype).startswith("period"):
         return pa.array(column.dt.start_time)
     if column.dtype != object:
@@ -86,4 +91,22 @@ def _to_arrow(column: Any) -> pa.Array | pa.ChunkedArray:
             return pa.array(column)
         except (pa.ArrowException, TypeError):
             column = column.astype(object)
-    return from_values(column.where(column.notna(), None).tolist())
+    return _from_objects(column.where(column.notna(), None).tolist())
+
+
+def _from_objects(cells: list[Any]) -> pa.Array:
+    if not any(issubclass(kind, datetime) for kind in set(map(type, cells))):
+        return from_values(cells)
+    cells = [_within_calendar(cell) if isinstance(cell, datetime) else cell for cell in cells]
+    zones = {cell.tzinfo is None for cell in cells if isinstance(cell, datetime)}
+    # Arrow would read all as it does the first, with a zone or without. As text, each keeps its own.
+    return as_text(cells) if len(zones) > 1 else from_values(cells)
+
+
+def _within_calendar(moment: datetime) -> datetime:
+    """A pandas Timestamp can lie beyond Python's years, and Arrow would then read it as 1970 or 1972."""
+    if moment.year > datetime.max.year:
+        return datetime.max.replace(tzinfo=moment.tzinfo)
+    if moment.year < datetime.min.year:
+        return datetime.min.replace(tzinfo=moment.tzinfo)
+    return moment

@@ -1,26 +1,28 @@
 """PostgreSQL. A URL is read through ADBC, which turns COPY into Arrow; an Engine through its own driver."""
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
-from urllib.parse import quote as escape
-from urllib.parse import urlencode
 
 import pyarrow as pa
 import sqlalchemy as sa
 
 from reldl_connectors import urls
 from reldl_connectors.catalog import ForeignKey, Table
-from reldl_connectors.connector import MARKER, Connector, Unreadable
+from reldl_connectors.collations import KEY_BYTES, Collation, split_key
+from reldl_connectors.connector import Connector, Unreadable
+from reldl_connectors.decoding import Decoder
 from reldl_connectors.engines import postgresql_catalog as catalog
+from reldl_connectors.engines.postgresql_locks import lock_tables
+from reldl_connectors.engines.postgresql_session import Session, through_adbc, through_engine
 from reldl_connectors.scope import Scope
 from reldl_connectors.source import Selection
-from reldl_connectors.sql import Transfer, exact_number, finish, quote, row_batches, tally_of, where
+from reldl_connectors.sql import Transfer, exact_number, finish, quote, tally_of, where
 
-Query = Callable[[str], Iterator[pa.RecordBatch]]
-
-_SETTINGS = ("SET TRANSACTION READ ONLY", "SET LOCAL TimeZone = 'UTC'", "SET LOCAL DateStyle = 'ISO'")
 _AS_STORED = {
     "BOOLEAN": pa.bool_(),
     "SMALLINT": pa.int16(),
@@ -35,9 +37,34 @@ _TIMES = {
     "TIMESTAMP WITHOUT TIME ZONE": pa.timestamp("us"),
     "TIMESTAMP WITH TIME ZONE": pa.timestamp("us", "UTC"),
 }
+# By type, in the order in which one gives way to another in a join.
+_COLLATIONS = {
+    "citext": Collation("citext", -3),
+    "varchar": Collation(precedence=-2),
+    "bpchar": Collation("bpchar", -1, normalized=True),
+    "text": Collation(),
+}
+_COMPARED_AS = {"citext": 'lower({}::text COLLATE "default")', "bpchar": "{}::bpchar::text"}
+# A database in one of these can hold bytes that mean nothing, at which the server would end the query.
+_CODECS = {"SQL_ASCII": "utf-8", "WIN874": "cp874", "LATIN3": "iso8859_3"}
+_CODECS |= {f"WIN{page}": f"cp{page}" for page in range(1250, 1259)}
+_CODECS |= {f"ISO_8859_{part}": f"iso8859_{part}" for part in (6, 7, 8)}
 
 
-class PostgreSQL(Connector[Query]):
+@dataclass(frozen=True)
+class _Rows:
+    """A selection, as the server knows it."""
+
+    sql: str
+    """What follows FROM."""
+    types: dict[str, str]
+    encoding: str
+    has_system_columns: bool
+
+
+class PostgreSQL(Connector[Session]):
+    needs_locks = True
+
     def __init__(self, database: sa.URL | sa.Engine, scope: Scope) -> None:
         super().__init__(urls.display(database), scope, urls.place(database))
         self.secrets = urls.secrets(database)
@@ -45,63 +72,93 @@ class PostgreSQL(Connector[Query]):
         if isinstance(database, sa.URL):
             urls.require("adbc_driver_postgresql")
 
-    def connect(self) -> AbstractContextManager[Query]:
+    def connect(self) -> AbstractContextManager[Session]:
         database = self._database
-        return _through_adbc(database) if isinstance(database, sa.URL) else _through_engine(database)
+        return through_adbc(database) if isinstance(database, sa.URL) else through_engine(database)
 
-    def list_namespaces(self, session: Query) -> list[str]:
-        return [row["name"] for row in _rows(session, catalog.NAMESPACES)]
+    def lock(self, session: Session, tables: Sequence[str]) -> None:
+        labels = {quote(*self.scope.locate(label)): label for label in tables}
+        lock_tables(session, list(labels), lambda table: self.copying(labels[table]))
 
-    def list_tables(self, session: Query, namespace: str | None) -> dict[str, bool]:
-        rows = _rows(session, catalog.tables(namespace))
-        return {row["name"]: row["by_default"] for row in rows if MARKER not in (row["comment"] or "")}
+    def list_namespaces(self, session: Session) -> list[str]:
+        return [row["name"] for row in session.rows(catalog.NAMESPACES)]
+
+    def list_tables(self, session: Session, namespace: str | None) -> dict[str, bool]:
+        return {row["name"]: row["by_default"] for row in session.rows(catalog.tables(namespace))}
 
     def describe(
-        self, session: Query, namespace: str | None, names: list[str]
+        self, session: Session, namespace: str | None, names: list[str]
     ) -> Iterator[Table | Unreadable]:
         wanted = set(names)
-        tables = {
-            row["id"]: row for row in _rows(session, catalog.tables(namespace)) if row["name"] in wanted
-        }
-        parts: dict[tuple[int, str], list[dict[str, Any]]] = {}
-        for query in (catalog.columns, catalog.unique_keys, catalog.foreign_keys):
-            for row in _rows(session, query(", ".join(map(str, tables)))):
-                parts.setdefault((row["id"], query.__name__), []).append(row)
+        tables = {row["id"]: row for row in session.rows(catalog.tables(namespace)) if row["name"] in wanted}
+        ids = ", ".join(map(str, tables))
+        columns = _by_table(session, catalog.columns(ids))
+        keys = _by_table(session, catalog.unique_keys(ids))
+        links = _by_table(session, catalog.foreign_keys(ids))
+        sizes = {row["id"]: row["size"] for row in session.rows(catalog.sizes(ids))}
+        filtered = {row["id"] for row in session.rows(catalog.row_security(ids))}
         for id_, table in tables.items():
             label = self.scope.label(namespace, table["name"])
-            if not table["readable"] or (id_, "columns") not in parts:
+            readable = [column for column in columns[id_] if column["readable"]]
+            if not (table["readable"] and readable):
                 yield Unreadable(
                     label, "this role may not read it. Grant SELECT on it, and USAGE on its schema."
                 )
                 continue
-            keys = parts.get((id_, "unique_keys"), [])
             yield Table(
                 label,
-                {column["name"]: column["type"] for column in parts[id_, "columns"]},
-                primary_key=next((tuple(key["columns"]) for key in keys if key["is_primary"]), ()),
-                unique=tuple(tuple(key["columns"]) for key in keys),
-                foreign_keys=tuple(self._links(parts.get((id_, "foreign_keys"), []))),
-                rows=table["size"],
+                {column["name"]: column["type"] for column in readable},
+                primary_key=next((tuple(key["columns"]) for key in keys[id_] if key["is_primary"]), ()),
+                unique=tuple(tuple(key["columns"]) for key in keys[id_]),
+                foreign_keys=tuple(self._links(links[id_])),
+                rows=sizes.get(id_),
+                collations=dict(_collations(readable)),
+                hides_rows=id_ in filtered,
+                hidden_columns=tuple(column["name"] for column in columns[id_] if not column["readable"]),
             )
 
-    def fetch(self, session: Query, selection: Selection) -> Iterator[pa.RecordBatch]:
-        rows, types = self._selected(session, selection)
-        transfers = [_transfer(quote(name), types.get(name, "")) for name in selection.columns]
+    def fetch(self, session: Session, selection: Selection) -> Iterator[pa.RecordBatch]:
+        rows = self._selected(session, selection)
+        decoder = Decoder(selection.table, _CODECS.get(rows.encoding, "utf-8"))
+        transfers = []
+        for name in selection.columns:
+            column, collation = split_key(name)
+            if collation:
+                transfer = _comparison_key(quote(column), collation)
+            else:
+                transfer = _transfer(quote(column), rows.types.get(column, ""))
+            if rows.encoding in _CODECS:
+                transfer = _as_bytes(transfer, column, rows.encoding, decoder)
+            transfers.append(transfer)
         fields = ", ".join(f"{transfer.sql} AS c{i}" for i, transfer in enumerate(transfers))
-        for batch in session(f"SELECT {fields} FROM {rows}"):
-            yield finish(batch, transfers)
+        batches = session.query(f"SELECT {fields} FROM {rows.sql}")
+        return decoder.reporting(finish(batch, transfers) for batch in batches)
 
-    def tally(self, session: Query, selection: Selection, key: str | None) -> tuple[int, int]:
-        tally = f"SELECT {tally_of(key)} FROM {self._selected(session, selection)[0]}"
-        [row] = _rows(session, f"SELECT n, remainders::int8 AS remainders FROM ({tally}) AS tally")
+    def tally(self, session: Session, selection: Selection, key: str | None) -> tuple[int, int]:
+        tally = f"SELECT {tally_of(key)} FROM {self._selected(session, selection).sql}"
+        [row] = session.rows(f"SELECT n, remainders::int8 AS remainders FROM ({tally}) AS tally")
         return row["n"], row["remainders"]
 
-    def _selected(self, session: Query, selection: Selection) -> tuple[str, dict[str, str]]:
-        """What follows FROM, and the type of each column."""
-        table = quote(*self.scope.locate(selection.table))
-        columns = _rows(session, catalog.columns(f"{catalog.literal(table)}::regclass"))
-        types = {column["name"]: column["type"] for column in columns}
-        return table + where(selection, lambda name: _bare(types[name]) in _TIMES), types
+    def checksum(self, session: Session, selection: Selection) -> int:
+        rows = self._selected(session, selection)
+        # The transaction that wrote a row tells a reload or an update far more cheaply than its cells do.
+        cells = f"ROW({', '.join(map(quote, selection.plain_columns))})::text"
+        term = "xmin::text::int8" if rows.has_system_columns else f"hashtextextended({cells}, 0)"
+        [row] = session.rows(f"SELECT coalesce(sum({term}), 0)::text AS total FROM {rows.sql}")
+        return int(row["total"])
+
+    def _selected(self, session: Session, selection: Selection) -> _Rows:
+        name = quote(*self.scope.locate(selection.table))
+        # No lock stops a schema from being renamed, so a table is found again by its id.
+        id_ = str(session.locked.get(name) or f"{catalog.literal(name)}::regclass")
+        types = {column["name"]: column["type"] for column in session.rows(catalog.columns(id_))}
+        [table] = session.rows(catalog.whereabouts(id_))
+        # Nor does one stop a partition from being attached, whose rows the snapshot may see only in part.
+        members = (
+            f"tableoid IN ({table['members']})" if table["is_parent"] and table["has_system_columns"] else ""
+        )
+        tests = where(selection, lambda column: _bare(types[column]) in _TIMES, also=members)
+        return _Rows(table["name"] + tests, types, table["encoding"], table["has_system_columns"])
 
     def _links(self, keys: list[dict[str, Any]]) -> Iterator[ForeignKey]:
         for key in keys:
@@ -111,45 +168,41 @@ class PostgreSQL(Connector[Query]):
                 yield ForeignKey(tuple(key["columns"]), parent, tuple(key["targets"]))
 
 
-@contextmanager
-def _through_adbc(url: sa.URL) -> Iterator[Query]:
-    from adbc_driver_postgresql import StatementOptions, dbapi
-
-    def query(sql: str) -> Iterator[pa.RecordBatch]:
-        cursor.execute(sql)
-        reader = cursor.fetch_record_batch()
-        yield from reader
-        yield pa.RecordBatch.from_pylist([], reader.schema)
-
-    with dbapi.connect(_libpq_uri(url), autocommit=True) as connection, connection.cursor() as cursor:
-        cursor.adbc_statement.set_options(**{StatementOptions.BATCH_SIZE_HINT_BYTES.value: str(2**22)})
-        for statement in ("BEGIN ISOLATION LEVEL REPEATABLE READ", *_SETTINGS):
-            cursor.executescript(statement)
-        yield query
+def _by_table(session: Session, sql: str) -> dict[int, list[dict[str, Any]]]:
+    rows = defaultdict(list)
+    for row in session.rows(sql):
+        rows[row["id"]].append(row)
+    return rows
 
 
-@contextmanager
-def _through_engine(engine: sa.Engine) -> Iterator[Query]:
-    def query(sql: str) -> Iterator[pa.RecordBatch]:
-        options = {"stream_results": True, "no_parameters": True}
-        with connection.exec_driver_sql(sql, execution_options=options) as result:
-            yield from row_batches(result.fetchmany, dict.fromkeys(result.keys()))
-
-    with engine.connect().execution_options(isolation_level="REPEATABLE READ") as connection:
-        for statement in _SETTINGS:
-            connection.exec_driver_sql(statement)
-        yield query
+def _collations(columns: list[dict[str, Any]]) -> Iterator[tuple[str, Collation]]:
+    for column in columns:
+        if column["collation"] and column["base_type"] in ("text", "varchar", "bpchar"):
+            yield column["name"], Collation(column["collation"], precedence=1)
+        elif column["base_type"] in _COLLATIONS:
+            yield column["name"], _COLLATIONS[column["base_type"]]
 
 
-def _libpq_uri(url: sa.URL) -> str:
-    """All parts as options, so that libpq reads the URL exactly as SQLAlchemy's psycopg dialect does."""
-    url = urls.with_timeout(url.set(drivername="postgresql+psycopg"))
-    _, options = url.get_dialect()().create_connect_args(url)
-    return "postgresql://?" + urlencode({**options, "client_encoding": "UTF8"}, quote_via=escape)
+def _comparison_key(column: str, collation: str) -> Transfer:
+    """The hash by which the server itself joins text, twice over, so that different keys never share one."""
+    if collation in _COMPARED_AS:
+        text = _COMPARED_AS[collation].format(column)
+    else:
+        text = f"{column}::text COLLATE {collation}"
+    halves = [f"int8send(hashtextextended({text}, {seed}))" for seed in (0, 1)]
+    return Transfer(f"substr({' || '.join(halves)}, 1, {KEY_BYTES})", pa.binary())
 
 
-def _rows(session: Query, sql: str) -> list[dict[str, Any]]:
-    return [row for batch in session(sql) for row in batch.to_pylist()]
+def _as_bytes(transfer: Transfer, column: str, encoding: str, decoder: Decoder) -> Transfer:
+    """Text travels as it is stored, and is decoded here."""
+    if transfer.into == pa.string():
+        return Transfer(f"convert_to({transfer.sql}, '{encoding}')", partial(decoder.cells, column))
+    if transfer.into == pa.list_(pa.string()):
+        items = f"ARRAY(SELECT convert_to(item, '{encoding}') FROM unnest({transfer.sql}) AS item)"
+        return Transfer(
+            f"CASE WHEN {quote(column)} IS NOT NULL THEN {items} END", partial(decoder.lists, column)
+        )
+    return transfer
 
 
 def _bare(declared: str) -> str:
@@ -163,7 +216,7 @@ def _transfer(column: str, declared: str) -> Transfer:
     if kind in _TIMES:
         # ADBC would wrap infinity round to the far past.
         ends = (
-            f"WHEN {column} < '0001-01-01' THEN '0001-01-01' WHEN {column} > '9999-12-31' THEN '9999-12-31'"
+            f"WHEN {column} < '0001-01-01' THEN '0001-01-01' WHEN {column} >= '10000-01-01' THEN '9999-12-31'"
         )
         return Transfer(f"CASE {ends} ELSE {column}::{kind} END", _TIMES[kind])
     if kind == "TIME WITHOUT TIME ZONE":

@@ -1,0 +1,51 @@
+"""Text that a database holds in bytes that are not valid in its encoding."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+class Decoder:
+    """Decodes one table's text. A cell that cannot be decoded becomes missing, and is counted."""
+
+    def __init__(self, table: str, encoding: str = "utf-8") -> None:
+        self._table = table
+        self._encoding = encoding
+        self._lost: Counter[str] = Counter()
+
+    def cell(self, column: str, content: bytes | None) -> str | None:
+        try:
+            return None if content is None else content.decode(self._encoding)
+        except UnicodeDecodeError:
+            self._lost[column] += 1
+            return None
+
+    def cells(self, column: str, contents: pa.Array) -> pa.Array:
+        contents = contents.cast(pa.binary())
+        if self._encoding == "utf-8":
+            with suppress(pa.ArrowInvalid):
+                return contents.cast(pa.string())
+        # ASCII is the same in all these encodings, so only the other cells go through Python.
+        unchecked = contents.view(pa.string())
+        is_other = pc.invert(pc.string_is_ascii(unchecked)).fill_null(False)
+        others = [self.cell(column, content) for content in contents.filter(is_other).to_pylist()]
+        return pc.replace_with_mask(unchecked, is_other, pa.array(others, pa.string()))
+
+    def lists(self, column: str, contents: pa.Array) -> pa.Array:
+        lists = [items and [self.cell(column, item) for item in items] for items in contents.to_pylist()]
+        return pa.array(lists, pa.list_(pa.string()))
+
+    def reporting(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """The table's batches, and after the last of them one warning if any cell was lost."""
+        yield from batches
+        if self._lost:
+            counts = ", ".join(f"{count:,} in column {column!r}" for column, count in self._lost.items())
+            warnings.warn(
+                f"Table {self._table!r} has cells that cannot be decoded as text, and are read as missing: "
+                f"{counts}. Correct their encoding in the database.",
+                stacklevel=2,
+            )
