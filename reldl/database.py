@@ -15,11 +15,12 @@ import polars as pl
 
 from reldl.discovery import discover
 from reldl.discovery.entities import with_entity
+from reldl.discovery.possible_links import entity_links, possible_entity_links, possible_links
 from reldl.discovery.since import Moment, Since
 from reldl.discovery.time_types import find_time
 from reldl.errors import Error, unknown
 from reldl.labels.task import task_on
-from reldl.schema import Schema
+from reldl.schema import Link, Schema
 from reldl.schema.overrides import Overrides, declare, read_overrides, without_tables
 from reldl.schema.text import summarize
 from reldl.snapshot.columns import conform
@@ -28,7 +29,9 @@ from reldl.snapshot.copy import Copy, source_errors
 from reldl.snapshot.memory import Estimate, check_heights, machine_limit, read_limit
 from reldl.snapshot.selection import by_position, declared_columns, may_read, model_columns, under_other_name
 from reldl.snapshot.settings import Settings
+from reldl.snapshot.shelf import Shelf
 from reldl.snapshot.snapshot import Snapshot
+from reldl.snapshot.spellings import Spellings
 from reldl.snapshot.stored import StoredCopy, temporary_copy
 from reldl.store.appending import AppendOnly, read_append_only
 from reldl.store.folder import is_snapshot
@@ -140,6 +143,7 @@ class Database:
         self._catalog = catalog
         self._settings = settings
         self._declared = declare(catalog, settings.overrides)
+        self._possible_links = possible_links(catalog, self._declared)
         self._timezone = settings.timezone
         self._since = Since(settings.since, catalog)
         self._copy = copy
@@ -257,16 +261,24 @@ class Database:
             columns = model_columns(self._catalog, schema, self._name)
             ignored = {table.name: table.ignore for table in schema}
             skips = self._since.for_schema(schema)
+        derived = Spellings(self._catalog, entity_links(entity, columns)).links
+        settled = schema or self._schema
+        links = [*derived, *(settled.links if settled else ()), *(() if schema else self._possible_links)]
+        spellings = Spellings(self._catalog, links)
         selections = []
         for name, wanted in columns.items():
             unread = (x for x in ignored[name] if x in self._catalog.tables[name].columns and x not in wanted)
             extras = [column for column in unread if sql and may_read(sql, column)]
-            selections.append(Selection(name, (*wanted, *extras), skips.get(name)))
+            selection = Selection(name, (*wanted, *extras, *spellings.comparison_keys(name)), skips.get(name))
+            selections.append(self._copy.obtainable(selection))
         if not self._copy.covers(selections):
             self._snapshots.clear()
-        key = (schema and json.dumps(schema.to_dict()), tuple(selections), zone)
+        key = (schema and json.dumps(schema.to_dict()), tuple(selections), zone, tuple(derived))
         if key not in self._snapshots:
-            self._snapshots[key] = self._read(schema, self._copy.frames(selections), columns, zone)
+            self._snapshots[key] = self._read(schema, self._copy.frames(selections), columns, zone, derived)
+        if not settled and not set(Spellings(self._catalog, self.schema.links).links) <= set(spellings.links):
+            # A link that no name foretold compares text under a collation, so the source must be asked again.
+            return self.snapshot(sql=sql, timezone=timezone, entity=entity)
         if entity is None:
             return self._snapshots[key]
         if (key, entity) not in self._snapshots:
@@ -283,30 +295,56 @@ class Database:
         declared, since = declare(catalog, self._settings.overrides), Since(self._settings.since, catalog)
         skips, columns = since.for_declared(declared), declared_columns(catalog, declared)
         before = self._copy.folder if self._snapshots or self._schema else None
-        counts = self._copy.refresh(catalog, [Selection(x, tuple(columns[x]), skips.get(x)) for x in columns])
+        links = possible_links(catalog, declared)
+        spellings = Spellings(catalog, [*links, *possible_entity_links(columns)])
+        selections = [
+            Selection(name, (*columns[name], *spellings.comparison_keys(name)), skips.get(name))
+            for name in columns
+        ]
+        counts = self._copy.refresh(catalog, selections)
         if before is None or before != self._copy.folder or declared != self._declared:
             self._schema, self._snapshots = None, {}
         self._catalog, self._declared, self._since = catalog, declared, since
+        self._possible_links = links
         return counts
 
     def _read(
-        self, schema: Schema | None, stored: dict[str, pl.DataFrame], columns: dict[str, list[str]], zone: str
+        self,
+        schema: Schema | None,
+        stored: dict[str, pl.DataFrame],
+        columns: dict[str, list[str]],
+        zone: str,
+        derived: list[Link],
     ) -> Snapshot:
-        """Of the stored columns, those not in `columns` are there only for SQL, and play no part in inference."""
-        known = {name: frame[columns[name]] for name, frame in stored.items()}
+        """Of the stored columns, those not in `columns` are there only for SQL, and play no part in inference.
+
+        `derived` are the links to a task's entity, if that is a column.
+        """
         check_heights(self._copy.heights)
         if self._memory_limit:
             self.estimate().check(self._memory_limit)
         shelf = self._copy.shelf(self._memory_limit or machine_limit()).within(zone)
-        if schema := schema or self._schema:
-            snapshot = conformed(schema, known, zone, shelf)
-        else:
-            snapshot = discover(self._catalog, self._declared, known, zone, shelf)
-            self._schema = snapshot.schema
+
+        def under(spellings: Spellings) -> tuple[dict[str, pl.DataFrame], Shelf]:
+            frames, own_shelf = spellings.apply(stored, shelf)
+            return {name: frame[columns[name]] for name, frame in frames.items()}, own_shelf
+
+        schema = schema or self._schema
+        snapshot = None
+        guessed = Spellings(self._catalog, self._possible_links)
+        if schema is None:
+            known, own_shelf = under(guessed)
+            snapshot = discover(self._catalog, self._declared, known, zone, own_shelf)
+            schema = self._schema = snapshot.schema
+        spellings = Spellings(self._catalog, [*schema.links, *derived])
+        if snapshot is None or spellings.links != guessed.links:
+            known, own_shelf = under(spellings)
+            snapshot = conformed(schema, known, zone, own_shelf)
         for name, frame in stored.items():
-            extras = [
-                self._for_sql(snapshot.schema, name, x, zone) for x in frame if x.name not in known[name]
-            ]
+            unread = (
+                x for x in frame if x.name in self._catalog.tables[name].columns and x.name not in known[name]
+            )
+            extras = [self._for_sql(schema, name, column, zone) for column in unread]
             snapshot.frames[name] = snapshot.frames[name].hstack(extras)
         return self._since.apply(snapshot)
 

@@ -1,8 +1,10 @@
 """Copying a source's rows."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from reldl.progress import progress_bar
 from reldl.snapshot.shelf import Shelf
 from reldl.store.selections import covers, ordered, widened
 from reldl_connectors import Catalog, ConnectorError, Selection, Source, concat
+from reldl_connectors.collations import split_key
 
 
 @contextmanager
@@ -62,6 +65,21 @@ class Copy:
 
     def covers(self, selections: Sequence[Selection]) -> bool:
         return covers(self._held, selections)
+
+    def obtainable(self, selection: Selection) -> Selection:
+        """The selection less the comparison keys that are not held, if there is no source to ask for them."""
+        held = self._held.get(selection.table)
+        if self._source is not None or held is None:
+            return selection
+        lacking = set(selection.columns) - set(selection.plain_columns) - set(held.columns)
+        if lacking:
+            column, _ = split_key(min(lacking))
+            warnings.warn(
+                f"This copy does not know which spellings of column {column!r} of table {selection.table!r} its "
+                "database takes for one key, so they must match exactly. Do the same once with the source.",
+                stacklevel=2,
+            )
+        return replace(selection, columns=tuple(name for name in selection.columns if name not in lacking))
 
     def frames(self, selections: Sequence[Selection]) -> dict[str, pl.DataFrame]:
         """The selected columns. If any is not held yet, everything is read again."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import cached_property
 
 import polars as pl
 
@@ -48,18 +49,23 @@ def read_append_only(
 class Append:
     """One attempt to extend a table's stored rows."""
 
-    def __init__(self, source: Transaction, selection: Selection, growth: Growth, old: pl.DataFrame) -> None:
+    def __init__(
+        self, source: Transaction, selection: Selection, growth: Growth, old: pl.DataFrame, added: int
+    ) -> None:
+        """`added` is how much the table's checksum has risen since the `old` rows were stored."""
         self._source, self._selection, self._old = source, selection, old
         self._column = old[growth.column]
         self._greatest = self._column.alias("x").to_frame().max().to_series()
         self._key = growth.key if old[growth.key].dtype.is_integer() else None
         self._past = _past(growth.column, self._greatest)
         self._tally = self._past and source.tally(selection, self._key)
+        self._added = added
 
-    @property
+    @cached_property
     def newer(self) -> Selection | None:
-        """The rows to fetch, or None if the source cannot pick them out."""
-        return replace(self._selection, only=self._past) if self._tally else None
+        """The rows to fetch. None if the source cannot pick them out, or if the old ones were reloaded."""
+        newer = replace(self._selection, only=self._past)
+        return newer if self._tally and self._source.checksum(newer) == self._added else None
 
     def gave_all(self, rows: pl.DataFrame) -> bool:
         """Whether the old and the newer rows together are what the source holds."""

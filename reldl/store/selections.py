@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 from reldl_connectors import Catalog, Selection
+from reldl_connectors.collations import split_key
 
 
 def covers(held: Mapping[str, Selection], selections: Sequence[Selection]) -> bool:
@@ -21,7 +22,17 @@ def widened(catalog: Catalog, held: Mapping[str, Selection], selection: Selectio
 
 
 def ordered(catalog: Catalog, table: str, columns: Iterable[str]) -> tuple[str, ...]:
-    return tuple(filter(set(columns).__contains__, catalog.tables[table].columns))
+    """Those that the catalog still has: the table's own columns in its order, and then the comparison keys."""
+    wanted = set(columns)
+    known = catalog.tables[table].columns
+    keys = [name for name in sorted(wanted - known.keys()) if _is_comparison_key(catalog, table, name)]
+    return (*filter(wanted.__contains__, known), *keys)
+
+
+def _is_comparison_key(catalog: Catalog, table: str, name: str) -> bool:
+    column, collation = split_key(name)
+    in_use = (rule.name for other in catalog.tables.values() for rule in other.collations.values())
+    return bool(collation) and column in catalog.tables[table].collations and collation in in_use
 
 
 def _earlier(one: Selection, other: Selection) -> tuple[str, datetime] | None:
