@@ -133,7 +133,7 @@ def test_the_documented_privileges_suffice_for_writing(server):
     )
     server.run(name, f"GRANT {needs} TO {role}")
     for _ in range(2):
-        write_scores(pl.DataFrame({"cutoff": [NOON]}), server.url(name, role), "scores")
+        write_scores(pl.DataFrame({"id": [1], "cutoff": [NOON]}), server.url(name, role), "scores")
     assert server.run(name, "SELECT cutoff FROM scores") == [(NOON,)]
 
 
