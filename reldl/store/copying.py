@@ -18,10 +18,15 @@ from reldl_connectors import Catalog, Selection, Transaction
 class Copying:
     """Writes segments in `folder`. Where rows are as they were, it keeps those of the `previous` generation."""
 
-    def __init__(self, source: Transaction, folder: Path, previous: Generation | None) -> None:
+    def __init__(
+        self, source: Transaction, folder: Path, previous: Generation | None, checksums: Mapping[str, int]
+    ) -> None:
+        """`checksums` are those of the append-only tables when the previous generation was copied."""
         self._source, self._folder, self._previous = source, folder, previous
         self.copied: dict[str, int] = {}
         self.appended: list[str] = []
+        self.checksums: dict[str, int] = {}
+        self._old_checksums = checksums
 
     def tables(
         self, catalog: Catalog, selections: Sequence[Selection], growths: Mapping[str, Growth]
@@ -30,7 +35,9 @@ class Copying:
         with progress_bar("Copying", "rows", leave=False, delay=1) as self._bar:
             for selection in selections:
                 name = selection.table
-                types = tuple(catalog.tables[name].columns[column] for column in selection.columns)
+                types = tuple(catalog.tables[name].columns.get(column, "") for column in selection.columns)
+                if name in growths:
+                    self.checksums[name] = self._source.checksum(selection)
                 table = StoredTable(selection, types, ())
                 tables[name] = replace(table, files=tuple(self._files(table, growths.get(name))))
                 used = {file for table in tables.values() for file in table.files}
@@ -45,12 +52,15 @@ class Copying:
         if not (self._previous and old and replace(old, files=()) == table):
             return unified(self._fetch(selection), self._folder)
         old_rows = self._previous.frames[name]
-        if growth and (append := Append(self._source, selection, growth, old_rows)).newer:
-            newer = self._fetch(append.newer)
-            files = unified([*old.files, *newer], self._folder) if self.copied[name] else old.files
-            if append.gave_all(mapped(files, selection.columns)):
-                self.appended.append(name)
-                return compacted(files, self._folder)
+        if growth and name in self._old_checksums:
+            added = self.checksums[name] - self._old_checksums[name]
+            append = Append(self._source, selection, growth, old_rows, added)
+            if append.newer:
+                newer = self._fetch(append.newer)
+                files = unified([*old.files, *newer], self._folder) if self.copied[name] else old.files
+                if append.gave_all(mapped(files, selection.columns)):
+                    self.appended.append(name)
+                    return compacted(files, self._folder)
         files = unified(self._fetch(selection), self._folder)
         return old.files if _equal(mapped(files, selection.columns), old_rows) else files
 

@@ -2,13 +2,14 @@
 
 import json
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from reldl.errors import Error
 from reldl.store.files import damaged
 from reldl_connectors import Catalog, ForeignKey, Table
+from reldl_connectors.collations import Collation
 
 FORMAT_VERSION = 1
 MANIFEST = "reldl-snapshot.json"
@@ -28,6 +29,8 @@ class Manifest:
     catalog: Catalog
     settings: dict[str, Any]
     """How the rows are to be read, which is not the store's concern."""
+    checksums: dict[str, int] = field(default_factory=dict)
+    """Of the append-only tables, as the source gave them."""
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT_VERSION, **asdict(self)}, indent=1)
@@ -59,6 +62,13 @@ def read_manifest(folder: Path) -> Manifest | None:
 
 def _table(primary_key: list[str], unique: list[list[str]], foreign_keys: list[Any], **rest: Any) -> Table:
     links = (ForeignKey(tuple(x["columns"]), x["table"], tuple(x["references"])) for x in foreign_keys)
+    collations = {column: Collation(**rule) for column, rule in rest.pop("collations", {}).items()}
+    hidden_columns = tuple(rest.pop("hidden_columns", ()))
     return Table(
-        primary_key=tuple(primary_key), unique=tuple(map(tuple, unique)), foreign_keys=tuple(links), **rest
+        primary_key=tuple(primary_key),
+        unique=tuple(map(tuple, unique)),
+        foreign_keys=tuple(links),
+        collations=collations,
+        hidden_columns=hidden_columns,
+        **rest,
     )

@@ -52,17 +52,26 @@ class Store:
             held = {name: table.selection for name, table in previous.tables.items()} if previous else {}
             wanted = [widened(catalog, held, self._with_growth(x)) for x in selections]
             stamp = source.stamp()
+            checksums = last.checksums if last else {}
             if last and previous and self._stands(last, stamp, catalog) and covers(held, wanted):
                 generation, copied, appended = previous, dict.fromkeys(held, 0), last.appended
             else:
                 path = new_generation(self.folder)
-                with source.transaction() as transaction:
-                    copying = Copying(transaction, path, previous)
+                with source.transaction([selection.table for selection in wanted]) as transaction:
+                    copying = Copying(transaction, path, previous, checksums)
                     tables = copying.tables(catalog, wanted, self.growths)
                 generation = previous if previous and tables == previous.tables else complete(path, tables)
                 copied, appended = copying.copied, copying.appended
+                checksums = copying.checksums
             manifest = Manifest(
-                source.name, identity, stamp, generation.path.name, appended, catalog, self.settings
+                source.name,
+                identity,
+                stamp,
+                generation.path.name,
+                appended,
+                catalog,
+                self.settings,
+                checksums,
             )
             if manifest != last:
                 publish(self.folder / MANIFEST, manifest.to_json(), begins_as_manifest)
