@@ -107,6 +107,59 @@ def test_stored_scores_are_compared_with_what_happened(run, name, tmp_path):
     assert found["metrics"]["auroc"] == pytest.approx(run("evaluate", "m")["by_cutoff"][-1]["auroc"])
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [
+        pl.format(
+            "{}k{}",
+            pl.when(pl.col("customer_id") % 2 == 0).then(pl.lit("-")).otherwise(pl.lit("'+")),
+            "customer_id",
+        ),
+        pl.col("customer_id").cast(pl.String).cast(pl.Binary),
+        pl.col("customer_id") / 2,
+    ],
+    ids=["formulas", "binary", "floats"],
+)
+def test_keys_come_back_from_a_csv(run, keys, tmp_path):
+    (shop := tmp_path / "shop").mkdir()
+    for name, frame in shops.frames(300).items():
+        frame = frame.with_columns(customer_id=keys) if "customer_id" in frame else frame
+        frame.write_parquet(shop / f"{name}.parquet")
+    written = run("predict", "m", shop, "--at", "2023-12-01", "-o", tmp_path / "scores.csv")
+    assert run("evaluate", "m", shop, "--scores", tmp_path / "scores.csv")["count"] == written["count"]
+
+
+def test_predict_replaces_the_whole_of_its_cutoff(run, tmp_path):
+    gone = pl.DataFrame(
+        {"customer_id": -1, "cutoff": [datetime(2023, 11, 1), datetime(2023, 12, 1)], "prediction": 0.5}
+    )
+    reldl.write(gone, tmp_path / "scores.parquet")
+    run("predict", "m", "shop", "--at", "2023-12-01", "-o", tmp_path / "scores.parquet")
+    assert pl.read_parquet(tmp_path / "scores.parquet").filter(customer_id=-1).equals(gone[:1])
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "fit shop churn.sql",
+        "inspect shop",
+        "report m",
+        "labels shop churn.sql",
+        "predict m shop --at 2023-12-01",
+    ],
+)
+def test_no_command_replaces_its_source(run, command, home):
+    before = (home / "shop" / "orders.parquet").read_bytes()
+    assert "left alone" in run(*command.split(), "-o", "shop/orders.parquet", code=1)["error"]
+    assert (home / "shop" / "orders.parquet").read_bytes() == before
+
+
+def test_a_text_file_in_another_encoding(run, tmp_path):
+    (tmp_path / "cafés.csv").write_text("id,qualité\n1,médiocre\n2,bonne\n", "cp1252")
+    assert "encoding" in run("inspect", tmp_path, code=1)["error"]
+    assert "qualité" in run("inspect", tmp_path, "--encoding", "cp1252")["schema"]["cafés"]["types"]
+
+
 def test_report(run, tmp_path):
     run("report", "m", "-o", tmp_path / "report.html")
     assert "max(placed_at) &lt; $cutoff" in (tmp_path / "report.html").read_text()
