@@ -20,6 +20,7 @@ from reldl.discovery.since import Moment, Since
 from reldl.discovery.time_types import find_time
 from reldl.errors import Error, unknown
 from reldl.labels.task import task_on
+from reldl.processes import Lock, check_process
 from reldl.schema import Link, Schema
 from reldl.schema.overrides import Overrides, declare, read_overrides, without_tables
 from reldl.schema.text import summarize
@@ -76,6 +77,7 @@ def connect(
         memory_limit: The most private memory to take, such as "6GB". The rows then stay on disk, in a temporary
             snapshot if none is named, and a job that cannot fit is refused.
     """
+    check_process()
     limit = None if memory_limit is None else read_limit(memory_limit)
     if timezone not in (None, "UTC") and str(timezone) not in available_timezones():
         raise unknown("time zone", timezone, sorted(available_timezones()))
@@ -150,6 +152,7 @@ class Database:
         self._schema: Schema | None = None
         self._snapshots: dict[object, Snapshot] = {}
         self._memory_limit = memory_limit
+        self._lock = Lock()
         # The catalog also counts the rows that `since` leaves in the source.
         if memory_limit and settings.since is None:
             self.estimate().check(memory_limit)
@@ -168,7 +171,9 @@ class Database:
 
         Without a snapshot on disk the copy is only forgotten, so `rows` is null until the next use reads them.
         """
-        counts = self._update(self._copy.present_catalog())
+        check_process()
+        with self._lock.held():
+            counts = self._update(self._copy.present_catalog())
         columns = {"table": pl.String, "rows": pl.Int64, "copied": pl.Int64}
         return pl.DataFrame([(name, *x) for name, x in counts.items()], columns, orient="row")
 
@@ -243,6 +248,14 @@ class Database:
             timezone: The zone of naive times, unless `connect` was given one.
             entity: A task's entity. If it names a column, a table of that name is derived from it.
         """
+        check_process()
+        # One thread copies the rows and infers the schema, and the others wait for them.
+        with self._lock.held():
+            return self._snapshot(schema, sql, timezone, entity)
+
+    def _snapshot(
+        self, schema: Schema | None, sql: str | None, timezone: str | None, entity: str | None
+    ) -> Snapshot:
         zone = self._timezone or timezone or "UTC"
         if schema and sql:
             schema = by_position(self._catalog, schema, sql)

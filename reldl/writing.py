@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal
 
+from reldl.processes import check_process
 from reldl.snapshot.copy import source_errors
 from reldl_connectors import write_scores
 from reldl_connectors.locating import Location
@@ -34,5 +35,6 @@ def write(
 
     A table or a file that reldl did not create is never changed, and one that it did is never an input.
     """
+    check_process()
     with source_errors():
         write_scores(frame, destination, table, namespace=namespace, replace=replace)

@@ -18,6 +18,7 @@ from reldl.nn.config import GNN
 from reldl.pretraining.transfer import transfer
 from reldl.schema import Schema
 from reldl.scoring.neural import Neural
+from reldl.scoring.pickling import load_bytes, saved_bytes
 from reldl.scoring.stage import Stage
 from reldl.snapshot.selection import may_read
 from reldl.times import NEVER, show, to_datetime
@@ -55,6 +56,12 @@ class Pretrained:
         with _FORMAT.reading(user_path(path)) as (document, _):
             stage = Stage.from_dict(document["stage"], Schema.from_dict(document["schema"]))
             return cls(stage, document["until"], document["objectives"])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"file": saved_bytes(self.save)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(load_bytes(self.load, state["file"])))
 
     def check_task(self, task: Task, declared: Schema, audited: Schema, first_held_out: int) -> None:
         """Refuse a fit whose held-out metrics the encoder could flatter."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from reldl.errors import Error
+from reldl.processes import polars_works
 from reldl.store.files import damaged, make_folder, publish, share
 from reldl.store.folder import DERIVED, HOLDS, INDEX, tidy
 from reldl.store.locks import hold, make_slots
@@ -42,7 +43,9 @@ class Generation:
             self.tables = {name: _stored(path, name, **table) for name, table in listed.items()}
         except (OSError, ValueError, TypeError, AttributeError):
             raise damaged(path / INDEX) from None
-        self.frames = {name: mapped(x.files, x.selection.columns) for name, x in self.tables.items()}
+        # In a fork, mapping could hang, and so does a process pool if unpickling raises. The first use says why.
+        mappable = self.tables if polars_works() else {}
+        self.frames = {name: mapped(x.files, x.selection.columns) for name, x in mappable.items()}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _received, (self.path,)

@@ -10,6 +10,7 @@ import polars as pl
 
 from reldl.errors import Error
 from reldl.files import as_path
+from reldl.processes import check_process
 from reldl.synthetic.draws import START
 from reldl.synthetic.events import chargebacks, deliveries, visits
 from reldl.synthetic.live import as_stored, plan_changes
@@ -74,6 +75,7 @@ def shop(customers: int = 2000, *, days: int = 730, seed: int = 0) -> dict[str, 
     """
     if customers < 1 or days < 1:
         raise Error(f"A shop needs a customer and a day, not {customers} and {days}. Give positive numbers.")
+    check_process()
     random = np.random.default_rng(seed)
     tables = sales(random, customers, days)
     end = to_datetime(START + days * DAY)

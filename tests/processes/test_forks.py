@@ -1,6 +1,7 @@
 import gc
 import multiprocessing
 import os
+import pickle
 import subprocess
 import sys
 import threading
@@ -10,7 +11,7 @@ import pytest
 import torch
 
 import reldl
-from reldl import processes
+from reldl import processes, synthetic
 from reldl.training.devices import choose_device
 from tests.stored import databases
 
@@ -150,3 +151,20 @@ def test_a_model_loaded_before_the_fork_scores_in_the_child_with_lightgbm_apart(
     command = [sys.executable, "-c", PRELOAD, STORED / "blend.model", databases.DATA / "people"]
     command.append(STORED / "edges_lone_table.model")
     subprocess.run(command, check=True, env=os.environ | {"OMP_NUM_THREADS": "2"}, timeout=200)
+
+
+def test_after_the_parent_has_read_a_database_every_source_and_sink_names_the_fork(tmp_path):
+    db = reldl.connect(synthetic.shop(2000), schema=synthetic.SCHEMA, snapshot=tmp_path / "snapshot")
+    scores = db.snapshot().frames["customers"]
+    sent = pickle.dumps(db)
+    assert_refused(
+        lambda: reldl.connect(databases.DATA / "people"),
+        db.snapshot,
+        db.refresh,
+        lambda: reldl.fit(db, "customers.age"),
+        lambda: reldl.impute(db, "customers.age"),
+        lambda: reldl.write(scores, tmp_path / "scores.parquet"),
+        synthetic.shop,
+    )
+    # A pool whose worker cannot unpickle its task waits for ever.
+    assert in_fork(lambda: type(pickle.loads(sent))) == [reldl.Database]

@@ -53,3 +53,9 @@ def test_a_pickle_holds_nothing_of_the_source(tmp_path):
     source = shutil.copytree(databases.DATA / "people", tmp_path / "hunter2")
     model = reldl.fit(reldl.connect(source), "income", model=reldl.Trees(max_rounds=2))
     assert b"hunter2" not in pickle.dumps(model)
+
+
+def test_a_pretrained_encoder_pickles():
+    encoder = reldl.Pretrained.load(STORED / "links.encoder")
+    # The repr holds a digest of the weights and settings.
+    assert repr(pickle.loads(pickle.dumps(encoder))) == repr(encoder)

@@ -109,3 +109,8 @@ def test_the_core_left_for_sampling_is_taken_from_no_other_thread():
         assert torch.get_num_threads() == threads_of_a_new_thread() == 3
     finally:
         torch.set_num_threads(before)
+
+
+def test_threads_share_one_copy_of_a_database():
+    db = reldl.connect(databases.DATA / "shop")
+    assert len(set(at_once(*[db.snapshot] * 4))) == 1
