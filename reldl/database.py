@@ -1,7 +1,6 @@
 """What `connect` returns."""
 
 import json
-import os
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -19,6 +18,7 @@ from reldl.discovery.possible_links import entity_links, possible_entity_links, 
 from reldl.discovery.since import Moment, Since
 from reldl.discovery.time_types import find_time
 from reldl.errors import Error, unknown
+from reldl.files import as_path, expanded
 from reldl.labels.task import task_on
 from reldl.processes import Lock, check_process
 from reldl.schema import Link, Schema
@@ -81,17 +81,16 @@ def connect(
     limit = None if memory_limit is None else read_limit(memory_limit)
     if timezone not in (None, "UTC") and str(timezone) not in available_timezones():
         raise unknown("time zone", timezone, sorted(available_timezones()))
-    if isinstance(source, str | PathLike) and is_snapshot(_absolute(source)):
+    if isinstance(source, str | PathLike) and is_snapshot(expanded(source)):
         if any(option is not None for option in (namespaces, tables, encoding, snapshot, append_only)):
             raise Error(
                 f"{source} is a snapshot, which opens as it was made. Give namespaces, tables, encoding, "
                 "snapshot and append_only only with its source."
             )
-        return _reopened(_absolute(source), limit, schema=schema, timezone=timezone, since=since)
+        return _reopened(expanded(source), limit, schema=schema, timezone=timezone, since=since)
     if snapshot is None and append_only:
         raise Error("append_only says how to refresh a snapshot. Give snapshot= a folder too.")
-    if snapshot is not None and not (isinstance(snapshot, str | PathLike) and os.fspath(snapshot)):
-        raise Error(f"snapshot must be the path of a folder, not {snapshot!r}.")
+    folder = None if snapshot is None else as_path(snapshot, "a folder for `snapshot`")
     overrides = read_overrides(schema)
     with source_errors():
         opened = open_source(source, namespaces=namespaces, tables=tables, encoding=encoding)
@@ -101,18 +100,18 @@ def connect(
             everything = open_source(source, namespaces=namespaces, encoding=encoding).catalog()
             overrides = without_tables(overrides, everything.tables.keys() - catalog.tables.keys())
     settings = Settings(overrides, timezone and str(timezone), since)
-    if snapshot is None:
+    if folder is None:
         fits = limit is None and _estimate(catalog).in_memory <= machine_limit() // 2
         copy = Copy(opened, catalog) if fits else temporary_copy(opened, catalog)
         database = Database(opened.name, catalog, settings, copy, limit)
     else:
         keys = {name: entry.get("primary_key", ()) for name, entry in declare(catalog, overrides).items()}
-        store = Store(_absolute(snapshot), read_append_only(append_only, catalog, keys), settings.to_dict())
+        store = Store(folder, read_append_only(append_only, catalog, keys), settings.to_dict())
         database = Database(opened.name, catalog, settings, StoredCopy(opened, catalog, store), limit)
         database._update(catalog)
     if catalog.skipped:
-        reasons = "; ".join(f"{name!r} ({reason})" for name, reason in catalog.skipped.items())
-        warnings.warn(f"These tables cannot be read and are left out: {reasons}", stacklevel=2)
+        reasons = "; ".join(f"{name} ({reason})" for name, reason in catalog.skipped.items())
+        warnings.warn(f"Left out of {opened.name}: {reasons}", stacklevel=2)
     return database
 
 
@@ -120,10 +119,6 @@ def _estimate(catalog: Catalog, heights: Mapping[str, int] | None = None) -> Est
     """By the catalog's guesses, for the tables whose `heights` are not known."""
     known = heights or {}
     return Estimate.of({x: (known.get(x, y.rows or 0), len(y.columns)) for x, y in catalog.tables.items()})
-
-
-def _absolute(folder: str | PathLike[str]) -> Path:
-    return Path(os.path.expanduser(folder)).absolute()  # noqa: PTH111 (Path.expanduser raises on ~typo)
 
 
 def _reopened(folder: Path, limit: int | None, **given: Any) -> "Database":

@@ -28,6 +28,13 @@ def without_passwords(text: str) -> str:
     return passwords.without_passwords(text)
 
 
+def check_no_password(**arguments: object) -> None:
+    """For names that are kept unchecked until later, and shown meanwhile."""
+    for name, value in arguments.items():
+        if without_passwords(repr(value)) != repr(value):
+            raise Error(f"`{name}` is {value!r}, which holds a password. Give a name, and not a URL.")
+
+
 def check_count(name: str, value: object) -> None:
     if not isinstance(value, Integral) or not 0 <= int(value) < 2**63:
         raise Error(f"`{name}` is {value!r}. Give a whole number of 0 or more.")

@@ -1,5 +1,6 @@
 """Paths as users give them, and saving to them."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +19,12 @@ def as_path(given: object, what: str) -> Path:
     # A file or a folder that is named after a URL would put its password on disk.
     if "://" in text or (holds_password(text) and not os.path.exists(text)):  # noqa: PTH110 (never raises)
         raise Error(f"Give the path of {what}, not a URL or a connection string.")
-    return Path(os.path.expanduser(text)).absolute()  # noqa: PTH111 (Path.expanduser raises without a home)
+    return expanded(text)
+
+
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """Absolute, and with "~" expanded as a shell would. `Path.expanduser` raises for a user with no home."""
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
 
 
 def check_destination(given: object, what: str, is_ours: Recognizer) -> None:
@@ -28,6 +34,8 @@ def check_destination(given: object, what: str, is_ours: Recognizer) -> None:
         check_replaceable(path, is_ours)
         if not path.parent.is_dir():
             raise Error(f"Cannot save {what} to {str(path)!r}. Name a file in a folder that exists.")
+        if not os.access(path.resolve().parent, os.W_OK | os.X_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
 
 
 @contextmanager

@@ -7,7 +7,8 @@ from typing import Any
 from torch import Tensor
 
 from reldl.errors import Error
-from reldl.training.tensor_files import Format, Stored, user_path
+from reldl.files import as_path
+from reldl.training.tensor_files import Format, Stored
 
 FORMAT_VERSION = 2
 _FORMAT = Format("model", FORMAT_VERSION, mode=0o666, repair="Copy or save it again.")
@@ -25,7 +26,7 @@ def check_destination(path: str | os.PathLike[str]) -> None:
 
 def reading(path: str | os.PathLike[str]) -> AbstractContextManager[Stored]:
     """What the file holds. Restore the model inside, where a failure is reported as the file's."""
-    file = user_path(path)
+    file = as_path(path, "a model file")
     if not os.path.isfile(file):  # noqa: PTH113 (Path.is_file raises on a long name)
         raise Error(f"There is no model file at {str(path)!r}. Give the path that `save` wrote.")
     return _FORMAT.reading(file)

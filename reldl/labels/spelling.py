@@ -26,7 +26,7 @@ def meant_by(written: Collection[str], names: Iterable[str], what: str) -> list[
 def renamed_apart(written: Collection[str], columns: Collection[str], table: str) -> dict[str, str]:
     """New names for the columns that DuckDB would confuse with the one that the SQL means."""
     meant = meant_by(written, columns, f"columns of {table!r}")
-    renames = {}
+    renames: dict[str, str] = {}
     for alike in _by_folded(columns).values():
         kept = next((name for name in alike if name in meant), alike[0])
         others = [name for name in alike if name != kept]

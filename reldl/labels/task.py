@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from reldl.discovery.entities import with_positions
-from reldl.errors import Error, check_database, unknown
+from reldl.errors import Error, check_database, check_no_password, unknown
 from reldl.labels.column import two_values
 from reldl.labels.cutoffs import Moment, read_cutoffs
 from reldl.labels.entities import as_frame
@@ -70,6 +70,7 @@ class Task:
             raise Error(
                 f"`entity` is {entity!r:.80}. Give the name of one table, such as entity='customers'."
             )
+        check_no_password(entity=entity, target=target)
         self.query = None if sql is None else Query(sql)
         self.population = None if population is None else Query(population)
         self.given: pl.DataFrame | None = None
@@ -153,6 +154,7 @@ class Task:
         """
         if not isinstance(column, str):
             raise Error(f"`column` is {column!r:.80}. Give the name of one column, such as 'churned'.")
+        check_no_password(column=column)
         task = cls(None, entity="", horizon=horizon, kind=kind, metric=metric)
         task.column, task.per_row = column, True
         return task

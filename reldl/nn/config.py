@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from torch import nn
 
-from reldl.errors import Error, unknown
+from reldl.errors import Error, check_no_password, unknown
 from reldl.files import as_path
 from reldl.graph.sampler import Strategy
 from reldl.nn.convs import CONVS as CONVS
@@ -172,6 +172,8 @@ def _check_encoder(encoder: object) -> None:
 
 
 def _check_text(text: object) -> None:
+    if isinstance(text, str):
+        check_no_password(text=text)
     if type(text).__name__ == "SentenceTransformer":
         raise Error("`text` is a SentenceTransformer. Give its `encode` method, its name or its folder.")
     if not callable(text) and not (isinstance(text, str) and text):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from torch import Tensor, nn
 
+from reldl.errors import check_no_password
 from reldl.graph.walk import CUTOFF
 from reldl.nn.network import Batch
 from reldl.nn.penalties import add_to_loss
@@ -31,6 +32,7 @@ class Auxiliary(Plan):
 
     def __post_init__(self) -> None:
         self.require("weight")
+        check_no_password(objectives=self.objectives)
 
     def check(self, setting: Setting) -> None:
         self._names(setting.inputs)

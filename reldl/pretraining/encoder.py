@@ -12,6 +12,7 @@ from typing import Any, Self
 from reldl.aggregates.features import Feature
 from reldl.encoding.tables import TableEncoding
 from reldl.errors import Error
+from reldl.files import as_path
 from reldl.graph.sampler import plan_hops
 from reldl.labels import Task
 from reldl.nn.config import GNN
@@ -22,7 +23,7 @@ from reldl.scoring.pickling import load_bytes, saved_bytes
 from reldl.scoring.stage import Stage
 from reldl.snapshot.selection import may_read
 from reldl.times import NEVER, show, to_datetime
-from reldl.training.tensor_files import Format, user_path
+from reldl.training.tensor_files import Format
 
 _FORMAT = Format("pretrained encoder", version=2, mode=0o666, repair="Copy or save it again.")
 _AGAIN = "Pretrain again, and give `pretrain` the task in place of the entity."
@@ -53,7 +54,7 @@ class Pretrained:
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """Read an encoder that `save` wrote."""
-        with _FORMAT.reading(user_path(path)) as (document, _):
+        with _FORMAT.reading(as_path(path, "an encoder file")) as (document, _):
             stage = Stage.from_dict(document["stage"], Schema.from_dict(document["schema"]))
             return cls(stage, document["until"], document["objectives"])
 

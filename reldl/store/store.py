@@ -91,7 +91,7 @@ class Store:
 
     def _stands(self, last: Manifest, stamp: str | None, catalog: Catalog) -> bool:
         """Whether the source is provably as it was, and nothing taken on trust then is doubted now."""
-        unchanged = stamp is not None and (last.stamp, last.catalog) == (stamp, catalog)
+        unchanged = stamp is not None and (last.stamp, last.catalog.tables) == (stamp, catalog.tables)
         return unchanged and self.growths.keys() >= set(last.appended)
 
     def _with_growth(self, selection: Selection) -> Selection:

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import numpy as np
 import polars as pl
 
-from reldl.errors import Error
+from reldl.errors import Error, check_count
 from reldl.files import as_path
 from reldl.processes import check_process
 from reldl.synthetic.draws import START
@@ -73,6 +73,7 @@ def shop(customers: int = 2000, *, days: int = 730, seed: int = 0) -> dict[str, 
     >>> list(shop(10))
     ['customers', 'products', 'orders', 'order_items', 'visits', 'deliveries', 'chargebacks']
     """
+    check_count("seed", seed)
     if customers < 1 or days < 1:
         raise Error(f"A shop needs a customer and a day, not {customers} and {days}. Give positive numbers.")
     check_process()

@@ -13,6 +13,7 @@ from typing import Any
 from torch import Tensor
 
 from reldl.errors import Error
+from reldl.files import as_path
 from reldl.training.tensor_files import Format, Stored, reldl_version
 from reldl_connectors.atomic import DRAFTS
 
@@ -62,9 +63,7 @@ class Checkpoint:
         self._identity: dict[str, str] = {}
         if folder is None:
             return
-        if not isinstance(folder, str | PathLike) or not folder:
-            raise Error(f"`checkpoint` is {folder!r}. Give the path of a folder.")
-        self.folder = Path(folder).expanduser().resolve() / _OWN_FOLDER
+        self.folder = as_path(folder, "a folder for `checkpoint`").resolve() / _OWN_FOLDER
         with _writing(self.folder):
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 

@@ -5,7 +5,6 @@ zeros in the place of its own digits. The document is one more array, of bytes, 
 of its header. Format 1 has no checksum, and holds the document in the metadata, under the kind's name.
 """
 
-import errno
 import hashlib
 import json
 import os
@@ -22,6 +21,7 @@ from safetensors.torch import load, save
 from torch import Tensor
 
 from reldl.errors import Error
+from reldl.files import check_destination, saving
 from reldl.training.tree_text import with_checked_trees
 from reldl_connectors import atomic
 
@@ -50,21 +50,20 @@ class Format:
         self, path: str | os.PathLike[str], document: dict[str, Any], tensors: dict[str, Tensor]
     ) -> None:
         """`write`, to a path that the user gave."""
-        with self._saving(path) as file:
-            self.write(file, document, tensors)
+        with saving(path, f"the {self.kind}", self._recognizes, mode=self.mode) as draft:
+            self._fill(draft, document, tensors)
 
     def check_destination(self, path: str | os.PathLike[str]) -> None:
         """Raise the `Error` that `save` would, as far as can be told without writing."""
-        with self._saving(path) as file:
-            atomic.check_replaceable(file, self._recognizes)
-            if not file.parent.is_dir():
-                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
-            if not os.access(file.parent, os.W_OK | os.X_OK):
-                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        check_destination(path, f"the {self.kind}", self._recognizes)
 
     def write(self, path: Path, document: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         """Replace only a file of this kind. A kill or an `OSError` leaves the old one whole."""
-        with atomic.replacing(path, self._recognizes, mode=self.mode) as draft, draft.open("wb") as file:
+        with atomic.replacing(path, self._recognizes, mode=self.mode) as draft:
+            self._fill(draft, document, tensors)
+
+    def _fill(self, draft: Path, document: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+        with draft.open("wb") as file:
             content = self._serialize(document, tensors)
             file.write(content)
             file.seek(_checksum_offset(content))
@@ -132,32 +131,12 @@ class Format:
         signs = (f'"{_KIND}":"{self.kind}"', f'"{self.kind}":"{{')
         return f'"{_VERSION}":'.encode() in header and any(sign.encode() in header for sign in signs)
 
-    @contextmanager
-    def _saving(self, path: str | os.PathLike[str]) -> Iterator[Path]:
-        try:
-            yield user_path(path)
-        except OSError as error:
-            raise Error(
-                f"Cannot save the {self.kind} to {str(path)!r}: {error.strerror}. Name a new file in a folder "
-                f"that can be written to, or an earlier reldl {self.kind}."
-            ) from None
-
 
 def reldl_version() -> str:
     try:
         return packages.version("reldl")
     except packages.PackageNotFoundError:  # It runs from a clone, without being installed.
         return "unknown"
-
-
-def user_path(path: object) -> Path:
-    """With `~` and links followed."""
-    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
-        raise Error(
-            f"Expected the path of a file, not a {type(path).__name__}. Give one such as 'churn.reldl'."
-        )
-    # Unlike `Path.expanduser`, this does not raise for a name such as "~old.reldl".
-    return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111
 
 
 def _header(file: BinaryIO) -> bytes:

@@ -189,8 +189,8 @@ def test_no_password_is_kept_and_databases_of_one_server_differ(request, tmp_pat
     ("options", "message"),
     [
         ({"snapshot": None, "append_only": ["orders"]}, "Give snapshot="),
-        ({"snapshot": True}, "must be the path of a folder"),
-        ({"snapshot": ""}, "must be the path of a folder"),
+        ({"snapshot": True}, "Give the path of a folder"),
+        ({"snapshot": ""}, "Give the path of a folder"),
         ({"append_only": True}, "must list tables"),
         ({"append_only": ["order"]}, "Did you mean 'orders'"),
         ({"append_only": {"orders": "placed"}}, "Did you mean 'placed_at'"),

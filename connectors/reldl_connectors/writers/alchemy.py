@@ -107,7 +107,9 @@ def _delete(session: sa.Connection, target: ScoreTable, values: pl.DataFrame, fa
     is_missing = values.select(pl.struct(pl.all().is_null())).to_series()
     for _, alike in values.group_by(is_missing.alias("reldl missing")):
         columns = alike.drop("cutoff") if first == last else alike
-        tests = [target.columns[column.name].is_(None) for column in columns if column.has_nulls()]
+        tests: list[sa.ColumnElement[bool]] = [
+            target.columns[column.name].is_(None) for column in columns if column.has_nulls()
+        ]
         if filled := [column for column in columns if not column.has_nulls()]:
             tests.append(_is_among(target, filled, family))
         session.execute(target.table.delete().where(in_period, *tests))
