@@ -150,10 +150,18 @@ def test_several_rows_of_one_key_are_replaced_together(store):
     assert store.rows() == [(1, 5), (1, 6)]
 
 
+def test_the_cutoff_may_come_first_or_stand_alone(store):
+    for predictions in ({1: 0.1, 2: 0.2}, {2: 0.9}):
+        store.write(scores(MARCH, predictions).select("cutoff", "id", "prediction"))
+        store.write(scores(MARCH, predictions).drop("id"), "totals")
+    assert sorted(store.read()["prediction"].cast(pl.Float64)) == [0.1, 0.9]
+    assert store.read("totals")["prediction"].cast(pl.Float64).to_list() == [0.9]
+
+
 def test_a_key_that_is_in_doubt_is_refused(store):
     frame = scores(MARCH, {7: 0.1}).with_columns(model=1)
     with pytest.raises(Error, match=r'no key before .* replace="cutoffs"'):
-        store.write(frame.select("cutoff", "id", "prediction"))
+        store.write(frame.select("cutoff", "prediction", "id"))
     store.write(frame)
     with pytest.raises(Error, match="has the key 'id', but these scores have 'model'"):
         store.write(frame.select("model", "cutoff", "id", "prediction"))
@@ -351,8 +359,8 @@ def test_a_leftover_marker_claims_no_other_file(tmp_path):
     [
         (scores(MARCH, {1: 0.5}).drop("cutoff"), "s.csv", None, "column 'cutoff'"),
         (scores(MARCH, {1: 0.5}).to_dicts(), "s.csv", None, "Polars, pandas or Arrow frame"),
-        (scores(MARCH, {1: 0.5}).drop("id"), "s.csv", None, "no key"),
-        (scores(MARCH, {1: 0.5}).drop("id"), "s.duckdb", "scores", "no key"),
+        (scores(MARCH, {1: 0.5}).select("cutoff", "id"), "s.csv", None, "no key"),
+        (scores(MARCH, {1: 0.5}).select("cutoff", "id"), "s.duckdb", "scores", "no key"),
         ([], "s.csv", None, "no frames"),
         (7, "s.csv", None, "got a int"),
         ([scores(MARCH, {1: 0.5}), None], "s.db", "scores", "got a NoneType"),

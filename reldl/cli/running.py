@@ -1,5 +1,6 @@
 """Running one command, and turning however it ends into output and an exit code."""
 
+import io
 import sys
 import traceback
 import warnings
@@ -13,6 +14,8 @@ from reldl.errors import without_passwords
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Results go to standard output; warnings and errors, one line each, to standard error."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A console may lack the letters of a name.
     options = parser().parse_args(arguments)
     with warnings.catch_warnings(record=True) as caught:
         try:

@@ -182,7 +182,7 @@ def test_markup_in_names_and_values_stays_text():
 
 
 def test_a_report_that_cannot_be_written_says_where(tmp_path):
-    with pytest.raises(reldl.Error, match=r"Cannot write the report to .*absent"):
+    with pytest.raises(reldl.Error, match=r"Cannot save the report to .*absent"):
         hostile_model().report(tmp_path / "absent" / "report.html")
 
 

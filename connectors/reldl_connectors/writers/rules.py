@@ -1,6 +1,7 @@
 """What every writer checks and converts, and which stored rows it replaces."""
 
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
 import polars as pl
@@ -21,12 +22,18 @@ def not_ours(what: str) -> ConnectorError:
 
 
 def key_in(columns: Sequence[str]) -> list[str]:
-    """The columns before `cutoff`, and any `step`. A model's outputs are no part of it, wherever they stand."""
-    before = columns[: columns.index("cutoff")]
-    key = [name for name in before if name != "prediction" and not name.startswith(_OUTPUT_PREFIXES)]
+    """The columns before `cutoff`, or else those between it and a model's outputs; and any `step`."""
+    place = columns.index("cutoff")
+    key = [name for name in columns[:place] if not _is_output(name)]
+    if not key and any(map(_is_output, columns[place:])):
+        key = list(takewhile(lambda name: not _is_output(name), columns[place + 1 :]))
     if key and "step" in columns and "step" not in key:
         key.append("step")
     return key
+
+
+def _is_output(name: str) -> bool:
+    return name == "prediction" or name.startswith(_OUTPUT_PREFIXES)
 
 
 def matching_columns(scores: Scores, stored: Mapping[str, Any] | None, what: str) -> list[str]:
@@ -47,7 +54,7 @@ def matching_columns(scores: Scores, stored: Mapping[str, Any] | None, what: str
         _check_key_type(name, (stored or {}).get(name), scores.empty.schema[name], what)
     if scores.replace == "cutoffs":
         return ["cutoff"]
-    if not key:
+    if not key and not all(name == "cutoff" or _is_output(name) for name in columns):
         raise ConnectorError(
             "The scores have no key before 'cutoff', so it is unclear which stored rows they replace. "
             'Put the key columns first, or pass replace="cutoffs" to replace all rows of their cutoffs.'
