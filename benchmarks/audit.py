@@ -18,9 +18,9 @@ import polars as pl
 
 import reldl
 from benchmarks.run import read_task
-from reldl.audit.report import report
-from reldl.audit.review import review
-from reldl.labels.labelling import label
+from reldl.task.audit.report import report
+from reldl.task.audit.review import review
+from reldl.task.labels.labelling import label
 
 METRICS = {"binary": "auroc", "regression": "mae"}
 

@@ -16,7 +16,7 @@ from pathlib import Path
 import pyarrow as pa
 
 import reldl
-from reldl.schema import Table
+from reldl.data.schema import Table
 from reldl_connectors import Selection, concat, open_source
 
 

@@ -14,8 +14,8 @@ import torch
 
 import reldl
 from reldl import synthetic
-from reldl.training.checkpoints import Slot
-from reldl.training.objectives import Binary, fit_objective
+from reldl.models.training.checkpoints import CheckpointFile
+from reldl.models.training.objectives import Binary, fit_objective
 
 CHURN = reldl.Task(synthetic.CHURN, entity="customers", horizon="30d")
 # Slow enough a learner to outlast several checkpoints.
@@ -37,7 +37,7 @@ def accuracy(db):
 
 
 def scores(db, model):
-    with patch("reldl.fitted._CHUNK", 128):  # So that both workers get some.
+    with patch("reldl.api.fitted._CHUNK", 128):  # So that both workers get some.
         local, shared = (model.predict(db, workers=x)["prediction"] for x in (None, 2))
     print(f"largest difference of {len(local):,} scores: {(local - shared).abs().max()}")
 
@@ -56,14 +56,14 @@ def killed_worker(db, tally):
                     os.kill(os.getpid(), signal.SIGKILL)
             return super().losses(outputs, labels)
 
-    with patch("reldl.fitting.study.fit_objective", lambda *x: Counting(fit_objective(*x).log_odds)):
+    with patch("reldl.models.fitting.trainer.fit_objective", lambda *x: Counting(fit_objective(*x).log_odds)):
         last = reldl.fit(db, CHURN, model=LONG, workers=2).history.row(-1, named=True)
     lost = tally.stat().st_size - last["step"]
     print(f"killed at step {KILL_AT}: {lost} steps lost, or {lost * last['seconds'] / last['step']:.1f} s")
 
 
 def checkpoint_cost(db, folder):
-    write, seconds = Slot.write, []
+    write, seconds = CheckpointFile.write, []
 
     def timed(*arguments):
         started = time.perf_counter()
@@ -71,7 +71,7 @@ def checkpoint_cost(db, folder):
         seconds.append(time.perf_counter() - started)
 
     started = time.perf_counter()
-    with patch.object(Slot, "write", timed):
+    with patch.object(CheckpointFile, "write", timed):
         reldl.fit(db, CHURN, model=LONG, checkpoint=folder)
     print(
         f"{len(seconds)} checkpoint writes took {sum(seconds):.2f} of {time.perf_counter() - started:.1f} s"

@@ -21,7 +21,7 @@ import polars as pl
 
 import reldl
 from benchmarks.run import read_task
-from reldl.explaining import Explanation
+from reldl.inspection.explaining import Explanation
 
 DELETED = 5
 DRAWS = 2

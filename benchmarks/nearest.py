@@ -13,11 +13,11 @@ import numpy as np
 import polars as pl
 
 import reldl
-from reldl.linking.linker import Linker
-from reldl.linking.nearest import NEIGHBOUR
-from reldl.linking.pool import OWNER
-from reldl.linking.space import points
-from reldl.times import NEVER
+from reldl.features.linking.candidates import OWNER
+from reldl.features.linking.linker import Linker
+from reldl.features.linking.nearest import NEIGHBOUR
+from reldl.features.linking.space import points
+from reldl.utils.times import NEVER
 
 _SAMPLE = 500
 

@@ -21,8 +21,8 @@ import numpy as np
 import polars as pl
 
 import reldl
-from reldl.fitting import fit
-from reldl.metrics import LOWER_IS_BETTER, measure
+from reldl.api.fit import fit
+from reldl.task.metrics import LOWER_IS_BETTER, measure
 
 
 def stored_labels(folder: Path, name: str) -> pl.DataFrame:

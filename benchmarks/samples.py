@@ -16,7 +16,7 @@ import numpy as np
 from pymysql.constants import CLIENT
 
 import reldl
-from reldl.snapshot.cells import as_text
+from reldl.data.snapshot.cells import as_text
 from tests.servers import Server, mariadb, postgresql
 
 WILL_BUY = """

@@ -59,7 +59,7 @@ def stage(name: str, found: dict, snapshot: Path):
 
 def measure(file: Path, limit: int) -> dict:
     resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
-    from reldl.graph.build import graph_of
+    from reldl.features.graph.build import graph_of
 
     found, snapshot = {}, file.with_suffix(".snapshot")
     shutil.rmtree(snapshot, ignore_errors=True)

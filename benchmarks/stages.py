@@ -78,7 +78,7 @@ SHAPES = {
 
 
 def time_calls(folder: Path, layers: bool) -> dict[str, float]:
-    from reldl.graph.build import graph_of
+    from reldl.features.graph.build import graph_of
 
     found, file, compilations = {}, folder / "shop.duckdb", event.RecordingListener()
     event.register("numba:compile", compilations)

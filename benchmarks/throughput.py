@@ -21,12 +21,12 @@ import torch
 
 import reldl
 from benchmarks.run import read_task
-from reldl.encoding.tables import TableEncoding
-from reldl.graph.build import graph_of
-from reldl.graph.sampler import Sampler, seed_visits
-from reldl.labels.labelling import label
-from reldl.times import NEVER
-from reldl.training.loader import Loader
+from reldl.features.encoding.tables import TableEncoding
+from reldl.features.graph.build import graph_of
+from reldl.features.graph.sampler import Sampler, seed_visits
+from reldl.models.training.loader import Loader
+from reldl.task.labels.labelling import label
+from reldl.utils.times import NEVER
 
 SAME = reldl.GNN(
     encoder="resnet",
@@ -76,7 +76,7 @@ def network_alone(model: reldl.Model, db: reldl.Database, held_out: pl.DataFrame
     snapshot, rows, cutoffs = model._request(db, held_out, None)
     inputs = model._inputs
     given = (
-        inputs.revealed(snapshot),
+        inputs.point_in_time(snapshot),
         inputs.seeds(snapshot, rows, cutoffs),
         model._summaries(snapshot, rows, cutoffs),
     )

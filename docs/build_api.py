@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import Any
 
 import reldl
-from reldl.display import View
-from reldl.encoding.export import DatabaseGraph
-from reldl.encoding.pyg_loader import GraphLoader
-from reldl.explaining import Explanation
-from reldl.schema import Schema
-from reldl.snapshot.memory import Estimate
+from reldl.api.views import View
+from reldl.data.reader import Reader
+from reldl.data.schema import Schema
+from reldl.data.snapshot.memory import Estimate
+from reldl.features.pyg.export import DatabaseGraph
+from reldl.features.pyg.loader import GraphLoader
+from reldl.inspection.explaining import Explanation
 
 RETURNED = (Estimate, Schema, View, DatabaseGraph, GraphLoader, Explanation)
 """Classes that users are handed, but never import."""
@@ -49,12 +50,20 @@ def reference() -> str:
 
 def members(owner: Any) -> Iterator[tuple[str, Any]]:
     """A module's public functions, or a class's documented methods and properties."""
-    names = owner.__all__ if inspect.ismodule(owner) else vars(owner) if inspect.isclass(owner) else ()
+    names = owner.__all__ if inspect.ismodule(owner) else attributes(owner)
     for name in names:
         member = getattr(owner, name, None)
         is_code = inspect.isroutine(member) or isinstance(member, property | cached_property)
         if is_code and member.__doc__ and name[0] != "_" and name not in INTERNAL.get(owner.__name__, ()):
             yield name, member
+
+
+def attributes(owner: Any) -> list[str]:
+    """The names that a class defines. `Database` gets some of its own from `Reader`."""
+    if not inspect.isclass(owner):
+        return []
+    inherited = vars(Reader) if owner is reldl.Database else ()
+    return [*inherited, *vars(owner)]
 
 
 def section(level: str, name: str, value: Any) -> list[str]:

@@ -3,41 +3,39 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from reldl import processes  # noqa: F401 (it must see every fork)
-from reldl.errors import Error, InSampleWarning
+from reldl.utils import processes  # noqa: F401 (it must see every fork)
+from reldl.utils.errors import Error, InSampleWarning, StalledFeedWarning
 
 if TYPE_CHECKING:
     from reldl import plans, synthetic
-    from reldl.database import Database, connect
-    from reldl.evaluation import Evaluation
-    from reldl.fitting import fit
-    from reldl.fitting.pretraining import pretrain
-    from reldl.labels import Task
-    from reldl.model import Model, load
-    from reldl.monitoring import StalledFeedWarning
+    from reldl.api.database import Database, connect
+    from reldl.api.fit import fit
+    from reldl.api.model import Model, load
+    from reldl.api.writing import write
+    from reldl.inspection.evaluation import Evaluation
+    from reldl.models.fitting.pretraining import pretrain
+    from reldl.models.pretraining.encoder import Pretrained
+    from reldl.models.training.trees import Trees
+    from reldl.models.unsupervised import anomalies, impute
     from reldl.nn.config import GNN
-    from reldl.pretraining.encoder import Pretrained
-    from reldl.training.trees import Trees
-    from reldl.unsupervised import anomalies, impute
-    from reldl.writing import write
+    from reldl.task.labels import Task
 
 # Each name loads on first use: connecting needs no torch, and training needs no DuckDB.
 _HOMES = {
-    "Database": "database",
-    "connect": "database",
-    "Task": "labels",
+    "Database": "api.database",
+    "connect": "api.database",
+    "Task": "task.labels",
     "GNN": "nn.config",
-    "Evaluation": "evaluation",
-    "fit": "fitting",
-    "Model": "model",
-    "load": "model",
-    "pretrain": "fitting.pretraining",
-    "Pretrained": "pretraining.encoder",
-    "StalledFeedWarning": "monitoring",
-    "Trees": "training.trees",
-    "anomalies": "unsupervised",
-    "impute": "unsupervised",
-    "write": "writing",
+    "Evaluation": "inspection.evaluation",
+    "fit": "api.fit",
+    "Model": "api.model",
+    "load": "api.model",
+    "pretrain": "models.fitting.pretraining",
+    "Pretrained": "models.pretraining.encoder",
+    "Trees": "models.training.trees",
+    "anomalies": "models.unsupervised",
+    "impute": "models.unsupervised",
+    "write": "api.writing",
 }
 
 __all__ = [

@@ -1,5 +1,5 @@
 """`python -m reldl`."""
 
-from reldl.cli import main
+from reldl.apps.cli import main
 
 raise SystemExit(main())

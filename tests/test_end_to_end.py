@@ -9,7 +9,7 @@ import pytest
 import reldl
 from tests.connectors.support import ENGINES, create
 from tests.connectors.test_servers import MARIADB_TYPES, POSTGRESQL_TYPES
-from tests.discovery.builders import days, draw
+from tests.data.discovery.builders import days, draw
 from tests.servers import PASSWORD
 
 CUSTOMERS = 40

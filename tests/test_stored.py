@@ -16,7 +16,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import reldl
-from reldl.model_file import FORMAT_VERSION
+from reldl.api.model_file import FORMAT_VERSION
 from tests.stored import cases, databases
 
 STORED = Path(__file__).parent / "stored"

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from reldl.nn.config import GNN
 from reldl.nn.dropout import Dropout
-from reldl.nn.memory import Memory
+from reldl.nn.memory import RetrievalBank
 
 _NEAREST = 32
 _DOUBT = 0.1
@@ -28,7 +28,7 @@ class Retrieval(nn.Module):
         self.correction = nn.Linear(narrow, width, bias=False)
         self.dropout = Dropout(config.dropout)
 
-    def forward(self, x: Tensor, memory: Memory, visible: Tensor) -> Tensor:
+    def forward(self, x: Tensor, memory: RetrievalBank, visible: Tensor) -> Tensor:
         if not len(memory.states):
             return x
         keys, theirs = self.key(x), self.key(memory.states)
@@ -67,7 +67,7 @@ class Intersample(nn.Module):
         )
         self.dropout = Dropout(config.dropout)
 
-    def forward(self, x: Tensor, memory: Memory, visible: Tensor) -> Tensor:
+    def forward(self, x: Tensor, memory: RetrievalBank, visible: Tensor) -> Tensor:
         rows = self.norm(torch.cat([x, memory.states]))
         seen = torch.cat([torch.eye(len(x), dtype=torch.bool, device=x.device), visible], 1)
         x = x + self.dropout(

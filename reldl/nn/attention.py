@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu
 
-from reldl.graph.graph import Relation
+from reldl.features.graph.graph import Relation
 
 
 class Messages(NamedTuple):

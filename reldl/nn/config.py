@@ -9,12 +9,12 @@ from typing import Any, Self
 
 from torch import nn
 
-from reldl.errors import Error, check_no_password, unknown
-from reldl.files import as_path
-from reldl.graph.sampler import Strategy
+from reldl.features.graph.sampler import Strategy
 from reldl.nn.convs import CONVS as CONVS
 from reldl.nn.convs import check_conv
 from reldl.nn.own import OPTIONS, Own, with_objects, without_objects
+from reldl.utils.errors import Error, check_no_password, unknown
+from reldl.utils.files import as_path
 
 ENCODERS = (
     *("linear", "mlp", "resnet", "ft_transformer", "tab_transformer", "tabnet", "trompt"),

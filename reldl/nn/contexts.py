@@ -1,9 +1,9 @@
-"""Reading the contexts that `reldl.graph.context` writes."""
+"""Reading the contexts that `reldl.features.graph.context` writes."""
 
 from torch import Tensor
 
-from reldl.graph.context import AGE_STEPS, PER_LINK, child_links
-from reldl.schema import Link, Schema
+from reldl.data.schema import Link, Schema
+from reldl.features.graph.context import AGE_STEPS, PER_LINK, child_links
 
 AGE_WIDTH = AGE_STEPS
 

@@ -1,7 +1,7 @@
 """The layers that `GNN(conv=...)` can be."""
 
-from reldl.errors import Error, unknown
 from reldl.nn.user_conv import check_layer
+from reldl.utils.errors import Error, unknown
 
 CONVS = ("sage", "rgcn", "hgt", "gcn", "gat", "gin", "han", "ggnn", "transformer")
 _WITH_HEADS = ("hgt", "gat", "han", "transformer")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from reldl.times import ALWAYS
+from reldl.utils.times import ALWAYS
 
 
 class Stamps(NamedTuple):
@@ -25,7 +25,7 @@ class Answers(NamedTuple):
     """The last cutoff that may not see it; `ALWAYS` in a database without time."""
 
 
-class Memory(nn.Module):
+class RetrievalBank(nn.Module):
     """Examples as buffers, so that they go wherever the weights go."""
 
     states: Tensor
@@ -39,7 +39,7 @@ class Memory(nn.Module):
             self.register_buffer(name, tensor)
 
     @classmethod
-    def empty(cls, width: int, outputs: int) -> "Memory":
+    def empty(cls, width: int, outputs: int) -> "RetrievalBank":
         answers = Answers(torch.zeros(0, outputs), torch.zeros(0, dtype=torch.int64))
         return cls(torch.zeros(0, width), answers.hidden_until.clone(), answers)
 

@@ -7,19 +7,19 @@ import torch
 from torch import Tensor, nn
 from torch_frame import TensorFrame
 
-from reldl.graph.context import context_width
-from reldl.graph.sampler import Block, plan_hops, tables_of
+from reldl.data.schema import Schema
+from reldl.features.graph.context import context_width
+from reldl.features.graph.sampler import Block, plan_hops, tables_of
 from reldl.nn.across import ACROSS
 from reldl.nn.config import GNN
 from reldl.nn.dropout import Dropout
 from reldl.nn.encoders import row_encoder
 from reldl.nn.layers import layers_for
 from reldl.nn.layers.layer import States, add_product
-from reldl.nn.memory import Answers, Memory, Stamps
+from reldl.nn.memory import Answers, RetrievalBank, Stamps
 from reldl.nn.rows import TableStats
 from reldl.nn.structure import Gates
 from reldl.nn.transformer import Transformer
-from reldl.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Network(nn.Module):
         self.across = None
         if config.across:
             self.across = ACROSS[config.across](self.width, outputs, config)
-            self.memory = Memory.empty(self.width, outputs)
+            self.memory = RetrievalBank.empty(self.width, outputs)
 
     def forward(self, batch: Batch) -> Tensor:
         return self.decide(self.represent(batch), batch)
@@ -100,7 +100,9 @@ class Network(nn.Module):
             # Half precision would blur which rows are nearest.
             with torch.autocast(x.device.type, enabled=False):
                 x = x.float()
-                memory = Memory(x, batch.stamps.contents, batch.answers) if batch.answers else self.memory
+                memory = (
+                    RetrievalBank(x, batch.stamps.contents, batch.answers) if batch.answers else self.memory
+                )
                 x = self.across(x, memory, memory.visible(batch.stamps))
         out: Tensor = self.head(x)
         return out

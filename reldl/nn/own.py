@@ -9,7 +9,7 @@ from typing import Any
 
 from torch import nn
 
-from reldl.errors import Error
+from reldl.utils.errors import Error
 
 Own = Mapping[str, Any]
 """By option, the values that hold users' objects."""

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from reldl.graph.sampler import Block, Hop
+from reldl.features.graph.sampler import Block, Hop
 from reldl.nn.config import GNN
 from reldl.nn.layers.layer import States, WeightedBlock
 from reldl.nn.penalties import add_to_loss

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm, linear
 
-from reldl.graph.sampler import Block, Hop, tables_of
+from reldl.data.schema import Schema
+from reldl.features.graph.sampler import Block, Hop, tables_of
 from reldl.nn.config import GNN
 from reldl.nn.contexts import AGE_WIDTH, ages_in
 from reldl.nn.layers.layer import Contexts, States
 from reldl.nn.trees import unroll
-from reldl.schema import Schema
 
 _QUERIES, _ROUNDS = 4, 2
 

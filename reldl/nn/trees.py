@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from reldl.graph.graph import Relation
-from reldl.graph.sampler import Block
+from reldl.features.graph.graph import Relation
+from reldl.features.graph.sampler import Block
 
 
 class Branches(NamedTuple):

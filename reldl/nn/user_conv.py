@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from reldl.errors import Error
-from reldl.processes import torch_state
+from reldl.utils.errors import Error
+from reldl.utils.processes import torch_state
 
 _EXAMPLE = "`conv=lambda channels: GraphConv(channels, channels)`"
 # Targets hear from none to four sources, and share them.

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 from torch import Tensor, nn
 
-from reldl.errors import check_no_password
-from reldl.graph.walk import CUTOFF
+from reldl.features.graph.walk import CUTOFF
+from reldl.models.fitting.plan import Plan, PlanContext
+from reldl.models.pretraining.coming import MOST_TARGETS, coming_links
+from reldl.models.pretraining.pretexts import Pretexts, completion_losses, objectives_for
+from reldl.models.scoring.fitted_gnn import FittedGNN
+from reldl.models.training.loop import TrainingData
 from reldl.nn.network import Batch
 from reldl.nn.penalties import add_to_loss
-from reldl.plans.plan import Plan, Setting
-from reldl.pretraining.coming import MOST_TARGETS, coming_links
-from reldl.pretraining.pretexts import Pretexts, completion_losses, objectives_for
-from reldl.scoring.neural import Neural
-from reldl.training.loop import Lesson
+from reldl.utils.errors import check_no_password
 
 if TYPE_CHECKING:
-    from reldl.fitting.study import Study
-    from reldl.inputs import Inputs
+    from reldl.features.inputs import Inputs
+    from reldl.models.fitting.trainer import Trainer
 
 
 @dataclass(frozen=True)
@@ -34,37 +34,39 @@ class Auxiliary(Plan):
         self.require("weight")
         check_no_password(objectives=self.objectives)
 
-    def check(self, setting: Setting) -> None:
+    def check(self, setting: PlanContext) -> None:
         self._names(setting.inputs)
 
-    def lesson(self, lesson: Lesson, study: "Study") -> Lesson:
-        if "links" not in self._names(study.inputs):
-            return lesson
-        task, seeds = study.inputs.task, lesson.examples.seeds
+    def training_data(self, training_data: TrainingData, trainer: "Trainer") -> TrainingData:
+        if "links" not in self._names(trainer.inputs):
+            return training_data
+        task, seeds = trainer.inputs.task, training_data.examples.seeds
         # As far as each label's own window, which the splits allow for.
         starts, places = np.unique(seeds[:, CUTOFF], return_inverse=True)
         ahead = seeds.copy()
         ahead[:, CUTOFF] = np.array([task.horizon.after(int(x)) for x in starts])[places]
-        return replace(lesson, hints=coming_links(study.revealed, task.entity, ahead, study.frame.unit))
+        return replace(
+            training_data, hints=coming_links(trainer.point_in_time, task.entity, ahead, trainer.frame.unit)
+        )
 
-    def learner(self, neural: Neural, study: "Study") -> nn.Module:
-        return _WithPretexts(neural, self._names(study.inputs), self.weight)
+    def learner(self, gnn: FittedGNN, trainer: "Trainer") -> nn.Module:
+        return _WithPretexts(gnn, self._names(trainer.inputs), self.weight)
 
     def _names(self, inputs: "Inputs") -> list[str]:
         task = inputs.task
         ahead = bool(task.horizon) and not task.per_row
-        return objectives_for(self.objectives, inputs.revealed_schema, task.entity, ahead)
+        return objectives_for(self.objectives, inputs.point_in_time_schema, task.entity, ahead)
 
 
 class _WithPretexts(nn.Module):
-    def __init__(self, neural: Neural, objectives: Sequence[str], weight: float) -> None:
+    def __init__(self, gnn: FittedGNN, objectives: Sequence[str], weight: float) -> None:
         super().__init__()
-        self.network, self.config, self.weight = neural.network, neural.config, weight
+        self.network, self.config, self.weight = gnn.network, gnn.config, weight
         self.pretexts, self.links = (
-            Pretexts(neural, objectives),
-            nn.Linear(neural.network.width, MOST_TARGETS),
+            Pretexts(gnn, objectives),
+            nn.Linear(gnn.network.width, MOST_TARGETS),
         )
-        self.to(neural.frame.device)
+        self.to(gnn.frame.device)
 
     def forward(self, batch: Batch) -> Tensor:
         states = self.network.represent(batch)

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from reldl.aggregates.paths import paths_from
-from reldl.audit.review import Findings
-from reldl.inputs import Inputs
-from reldl.plans.plan import Plan
-from reldl.training.trees import usefulness
+from reldl.features.aggregates.paths import paths_from
+from reldl.features.inputs import Inputs
+from reldl.models.fitting.plan import Plan
+from reldl.models.training.trees import usefulness
+from reldl.task.audit.review import Findings
 
 if TYPE_CHECKING:
-    from reldl.fitting.study import Study
+    from reldl.models.fitting.trainer import Trainer
 
 _SAMPLE = 8192
 
@@ -30,15 +30,15 @@ class ColumnSelection(Plan):
     def __post_init__(self) -> None:
         self.require("columns", whole=True)
 
-    def left_out(self, trial: Callable[[], "Study"]) -> Findings:
-        study, gains = trial(), Counter[tuple[str, str | None]]()
-        if features := study.summaries.features:
-            sample = study.split("train").at_most(_SAMPLE, study.frame.seed)
-            for feature, gain in zip(features, usefulness(sample, study.frame.seed), strict=True):
+    def left_out(self, trial: Callable[[], "Trainer"]) -> Findings:
+        trainer, gains = trial(), Counter[tuple[str, str | None]]()
+        if features := trainer.summaries.features:
+            sample = trainer.split("train").at_most(_SAMPLE, trainer.frame.seed)
+            for feature, gain in zip(features, usefulness(sample, trainer.frame.seed), strict=True):
                 gains[feature.path.table, feature.measure.column] += gain
         # A table that no aggregate reaches has not been judged.
-        reached = {x.table for x in paths_from(study.inputs.schema, study.frame.entity)}
-        ranked = sorted((x for x in _optional(study.inputs) if x[0] in reached), key=lambda x: -gains[x])
+        reached = {x.table for x in paths_from(trainer.inputs.schema, trainer.frame.entity)}
+        ranked = sorted((x for x in _optional(trainer.inputs) if x[0] in reached), key=lambda x: -gains[x])
         found: Findings = {}
         for table, column in ranked[self.columns :]:
             found.setdefault(table, {})[column] = f"it is not among the {self.columns} most useful columns"

@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from reldl.graph.sampler import Block
+from reldl.features.graph.sampler import Block
+from reldl.models.fitting.plan import Plan
+from reldl.models.pretraining.views import masked
+from reldl.models.training.loop import TrainingData
 from reldl.nn.network import Batch
-from reldl.plans.plan import Plan
-from reldl.pretraining.views import masked
-from reldl.training.loop import Lesson
 
 if TYPE_CHECKING:
-    from reldl.fitting.study import Study
+    from reldl.models.fitting.trainer import Trainer
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,8 @@ class _Hiding(Plan):
     def __post_init__(self) -> None:
         self.require("rate", below=1)
 
-    def lesson(self, lesson: Lesson, study: "Study") -> Lesson:
-        return replace(lesson, alterations=(*lesson.alterations, self.alter))
+    def training_data(self, training_data: TrainingData, trainer: "Trainer") -> TrainingData:
+        return replace(training_data, alterations=(*training_data.alterations, self.alter))
 
     def alter(self, batch: Batch) -> Batch:
         raise NotImplementedError

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import torch
 
+from reldl.models.fitting.plan import Plan
+from reldl.models.training.loop import TrainingData
 from reldl.nn.network import Batch
-from reldl.plans.plan import Plan
-from reldl.training.loop import Lesson
 
 if TYPE_CHECKING:
-    from reldl.fitting.study import Study
+    from reldl.models.fitting.trainer import Trainer
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,8 @@ class Mixup(Plan):
     def __post_init__(self) -> None:
         self.require("alpha")
 
-    def lesson(self, lesson: Lesson, study: "Study") -> Lesson:
-        return replace(lesson, alterations=(*lesson.alterations, self.alter))
+    def training_data(self, training_data: TrainingData, trainer: "Trainer") -> TrainingData:
+        return replace(training_data, alterations=(*training_data.alterations, self.alter))
 
     def alter(self, batch: Batch) -> Batch:
         alphas = torch.full_like(batch.seeds, self.alpha, dtype=torch.float32)

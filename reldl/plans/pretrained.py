@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from reldl.errors import Error
+from reldl.models.fitting.plan import Plan, PlanContext
+from reldl.models.pretraining.encoder import Pretrained
+from reldl.models.pretraining.probe import fit_probe
+from reldl.models.scoring.fitted_gnn import FittedGNN
+from reldl.models.scoring.summaries import Summaries
+from reldl.models.training.devices import repeatable
+from reldl.models.training.examples import Examples
 from reldl.nn.config import GNN
-from reldl.plans.plan import Plan, Setting
-from reldl.pretraining.encoder import Pretrained
-from reldl.pretraining.probe import fit_probe
-from reldl.scoring.neural import Neural
-from reldl.scoring.summaries import Summaries
-from reldl.training.devices import repeatable
-from reldl.training.examples import Examples
+from reldl.utils.errors import Error
 
 if TYPE_CHECKING:
-    from reldl.fitting.study import Study
+    from reldl.models.fitting.trainer import Trainer
 
 _PROBED, _PLENTY = 4096, 20_000
 _SLOWEST = 0.1
@@ -35,10 +35,10 @@ class _WithEncoder(Plan):
                 f"not {self.encoder!r:.80}."
             )
 
-    def check(self, setting: Setting) -> None:
+    def check(self, setting: PlanContext) -> None:
         task, labels = setting.inputs.task, setting.labels
         first = int(task.inputs_end(np.delete(labels.cutoffs, labels.of("train"))).min())
-        self.encoder.check_task(task, setting.declared, setting.inputs.revealed_schema, first)
+        self.encoder.check_task(task, setting.declared, setting.inputs.point_in_time_schema, first)
 
 
 class FineTune(_WithEncoder):
@@ -46,7 +46,7 @@ class FineTune(_WithEncoder):
 
     excludes = ("search", "across")
 
-    def check(self, setting: Setting) -> None:
+    def check(self, setting: PlanContext) -> None:
         super().check(setting)
         ours, theirs = setting.network, self.encoder.config
         assert ours
@@ -59,39 +59,41 @@ class FineTune(_WithEncoder):
                 "or pretrain with this GNN as `model`."
             )
 
-    def summaries(self, study: "Study") -> Summaries:
-        self.encoder.check_links(study.frame.schema)
-        features = [*self.encoder.readable(study.frame.schema), *study.summaries.features]
-        return replace(study.summaries, features=list(dict.fromkeys(features)))
+    def summaries(self, trainer: "Trainer") -> Summaries:
+        self.encoder.check_links(trainer.frame.schema)
+        features = [*self.encoder.readable(trainer.frame.schema), *trainer.summaries.features]
+        return replace(trainer.summaries, features=list(dict.fromkeys(features)))
 
-    def network(self, untrained: Neural, study: "Study") -> Neural:
-        training, validation = (study.split(x).at_most(_PROBED, study.frame.seed) for x in ("train", "val"))
+    def network(self, untrained: FittedGNN, trainer: "Trainer") -> FittedGNN:
+        training, validation = (
+            trainer.split(x).at_most(_PROBED, trainer.frame.seed) for x in ("train", "val")
+        )
         # Few labels can spoil the weights sooner than they can improve them. But a column that the encoder
         # lacks starts silent, and at a slow pace training would stop before it had been learnt.
-        known = self.encoder.stage.neural.encodings
+        known = self.encoder.stage.gnn.encodings
         is_familiar = all(
             x.columns.keys() <= known[table].columns.keys() for table, x in untrained.encodings.items()
         )
-        pace = float(np.clip(len(study.split("train")) / _PLENTY, _SLOWEST, 1)) if is_familiar else 1.0
+        pace = float(np.clip(len(trainer.split("train")) / _PLENTY, _SLOWEST, 1)) if is_familiar else 1.0
         config = replace(untrained.config, learning_rate=untrained.config.learning_rate * pace)
-        neural = self.encoder.adapt(replace(untrained, config=config), study.summaries.features)
-        last, learnt = neural.network.head[-1], self.encoder.stage.neural.network.head[-1]
+        gnn = self.encoder.adapt(replace(untrained, config=config), trainer.summaries.features)
+        last, learnt = gnn.network.head[-1], self.encoder.stage.gnn.network.head[-1]
         # The probe reads the coming links where there are any, since few directions of the state tell of them.
         reading = (
             learnt.get_parameter("weight").detach().cpu()
             if self.encoder.stage.foresees
             else torch.eye(config.channels)
         )
-        neural.network.head[-1] = torch.nn.Identity()
+        gnn.network.head[-1] = torch.nn.Identity()
 
         def read(examples: Examples) -> Examples:
-            states = neural.outputs(study.revealed, examples.seeds, examples.summaries)
+            states = gnn.outputs(trainer.point_in_time, examples.seeds, examples.summaries)
             return replace(examples, summaries=(states @ reading.T).numpy())
 
-        weight, bias = fit_probe(study.objective, read(training), read(validation))
+        weight, bias = fit_probe(trainer.objective, read(training), read(validation))
         last.load_state_dict({"weight": weight @ reading, "bias": bias})
-        neural.network.head[-1] = last
-        return neural
+        gnn.network.head[-1] = last
+        return gnn
 
 
 class Frozen(_WithEncoder):
@@ -99,22 +101,22 @@ class Frozen(_WithEncoder):
 
     needs_network = False
 
-    def check(self, setting: Setting) -> None:
+    def check(self, setting: PlanContext) -> None:
         super().check(setting)
         if setting.network and not setting.network.aggregates:
             raise Error("A network reads a Frozen encoder among its `aggregates`. Set those above 0.")
 
-    def summaries(self, study: "Study") -> Summaries:
-        stage, schema = self.encoder.stage, study.frame.schema
+    def summaries(self, trainer: "Trainer") -> Summaries:
+        stage, schema = self.encoder.stage, trainer.frame.schema
         self.encoder.check_links(schema)
-        frame = replace(stage.neural.frame, schema=schema, device=torch.device("cpu"))
-        reads, until = self.encoder.readable(schema), study.inputs.task.trained_until(study.labels)
+        frame = replace(stage.gnn.frame, schema=schema, device=torch.device("cpu"))
+        reads, until = self.encoder.readable(schema), trainer.inputs.task.trained_until(trainer.labels)
         with repeatable(frame.seed, frame.device):
-            fresh = Neural.untrained(
-                frame, self.encoder.config, study.revealed, until, np.zeros((1, len(reads)))
+            fresh = FittedGNN.untrained(
+                frame, self.encoder.config, trainer.point_in_time, until, np.zeros((1, len(reads)))
             )
-            stage = replace(stage, neural=self.encoder.adapt(fresh, reads), reads=reads)
+            stage = replace(stage, gnn=self.encoder.adapt(fresh, reads), reads=reads)
         # A network reads only the first so many, which must not all be the encoder's.
-        ours, theirs, half = stage.features, study.summaries.features, GNN.aggregates // 2
+        ours, theirs, half = stage.features, trainer.summaries.features, GNN.aggregates // 2
         features = [*ours[:half], *theirs[:half], *ours[half:], *theirs[half:]]
-        return replace(study.summaries, features=features, stage=stage)
+        return replace(trainer.summaries, features=features, stage=stage)

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 
 from reldl import plans
-from reldl.errors import Error, unknown
+from reldl.models.fitting.plan import Plan
 from reldl.nn.config import GNN
-from reldl.plans.plan import Plan
+from reldl.utils.errors import Error, unknown
 
 _NAMED = {
     re.sub("(?<=.)(?=[A-Z])", "_", name).lower(): getattr(plans, name)

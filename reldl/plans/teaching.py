@@ -5,18 +5,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from reldl.errors import Error
-from reldl.graph.kernel import Array
-from reldl.labels.clocks import own_cutoffs
-from reldl.labels.past import populations, probes
+from reldl.models.fitting.plan import Plan, PlanContext, Train, Trained
+from reldl.models.scoring.scorer import Parts
+from reldl.models.training.blend import fit_blend
+from reldl.models.training.examples import Examples
 from reldl.nn.config import GNN
-from reldl.plans.plan import Plan, Setting, Train, Trained
-from reldl.scoring.scorer import Parts
-from reldl.training.blend import fit_blend
-from reldl.training.examples import Examples
+from reldl.task.labels.clocks import own_cutoffs
+from reldl.task.labels.past import populations, probes
+from reldl.utils.errors import Error
+from reldl.utils.jit import Array
 
 if TYPE_CHECKING:
-    from reldl.fitting.study import Recipe, Study
+    from reldl.models.fitting.trainer import Recipe, Trainer
 
 _MOST_UNLABELLED, _PER_LABEL, _MOST_CUTOFFS = 65_536, 16, 64
 
@@ -37,18 +37,18 @@ class PseudoLabels(Plan):
         self.require("confidence", below=1)
         self.require("weight")
 
-    def check(self, setting: Setting) -> None:
+    def check(self, setting: PlanContext) -> None:
         if setting.labels.kind not in ("binary", "multiclass"):
             raise Error(
                 f"PseudoLabels needs one class for each label, not {setting.labels.kind}. Leave it out."
             )
 
     def again(
-        self, study: "Study", recipe: "Recipe", examples: Examples, first: Trained, train: Train
+        self, trainer: "Trainer", recipe: "Recipe", examples: Examples, first: Trained, train: Train
     ) -> Trained:
-        if not len(others := unlabelled(study)):
+        if not len(others := unlabelled(trainer)):
             return first
-        chances = _predictions(study, first[0], others)
+        chances = _predictions(trainer, first[0], others)
         chances = np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
         sure = replace(others, labels=chances.argmax(1).astype(examples.labels.dtype))[
             chances.max(1) >= self.confidence
@@ -56,7 +56,7 @@ class PseudoLabels(Plan):
         if not len(sure):
             return first
         weights = sure.weights * min(self.weight * examples.weights.sum() / len(sure), 1)
-        return train(recipe, _joined(examples, replace(sure, weights=weights)), study.plans)
+        return train(recipe, _joined(examples, replace(sure, weights=weights)), trainer.plans)
 
 
 @dataclass(frozen=True)
@@ -72,26 +72,26 @@ class Distillation(Plan):
                 "The `student` of Distillation must be a GNN without `across`, such as GNN(channels=16)."
             )
 
-    def check(self, setting: Setting) -> None:
+    def check(self, setting: PlanContext) -> None:
         if self.student == setting.network:
             raise Error("The `student` of Distillation is the model's own network. Give a smaller one.")
 
     def again(
-        self, study: "Study", recipe: "Recipe", examples: Examples, first: Trained, train: Train
+        self, trainer: "Trainer", recipe: "Recipe", examples: Examples, first: Trained, train: Train
     ) -> Trained:
-        taught = _joined(examples, unlabelled(study))
-        taught = replace(taught, labels=_predictions(study, first[0], taught).astype(np.float32))
+        taught = _joined(examples, unlabelled(trainer))
+        taught = replace(taught, labels=_predictions(trainer, first[0], taught).astype(np.float32))
         return train(replace(recipe, network=self.student, trees=None), taught, ())
 
 
-def unlabelled(study: "Study") -> Examples:
+def unlabelled(trainer: "Trainer") -> Examples:
     """The population at training cutoffs, or the rows of the training period, less all that have a label."""
     inputs, labels, random = (
-        study.inputs,
-        study.labels.whole or study.labels,
-        np.random.default_rng(study.frame.seed),
+        trainer.inputs,
+        trainer.labels.whole or trainer.labels,
+        np.random.default_rng(trainer.frame.seed),
     )
-    task, snapshot, training = inputs.task, inputs.snapshot(study.db), labels.cutoffs[labels.of("train")]
+    task, snapshot, training = inputs.task, inputs.snapshot(trainer.db), labels.cutoffs[labels.of("train")]
     most = min(_PER_LABEL * len(training), _MOST_UNLABELLED)
     if task.per_row:
         own = own_cutoffs(snapshot, task.entity)
@@ -108,17 +108,19 @@ def unlabelled(study: "Study") -> Examples:
         ]
         rows, cutoffs = np.concatenate(found), np.repeat(times, list(map(len, found)))
     if not len(rows):
-        return study.examples[:0]
+        return trainer.examples[:0]
     blank = np.zeros((len(rows), *labels.targets.shape[1:]), labels.targets.dtype)
     request = snapshot, rows, cutoffs
-    return Examples(inputs.seeds(*request), study.summaries(*request), blank, np.ones(len(rows)))
+    return Examples(inputs.seeds(*request), trainer.summaries(*request), blank, np.ones(len(rows)))
 
 
-def _predictions(study: "Study", teacher: Parts, examples: Examples) -> Array:
+def _predictions(trainer: "Trainer", teacher: Parts, examples: Examples) -> Array:
     """The parts are blended as they would be in a finished model."""
-    validation = study.split("val")
-    checked, outputs = (teacher.outputs(study.revealed, x.seeds, x.summaries) for x in (validation, examples))
-    return study.objective.predictions(fit_blend(study.objective, validation, *checked)(*outputs)).numpy()
+    validation = trainer.split("val")
+    checked, outputs = (
+        teacher.outputs(trainer.point_in_time, x.seeds, x.summaries) for x in (validation, examples)
+    )
+    return trainer.objective.predictions(fit_blend(trainer.objective, validation, *checked)(*outputs)).numpy()
 
 
 def _joined(*parts: Examples) -> Examples:

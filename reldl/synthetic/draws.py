@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from reldl.times import DAY, SECOND, to_instant
+from reldl.utils.times import DAY, SECOND, to_instant
 
 START = to_instant("2023-01-01")
 

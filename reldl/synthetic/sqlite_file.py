@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from reldl.errors import Error
+from reldl.utils.errors import Error
 from reldl_connectors.atomic import replacing
 from reldl_connectors.locating import sqlite_uri
 

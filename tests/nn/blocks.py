@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 import reldl
-from reldl.graph.build import graph_of
-from reldl.graph.context import Context
-from reldl.graph.sampler import Block, Sampler, seed_visits
-from reldl.times import DAY, to_instant
+from reldl.features.graph.build import graph_of
+from reldl.features.graph.context import Context
+from reldl.features.graph.sampler import Block, Sampler, seed_visits
+from reldl.utils.times import DAY, to_instant
 from tests.random_databases import day, random_database
 
 WIDTH = 12

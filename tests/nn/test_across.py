@@ -11,13 +11,13 @@ import torch
 from torch import nn
 
 import reldl
+from reldl.models.training import retrieval as recall
 from reldl.nn.across import Intersample, Retrieval
-from reldl.nn.memory import Answers, Memory
+from reldl.nn.memory import Answers, RetrievalBank
 from reldl.nn.network import Network
-from reldl.times import DAY, to_instant
-from reldl.training import recall
+from reldl.utils.times import DAY, to_instant
 from tests import shops
-from tests.fitting import test_checkpoints as checkpoints
+from tests.models.fitting import test_checkpoints as checkpoints
 from tests.nn.blocks import randomised
 from tests.random_databases import day
 
@@ -40,7 +40,7 @@ def clusters(label=lambda x: x < 4, count=120, size=5):
 
 
 def network_of(model):
-    return model._fitted.scorer.parts.neural.network
+    return model._fitted.scorer.parts.gnn.network
 
 
 def tampered(model, examples):
@@ -51,7 +51,7 @@ def tampered(model, examples):
     )
     memory = network_of(other).memory
     memory.labels[examples] *= -1
-    if model._fitted.scorer.parts.neural.config.across == "saint":
+    if model._fitted.scorer.parts.gnn.config.across == "saint":
         memory.states[examples] *= -1
     return other
 
@@ -83,7 +83,7 @@ def test_retrieval_finds_what_only_a_neighbours_label_reveals(kind, label, metri
 
 def memory_of(states, labels):
     zeros = torch.zeros(len(states), dtype=torch.int64)
-    return Memory(states, zeros, Answers(labels, zeros))
+    return RetrievalBank(states, zeros, Answers(labels, zeros))
 
 
 def test_retrieval_follows_its_formula():
@@ -258,7 +258,7 @@ def test_a_killed_fit_resumes_to_the_same_bytes(across, work, tmp_path):
 @pytest.mark.parametrize("across", BOTH)
 def test_it_trains_under_autocast(across, monkeypatch):
     monkeypatch.setattr(
-        "reldl.training.loop.mixed_precision", lambda *_: torch.autocast("cpu", torch.bfloat16)
+        "reldl.models.training.loop.mixed_precision", lambda *_: torch.autocast("cpu", torch.bfloat16)
     )
     model = reldl.fit(
         shops.database(300), shops.CHURN, model=replace(BRIEF, across=across, structure="learned")

@@ -10,9 +10,9 @@ from torch_frame.data.stats import StatType
 from torch_frame.nn import FTTransformer, LinearBucketEncoder, Trompt
 
 import reldl
-from reldl.encoding.columns import Category, Number
-from reldl.encoding.tables import TableEncoding
-from reldl.explaining.network import _cell_effects
+from reldl.features.encoding.columns import Category, Number
+from reldl.features.encoding.tables import TableEncoding
+from reldl.inspection.explaining.network import _cell_effects
 from reldl.nn.config import ENCODERS, NUMBERS
 from reldl.nn.encoders import base, row_encoder
 from reldl.nn.encoders.node import ObliviousTrees

@@ -10,7 +10,7 @@ import torch
 from torch_geometric.nn import GatedGraphConv, GATv2Conv, HeteroConv, MessagePassing
 
 import reldl
-from reldl.graph.context import child_ranges
+from reldl.features.graph.context import child_ranges
 from reldl.nn.layers import layers_for
 from reldl.nn.layers.leftovers import remove_generated_files
 from tests.nn.blocks import WIDTH, Sampled, randomised

@@ -9,12 +9,12 @@ import torch
 from torch_geometric.nn import GATConv
 
 import reldl
-from reldl.graph.sampler import seed_visits
+from reldl.features.graph.sampler import seed_visits
+from reldl.models.scoring.fitted_gnn import FittedGNN, NetworkContext
+from reldl.models.training.process_group import ProcessGroup
+from reldl.models.training.state import State
 from reldl.nn.convs import CONVS
-from reldl.scoring.neural import Frame, Neural
-from reldl.times import DAY, to_instant
-from reldl.training.state import State
-from reldl.training.team import Team
+from reldl.utils.times import DAY, to_instant
 from tests.nn.blocks import randomised
 from tests.random_databases import day, random_database
 
@@ -56,12 +56,12 @@ def case(request, database):
     config = reldl.GNN(conv=request.param, channels=8, heads=2, neighbors=(3, 2, 2)[:depth])
     summaries = np.random.default_rng(0).normal(size=(8, 3)).astype(np.float32)
     torch.manual_seed(0)
-    frame = Frame(snapshot.schema, entity, 2, DAY, 0, torch.device("cpu"))
-    neural = Neural.untrained(frame, config, snapshot, to_instant(day(40)), summaries)
-    loader, rows = neural.loader(snapshot), np.arange(8)
+    frame = NetworkContext(snapshot.schema, entity, 2, DAY, 0, torch.device("cpu"))
+    gnn = FittedGNN.untrained(frame, config, snapshot, to_instant(day(40)), summaries)
+    loader, rows = gnn.loader(snapshot), np.arange(8)
     # The first cutoffs lie before all events, and the rest share visits.
     seeds = seed_visits(loader.sampler.graph.nodes[entity], rows, to_instant(day(-1)) + (rows > 1) * 30 * DAY)
-    return neural.network.eval(), lambda places=rows: loader.batch(seeds[places], summaries[places])
+    return gnn.network.eval(), lambda places=rows: loader.batch(seeds[places], summaries[places])
 
 
 def test_a_seed_is_represented_alike_in_any_batch(case):
@@ -102,7 +102,11 @@ def process_group():
 
 def test_it_learns_in_a_team_though_batches_leave_weights_unused(case, process_group):
     network, batch = case
-    state, forward, before = State(network, network.config), Team(size=2).averaging(network), network(batch())
+    state, forward, before = (
+        State(network, network.config),
+        ProcessGroup(size=2).averaging(network),
+        network(batch()),
+    )
     for places in [0], np.arange(8), [1], np.arange(8):
         state.descend(forward(batch(places)).sum())
     assert network(batch()).sum() < before.sum()

@@ -8,11 +8,11 @@ from torch_frame import stype
 from torch_frame.nn import ResNet
 
 import reldl
-from reldl.encoding.tables import TableEncoding
+from reldl.features.encoding.tables import TableEncoding
 from reldl.nn.dropout import Dropout
 from reldl.nn.encoders.resnet import ResNetEncoder
 from reldl.nn.rows import RowEncoder
-from reldl.times import NEVER
+from reldl.utils.times import NEVER
 
 COLUMNS = {
     "number": [1.0, None, 3.0, 7.0],

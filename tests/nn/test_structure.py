@@ -10,12 +10,12 @@ from torch import nn
 from torch_geometric.nn import GraphConv
 
 import reldl
-from reldl.graph.sampler import Block
+from reldl.features.graph.sampler import Block
+from reldl.models.training.process_group import ProcessGroup
 from reldl.nn.layers import layers_for
 from reldl.nn.layers.layer import WeightedBlock
 from reldl.nn.penalties import WithPenalties, add_to_loss
 from reldl.nn.structure import Gates
-from reldl.training.team import Team
 from tests.nn import test_network
 from tests.nn.blocks import WIDTH, Sampled, randomised
 
@@ -27,7 +27,7 @@ process_group = test_network.process_group
 
 def weights_heard(model, db, source):
     """The weights of the edges from `source` that the seeds hear, and the row at the far end of each."""
-    network, seen = model._fitted.scorer.parts.neural.network, []
+    network, seen = model._fitted.scorer.parts.gnn.network, []
     network.register_forward_pre_hook(lambda _, given: seen.extend(given))
     network.gates[-1].register_forward_hook(lambda *found: seen.append(found[-1]))
     model.predict(db)
@@ -126,7 +126,7 @@ def test_a_team_trains_weights_that_only_a_penalty_uses(process_group):
             add_to_loss(self.side(x).sum())
             return self.main(x)
 
-    forward = Team(size=2).averaging(WithPenalties(network := randomised(Side())))
+    forward = ProcessGroup(size=2).averaging(WithPenalties(network := randomised(Side())))
     for _ in range(2):
         outputs, penalty = forward(torch.ones(3, 2))
         (outputs.sum() + penalty).backward()

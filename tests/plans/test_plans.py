@@ -9,14 +9,14 @@ from polars.testing import assert_frame_equal
 
 import reldl
 from reldl import plans
-from reldl.fitting import study as studies
-from reldl.graph.walk import CUTOFF, NODE
+from reldl.features.graph.walk import CUTOFF, NODE
+from reldl.inspection.active_learning import uncertain_and_diverse
+from reldl.models.fitting import trainer as studies
+from reldl.models.training import checkpoints
+from reldl.models.training.loop import _drawn, _training_losses
+from reldl.models.training.state import State
 from reldl.plans.sampling import _difficulty
 from reldl.plans.teaching import unlabelled
-from reldl.scoring.labelling import uncertain_and_diverse
-from reldl.training import checkpoints
-from reldl.training.loop import _drawn, _training_losses
-from reldl.training.state import State
 from tests.shops import CHURN, QUICK, database
 
 DB = 300
@@ -25,20 +25,20 @@ DB = 300
 class Spy(plans.plan.Plan):
     """Keeps what the plans before it made."""
 
-    def network(self, untrained, study):
-        self.neural, self.study = untrained, study
+    def network(self, untrained, trainer):
+        self.gnn, self.trainer = untrained, trainer
         return untrained
 
-    def lesson(self, lesson, study):
-        self.seen = lesson
-        return lesson
+    def training_data(self, training_data, trainer):
+        self.seen = training_data
+        return training_data
 
 
 @cache
 def spied():
     reldl.fit(database(DB), CHURN, model=replace(QUICK, max_steps=1), plans=[spy := Spy()])
     examples = spy.seen.examples[-200:]
-    spy.batch = spy.neural.loader(spy.study.revealed).batch(examples.seeds, examples.summaries)
+    spy.batch = spy.gnn.loader(spy.trainer.point_in_time).batch(examples.seeds, examples.summaries)
     return spy
 
 
@@ -93,7 +93,7 @@ def test_feature_masking_blanks_a_share_of_the_cells_of_a_copy():
 
 def test_mixup_blends_states_and_labels_with_the_same_partner():
     spy, part = spied(), np.arange(200)
-    network, swapped = spy.neural.network.eval(), replace(spy.batch, mixing=torch.ones(200))
+    network, swapped = spy.gnn.network.eval(), replace(spy.batch, mixing=torch.ones(200))
     torch.testing.assert_close(network(swapped), network(spy.batch).roll(1, 0))
     outputs = network(spy.batch)
     torch.testing.assert_close(
@@ -104,35 +104,35 @@ def test_mixup_blends_states_and_labels_with_the_same_partner():
     assert 0 <= shares.min() < 0.05 < 0.4 < shares.max() <= 0.5
 
 
-def draws(lesson, steps=200):
-    batches = _drawn(lesson, 64, 0)
+def draws(training_data, steps=200):
+    batches = _drawn(training_data, 64, 0)
     return np.array([next(batches) for _ in range(steps)])
 
 
 @pytest.mark.parametrize("chosen", [[plans.Balanced()], [plans.Importance(), plans.Balanced()]])
 def test_emphasis_changes_the_draws_and_not_the_expected_loss(chosen):
-    lesson = plain = spied().seen
+    training_data = plain = spied().seen
     for plan in chosen:
-        lesson = plan.lesson(lesson, spied().study)
+        training_data = plan.training_data(training_data, spied().trainer)
     assert abs(plain.examples.labels.mean() - 0.5) > 0.1
-    assert lesson.examples.labels[draws(lesson)].mean() == pytest.approx(0.5, abs=0.06)
+    assert training_data.examples.labels[draws(training_data)].mean() == pytest.approx(0.5, abs=0.06)
     for logit in (-2.0, 2.0):
         losses = [
             _training_losses(x, draws(x).ravel(), torch.full((200 * 64, 1), logit), None).mean().item()
-            for x in (plain, lesson)
+            for x in (plain, training_data)
         ]
         assert losses[1] == pytest.approx(losses[0], rel=0.02)
 
 
 def test_importance_draws_hard_examples_more():
     plain = spied().seen
-    hard, lesson = _difficulty(plain, 0), plans.Importance().lesson(plain, spied().study)
-    assert hard[draws(lesson)].mean() > 1.1 * hard[draws(plain)].mean()
+    hard, training_data = _difficulty(plain, 0), plans.Importance().training_data(plain, spied().trainer)
+    assert hard[draws(training_data)].mean() > 1.1 * hard[draws(plain)].mean()
 
 
 def test_a_curriculum_starts_with_easy_examples_of_every_class_and_ends_with_all():
     plain = spied().seen
-    hard, drawn = _difficulty(plain, 0), draws(plans.Curriculum(50).lesson(plain, spied().study))
+    hard, drawn = _difficulty(plain, 0), draws(plans.Curriculum(50).training_data(plain, spied().trainer))
     assert hard[drawn[:5]].mean() < 0.7 * hard[drawn[50:]].mean()
     assert set(plain.examples.labels[drawn[0]]) == {0, 1}
     assert len(np.unique(drawn[50:])) == len(hard)
@@ -160,7 +160,11 @@ def test_pseudo_labels_are_confident_guesses_for_unlabelled_rows(lessons):
     reldl.fit(db, "y", model=config, plans=[plans.PseudoLabels(0.9, weight=0.25), spy := Spy()])
     first, second = (x.examples for x in lessons)
     added = second[len(first) :]
-    rows = reldl.graph.build.graph_of(spy.study.revealed).nodes["data"].rows[added.seeds[:, NODE]]
+    rows = (
+        reldl.features.graph.build.graph_of(spy.trainer.point_in_time)
+        .nodes["data"]
+        .rows[added.seeds[:, NODE]]
+    )
     assert 100 < len(rows) < 600
     assert frame["y"].gather(rows).is_null().all()
     assert (added.labels == (frame["x"].to_numpy()[rows] > 0)).mean() > 0.97
@@ -171,10 +175,10 @@ def test_unlabelled_entities_come_from_training_cutoffs_only():
     labels = CHURN.labels(database(DB)).gather_every(2)
     task = reldl.Task.from_labels(labels, entity="customers", horizon="30d")
     reldl.fit(database(DB), task, model=replace(QUICK, max_steps=1), plans=[spy := Spy()])
-    others, training = unlabelled(spy.study).seeds, spy.study.split("train").seeds
+    others, training = unlabelled(spy.trainer).seeds, spy.trainer.split("train").seeds
     assert len(others) > len(training) / 2
     assert set(others[:, CUTOFF]) <= set(training[:, CUTOFF])
-    assert set(map(tuple, others)).isdisjoint(map(tuple, spy.study.examples.seeds))
+    assert set(map(tuple, others)).isdisjoint(map(tuple, spy.trainer.examples.seeds))
 
 
 @pytest.mark.parametrize("classes", [2, 3])

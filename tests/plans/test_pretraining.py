@@ -10,9 +10,9 @@ from polars.testing import assert_frame_equal
 
 import reldl
 from reldl import plans
-from reldl.fitting import pretraining
-from reldl.pretraining.transfer import _named
-from reldl.pretraining.views import partial_view, swapped
+from reldl.models.fitting import pretraining
+from reldl.models.pretraining.transfer import _named
+from reldl.models.pretraining.views import partial_view, swapped
 from tests import test_invariance
 from tests.plans.test_plans import DB, Spy, spied, table
 from tests.random_databases import random_database
@@ -30,9 +30,9 @@ def encoder():
 
 
 def test_coming_links_foretell_churn_without_its_labels():
-    study = spied().study
-    held_out = study.split("val")
-    orders_at_all = encoder().stage(study.revealed, held_out.seeds)[0]
+    trainer = spied().trainer
+    held_out = trainer.split("val")
+    orders_at_all = encoder().stage(trainer.point_in_time, held_out.seeds)[0]
     assert np.corrcoef(orders_at_all, held_out.labels)[0, 1] < -0.3
 
 
@@ -97,14 +97,14 @@ def test_a_saved_encoder_serves_models_that_stand_alone(plan, model, tmp_path):
 def test_another_task_with_other_columns_gets_the_weights_of_those_that_stay():
     tables, config = frames(DB), replace(ONE_STEP, neighbors=(2, 2, 2), learning_rate=1e-9)
     deep = reldl.pretrain(database(DB), CHURN, model=config)
-    dropped = next(iter(deep.stage.neural.encodings["products"].columns))
+    dropped = next(iter(deep.stage.gnn.encodings["products"].columns))
     products = tables["products"].drop(dropped).select(pl.int_range(pl.len()).sin().alias("added"), pl.all())
     db = reldl.connect(tables | {"products": products})
     task = reldl.Task(SPEND, entity="customers", horizon="14d")
     reldl.fit(db, task, model=config, plans=[plans.FineTune(deep), plans.Frozen(encoder()), spy := Spy()])
     ours, theirs = (
-        dict(_named(spy.neural, spy.study.summaries.features)),
-        dict(_named(deep.stage.neural, deep.stage.reads)),
+        dict(_named(spy.gnn, spy.trainer.summaries.features)),
+        dict(_named(deep.stage.gnn, deep.stage.reads)),
     )
     shared = [x for x in ours.keys() & theirs.keys() if "head.3" not in x]
     assert any("products" in x and "entry" in x for x in shared)
@@ -134,7 +134,7 @@ def test_an_encoder_that_has_read_the_label_is_refused():
             )
     blind = reldl.pretrain(table()[1], reldl.Task.from_column("y"), model=ONE_STEP)
     assert blind.until is None
-    assert "y" not in blind.stage.neural.encodings["data"].columns
+    assert "y" not in blind.stage.gnn.encodings["data"].columns
     model = reldl.fit(table()[1], "y", model=ONE_STEP, plans=[plans.FineTune(blind), plans.Frozen(blind)])
     assert model.evaluate()["auroc"] > 0.7
 
@@ -186,7 +186,7 @@ def test_a_column_that_comes_late_serves_pretraining_and_plans_as_it_does_a_fit(
     )
     learnt = reldl.pretrain(db, task, model=ONE_STEP)
     chosen = [plans.FineTune(learnt), plans.Frozen(learnt), "pseudo_labels", plans.ColumnSelection(2)]
-    assert "y" not in learnt.stage.neural.encodings["data"].columns
+    assert "y" not in learnt.stage.gnn.encodings["data"].columns
     assert reldl.fit(db, task, model=ONE_STEP, plans=chosen).evaluate()["auroc"] > 0.7
 
 

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch_frame import TensorFrame
 
-from reldl.errors import Error
 from reldl.nn.own import name_of
 from reldl.nn.rows import TableStats
+from reldl.utils.errors import Error
 
 
 class UserEncoder(nn.Module):

@@ -6,7 +6,8 @@ block's targets, and reduce neighbours before they transform them where they can
 
 import atexit
 
-from reldl.graph.sampler import Hop
+from reldl.data.schema import Schema
+from reldl.features.graph.sampler import Hop
 from reldl.nn.config import GNN
 from reldl.nn.layers.custom import Custom
 from reldl.nn.layers.gat import GAT
@@ -19,7 +20,6 @@ from reldl.nn.layers.layer import Layer
 from reldl.nn.layers.leftovers import remove_generated_files
 from reldl.nn.layers.rgcn import RGCN
 from reldl.nn.layers.sage import SAGE
-from reldl.schema import Schema
 
 atexit.register(remove_generated_files)
 

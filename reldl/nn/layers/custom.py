@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from reldl.graph.sampler import Block, Hop
+from reldl.features.graph.sampler import Block, Hop
 from reldl.nn.config import GNN
 from reldl.nn.layers.layer import Contexts, RootedLayer, States
 from reldl.nn.user_conv import instantiate, run

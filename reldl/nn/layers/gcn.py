@@ -3,11 +3,11 @@
 from torch import Tensor, nn
 from torch_geometric.nn import GCNConv
 
-from reldl.graph.sampler import Block, Hop
+from reldl.data.schema import Schema
+from reldl.features.graph.sampler import Block, Hop
 from reldl.nn.config import GNN
 from reldl.nn.contexts import count_column, counts_in
 from reldl.nn.layers.layer import Contexts, RootedLayer, States, add_product, degrees, reduced
-from reldl.schema import Schema
 
 
 class GCN(RootedLayer):

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch_geometric.nn import GatedGraphConv
 
-from reldl.graph.sampler import Block, Hop
+from reldl.features.graph.sampler import Block, Hop
 from reldl.nn.config import GNN
 from reldl.nn.layers.layer import Contexts, Layer, States
 

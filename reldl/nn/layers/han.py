@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch_geometric.nn import HANConv
 
-from reldl.graph.sampler import Block, Hop
+from reldl.features.graph.sampler import Block, Hop
 from reldl.nn.attention import additively_attended
 from reldl.nn.config import GNN
 from reldl.nn.layers.layer import Contexts, RootedLayer, States, reduced

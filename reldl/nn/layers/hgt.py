@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import gelu, linear
 from torch_geometric.nn import HGTConv
 
-from reldl.graph.sampler import Block, Hop
+from reldl.features.graph.sampler import Block, Hop
 from reldl.nn.attention import Messages, attended, targets_of
 from reldl.nn.config import GNN
 from reldl.nn.layers.layer import Contexts, Layer, States

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag
 
-from reldl.graph.graph import Relation
-from reldl.graph.sampler import Block, Hop, tables_of
+from reldl.features.graph.graph import Relation
+from reldl.features.graph.sampler import Block, Hop, tables_of
 
 States = dict[str, Tensor]
 """`[visits, channels]` for each table."""

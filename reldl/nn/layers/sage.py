@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 from torch_geometric.nn import SAGEConv
 
-from reldl.graph.sampler import Block, Hop
+from reldl.features.graph.sampler import Block, Hop
 from reldl.nn.config import GNN
 from reldl.nn.layers.layer import Contexts, RootedLayer, States
 

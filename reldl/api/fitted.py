@@ -1,0 +1,180 @@
+"""Everything that a fit leaves behind, and its form in the model file."""
+
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from reldl.data.schema import Schema
+from reldl.data.snapshot.snapshot import Snapshot
+from reldl.features.aggregates.features import fits_schema
+from reldl.features.aggregates.past_labels import is_past_label
+from reldl.features.inputs import Inputs
+from reldl.inspection.evaluation.baselines import Baselines, Summarise, previous_labels
+from reldl.inspection.evaluation.holdout import Holdout
+from reldl.inspection.monitoring.drift import Histogram, Profile
+from reldl.inspection.monitoring.feeds import Feeds
+from reldl.models.scoring.fitted_gnn import NetworkContext
+from reldl.models.scoring.scorer import Scorer
+from reldl.models.scoring.summaries import Summaries
+from reldl.models.training.budget import Curve
+from reldl.models.training.objectives import OBJECTIVES
+from reldl.models.training.tensor_files import Stored, reldl_version
+from reldl.nn.own import Own
+from reldl.task.labels.examples import Labels
+from reldl.task.labels.kinds import to_targets
+from reldl.utils.jit import Array
+from reldl.utils.times import show
+
+_CHUNK = 2**17
+
+
+@dataclass(frozen=True)
+class Record:
+    """What a fit found out."""
+
+    kind: str
+    classes: list[Any]
+    seed: int
+    learnt_until: int | None
+    """The end of the last window that training or early stopping read."""
+    notes: list[str]
+    curves: dict[str, Curve]
+    importance: list[tuple[Any, ...]]
+    audit: list[tuple[Any, ...]]
+    refitted: bool
+    fitted_at: str | None = field(default_factory=lambda: datetime.now(UTC).isoformat())
+    """When the fit ended, in ISO 8601 and UTC. Format 1 has neither this nor the next."""
+    fitted_by: str | None = field(default_factory=reldl_version)
+    """The version of reldl."""
+
+    def in_sample(self, cutoffs: Array) -> str | None:
+        """A warning, if the model has learnt from outcomes after any of the cutoffs."""
+        if self.learnt_until is None or not (count := int((cutoffs < self.learnt_until).sum())):
+            return None
+        return (
+            f"{count:,} of {len(cutoffs):,} scores are in-sample: the model learnt from outcomes up to "
+            f"{show(self.learnt_until)}, so earlier cutoffs may flatter it."
+        )
+
+
+@dataclass(frozen=True)
+class Fitted:
+    summaries: Summaries
+    scorer: Scorer
+    record: Record
+    baselines: Baselines | None
+    """Those of a ranking need no fitting."""
+    feeds: Feeds
+    profile: Profile
+    holdouts: dict[str, Holdout]
+
+    def predict(self, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Array:
+        inputs, objective = self.summaries.inputs, self.scorer.objective
+        parts = [objective.predictions(torch.zeros(0, objective.outputs)).numpy()]
+        for part in chunks(rows, cutoffs) if len(rows) else ():
+            chunk = snapshot, *part
+            parts.append(
+                self.scorer.predict(
+                    inputs.point_in_time(snapshot), inputs.seeds(*chunk), self.summaries(*chunk)
+                )
+            )
+        return np.concatenate(parts)
+
+    def beside_baselines(
+        self, snapshot: Snapshot, labels: Labels, places: Array, predictions: dict[str, Array]
+    ) -> Holdout:
+        """The labels at `places`, with what was predicted for them and what the baselines predict."""
+        assert self.baselines
+        rows, cutoffs, classes = labels.rows[places], labels.cutoffs[places], self.record.classes
+        summarise = summariser(self.summaries, snapshot, rows, cutoffs)
+        previous = previous_labels(self.summaries.inputs.task, classes, summarise, labels, places)
+        return Holdout.of(
+            rows,
+            cutoffs,
+            to_targets(labels.kind, labels.values.gather(places), classes),
+            np.ones(len(places)) if labels.weights is None else labels.weights[places],
+            predictions | self.baselines.predict(self.scorer.objective, summarise, previous),
+        )
+
+    def stored(self) -> Stored:
+        objective, (settings, weights) = self.scorer.objective, self.scorer.stored()
+        holdouts = {split: holdout.to_arrays() for split, holdout in self.holdouts.items()}
+        header = {
+            "inputs": self.summaries.inputs.to_dict(),
+            "summaries": self.summaries.to_dict(),
+            "objective": [type(objective).__name__, vars(objective)],
+            "scorer": settings,
+            "record": asdict(self.record),
+            "baselines": self.baselines and self.baselines.to_dict(),
+            "feeds": asdict(self.feeds),
+            "profile": {
+                table: {x: vars(y) for x, y in found.items()} for table, found in self.profile.items()
+            },
+            "holdouts": {split: list(columns) for split, columns in holdouts.items()},
+        }
+        arrays = {f"network/{name}": tensor.cpu() for name, tensor in weights.items()}
+        for split, columns in holdouts.items():
+            arrays |= {f"{split}/{name}": torch.tensor(x) for name, x in columns.items()}
+        return header, arrays
+
+    restore_scorer = staticmethod(Scorer.restore)
+
+    @classmethod
+    def restore(
+        cls, header: dict[str, Any], arrays: dict[str, torch.Tensor], device: torch.device, own: Own
+    ) -> Self:
+        inputs = Inputs.from_dict(header["inputs"])
+        summaries = Summaries.from_dict(header["summaries"], inputs)
+        curves = {part: Curve(**curve) for part, curve in header["record"]["curves"].items()}
+        undated: dict[str, Any] = {"fitted_at": None, "fitted_by": None}
+        record = Record(**undated | header["record"] | {"curves": curves})
+        objective = OBJECTIVES[header["objective"][0]](**header["objective"][1])
+        schema = inputs.point_in_time_schema
+        frame = NetworkContext(
+            schema, inputs.task.entity, objective.outputs, summaries.unit, record.seed, device
+        )
+        weights = {
+            name.removeprefix("network/"): x for name, x in arrays.items() if name.startswith("network/")
+        }
+        fitted = cls(
+            summaries,
+            cls.restore_scorer(header["scorer"], weights, objective, frame, own),
+            record,
+            header["baselines"] and Baselines.from_dict(header["baselines"], inputs.task.entity),
+            Feeds(**header["feeds"]),
+            {
+                table: {x: Histogram(**y) for x, y in found.items()}
+                for table, found in header["profile"].items()
+            },
+            {
+                split: Holdout.from_arrays({x: arrays[f"{split}/{x}"].numpy() for x in names})
+                for split, names in header["holdouts"].items()
+            },
+        )
+        fitted._check_features(schema)
+        return fitted
+
+    def _check_features(self, schema: Schema) -> None:
+        """Format 1 has no checksum, and a damaged name would otherwise fail only once it is scored."""
+        stage = self.summaries.stage
+        features = set(self.summaries.features)
+        if stage:
+            features = features.difference(stage.features).union(stage.reads)
+        if self.baselines:
+            features.update(self.baselines.features)
+        for feature in features:
+            if not is_past_label(feature) and not fits_schema(feature, schema):
+                raise ValueError(f"Unknown aggregate: {feature}")
+
+
+def chunks(rows: Array, cutoffs: Array) -> list[tuple[Array, Array]]:
+    """The parts that are scored at once, which bound the memory. There is always one."""
+    return [(rows[i : i + _CHUNK], cutoffs[i : i + _CHUNK]) for i in range(0, max(len(rows), 1), _CHUNK)]
+
+
+def summariser(summaries: Summaries, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Summarise:
+    """Any features of these entities, sharing what the model's own have already computed."""
+    return lambda features: replace(summaries, features=features)(snapshot, rows, cutoffs)

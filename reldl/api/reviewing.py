@@ -1,0 +1,119 @@
+"""Evaluating a fitted model against a database."""
+
+from contextlib import suppress
+
+import numpy as np
+import polars as pl
+
+from reldl.api.database import Database
+from reldl.api.fitted import Fitted
+from reldl.api.fitted_ranking import FittedRanking
+from reldl.data.snapshot.snapshot import Snapshot
+from reldl.features.inputs import Inputs
+from reldl.inspection.evaluation import Evaluation
+from reldl.inspection.evaluation.outcomes import match_scores, outcomes
+from reldl.inspection.evaluation.segments import segments
+from reldl.task.labels.clocks import has_time
+from reldl.task.labels.entities import as_frame
+from reldl.task.labels.examples import Labels
+from reldl.task.labels.labelling import label
+from reldl.utils.errors import Error, unknown
+from reldl.utils.jit import Array
+from reldl.utils.times import NEVER, show
+
+
+def review_split(fitted: Fitted, db: Database, split: str, by: str | None) -> Evaluation:
+    """Label and score a held-out period again, since the model file holds no keys."""
+    task, held = fitted.summaries.inputs.task, fitted.holdouts[split]
+    snapshot, (first, last) = _snapshot(fitted.summaries.inputs, db, by), held.cutoffs[[0, -1]]
+    if first == NEVER:
+        labels = label(task, snapshot)
+        if not _are_the_fits(fitted, labels):
+            # The columns that the audit left out may have told duplicates apart, and so decided the splits.
+            with suppress(Error):
+                labels = label(task, task.snapshot(db))
+        places = labels.of(split)
+        if not _are_the_fits(fitted, labels):
+            raise Error(
+                "Without time, the held-out rows can be found only in the database that the model was "
+                "fitted on, and this one has other labels. Pass that one, or pass `scores` of new rows."
+            )
+    else:
+        labels = outcomes(task, fitted.record.kind, snapshot, held.cutoffs)
+        places = np.flatnonzero((labels.cutoffs >= first) & (labels.cutoffs <= last))
+    if not len(places):
+        raise Error(
+            f"The database has no labels from {show(first)} to {show(last)}. Pass one that covers them."
+        )
+    predicted, notes = fitted.predict(snapshot, labels.rows[places], labels.cutoffs[places]), []
+    if fitted.record.refitted:
+        notes.append("The model was refitted on these labels, so these metrics flatter it.")
+    return _evaluation(fitted, split, snapshot, labels, places, predicted, by, notes + fitted.record.notes)
+
+
+def review_scores(fitted: Fitted, db: Database, scores: object, by: str | None) -> Evaluation:
+    """Compare stored scores with what then happened."""
+    inputs, record = fitted.summaries.inputs, fitted.record
+    if (frame := as_frame(scores)) is None:
+        raise Error(f"`scores` is a {type(scores).__name__}. Give a frame such as `predict` returned.")
+    snapshot, notes = _snapshot(inputs, db, by), []
+    labels, places, predicted = match_scores(inputs.task, record.kind, record.classes, snapshot, frame)
+    if isinstance(fitted, FittedRanking):
+        predicted = fitted.lists_in(snapshot, frame[predicted])
+    if waiting := frame.height - len(places):
+        notes.append(
+            f"{waiting:,} of {frame.height:,} scores have no outcome, or none yet, and are left out."
+        )
+    if has_time(snapshot):
+        notes += filter(None, [record.in_sample(labels.cutoffs[places])])
+    else:
+        notes += filter(None, [_in_sample_without_time(fitted, snapshot, labels.rows[places])])
+    return _evaluation(fitted, "scored", snapshot, labels, places, predicted, by, notes)
+
+
+def _are_the_fits(fitted: Fitted, labels: Labels) -> bool:
+    """Without time or keys, the held-out labels are all that a model knows its database by."""
+    return all(np.array_equal(labels.targets[labels.of(x)], y.labels) for x, y in fitted.holdouts.items())
+
+
+def _in_sample_without_time(fitted: Fitted, snapshot: Snapshot, rows: Array) -> str | None:
+    # New rows may have no labels that can be split, and labels that were given are not in the model file.
+    with suppress(Error):
+        if _are_the_fits(fitted, labels := label(fitted.summaries.inputs.task, snapshot)):
+            learnt = (labels.splits != "test").to_numpy() | fitted.record.refitted
+            if count := int(np.isin(rows, labels.rows[learnt]).sum()):
+                return (
+                    f"{count:,} of {len(rows):,} scores are in-sample: the model learnt from those rows, so "
+                    "these metrics flatter it. evaluate() alone gives the held-out ones."
+                )
+            return None
+    return "Without time the model cannot tell which rows it learnt from. Any among these would flatter it."
+
+
+def _evaluation(
+    fitted: Fitted,
+    split: str,
+    snapshot: Snapshot,
+    labels: Labels,
+    places: Array,
+    predicted: Array,
+    by: str | None,
+    notes: list[str],
+) -> Evaluation:
+    task, groups = fitted.summaries.inputs.task, None
+    if by is not None:
+        groups = segments(snapshot.frames[task.entity][by].gather(pl.Series(labels.rows[places])))
+    holdout = fitted.beside_baselines(snapshot, labels, places, {"model": predicted})
+    return Evaluation(labels.kind, split, holdout, notes, task.metric, groups)
+
+
+def _snapshot(inputs: Inputs, db: Database, by: str | None) -> Snapshot:
+    """With the segment column, which may be one that the model ignores."""
+    snapshot, entity = inputs.snapshot(db), inputs.task.entity
+    ignored = inputs.schema[entity].ignore
+    if by in ignored and by not in snapshot.frames[entity].columns:
+        sql = inputs.task.all_sql + '\n;"' + str(by).replace('"', '""') + '"'
+        snapshot = inputs.snapshot(db, sql)
+    if by is not None and by not in (present := snapshot.frames[entity].columns):
+        raise unknown("column", by, {*present, *ignored} - {by}, f"table {entity!r}")
+    return snapshot

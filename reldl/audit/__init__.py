@@ -1,5 +1,0 @@
-"""Which columns and links carry later knowledge, and the inputs that are left without them."""
-
-from reldl.audit.report import audit_frame
-
-__all__ = ["audit_frame"]

@@ -1,0 +1,5 @@
+"""Keys, links, clocks and column types, found from the rows."""
+
+from reldl.data.discovery.resolve import discover
+
+__all__ = ["discover"]

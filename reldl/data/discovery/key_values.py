@@ -1,0 +1,93 @@
+"""What a column's values say about where they come from."""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from reldl.data.snapshot.arrays import slices
+from reldl.data.snapshot.keys import exact, repeated
+
+_PLACEHOLDERS = (0, -1)
+
+
+def can_be_key(column: pl.Series) -> bool:
+    dtype = exact(column.head(1000)).dtype
+    return (dtype.is_integer() and exact(column).dtype.is_integer()) or dtype in (
+        pl.String,
+        pl.Binary,
+        pl.Null,
+    )
+
+
+def is_unique(column: pl.Series) -> bool:
+    """Whether no value occurs twice. The first rows settle it for most columns."""
+    return all(repeated(part.to_frame()).is_empty() for part in (column.head(1000), column))
+
+
+class Values:
+    """A column's distinct values as sorted integers: whole numbers as they are, all else hashed."""
+
+    def __init__(self, column: pl.Series) -> None:
+        parts = [_codes(column[rows]) for rows in slices(len(column))]
+        self.numeric = all(numeric for _, numeric in parts)
+        self.codes = _distinct(np.concatenate([parts.pop(0)[0] for _ in range(len(parts))]))
+        self.count = len(self.codes)
+        self.repeats = self.count < column.count()
+        self.largest = int(self.codes[-1]) if self.count else 0
+
+    @cached_property
+    def is_dense(self) -> bool:
+        return self.numeric and self.count > 0 and self.largest - int(self.codes[0]) < self.count
+
+    def holds(self, codes: NDArray[np.int64]) -> NDArray[np.bool_]:
+        if not self.count:
+            return np.zeros(len(codes), np.bool_)
+        if self.is_dense:
+            return (codes >= int(self.codes[0])) & (codes <= self.largest)
+        found: NDArray[np.bool_] = self.codes.take(self.codes.searchsorted(codes), mode="clip") == codes
+        return found
+
+    def share_in(self, keys: "Values") -> float:
+        """The share of these values that are among the keys, not counting a 0 or -1 that means "none"."""
+        found = keys.holds(self.codes)
+        judged = found | ~np.isin(self.codes, _PLACEHOLDERS)
+        return float(found[judged].mean()) if judged.any() else 0.0
+
+    def chance_in(self, keys: "Values") -> float:
+        """How likely unrelated values would be to fall among the keys as these do."""
+        if not self.numeric:
+            return float(0.1 ** min(self.count, 30))
+        # Small counts fall within any serial key, but then so do their neighbours.
+        neighbours = keys.holds(np.concatenate([self.codes - 1, self.codes + 1]))
+        density = (neighbours.sum() + 1) / (len(neighbours) + 2)
+        return float(density**self.count) if density < 0.8 else 1.0
+
+    def chance_of_reach(self, keys: "Values") -> float:
+        """How likely unrelated serial numbers would be to end as near the last key as these do."""
+        beyond = keys.count - int(keys.codes.searchsorted(self.largest, side="right"))
+        return (beyond + 1) / keys.count
+
+
+def _codes(column: pl.Series) -> tuple[NDArray[np.int64], bool]:
+    """The distinct ones, and whether all are the values themselves."""
+    values = column.drop_nulls()
+    values = values if values.dtype.is_integer() else exact(values.unique()).drop_nulls()
+    numbers = values.cast(pl.Int64, strict=False) if values.dtype != pl.Binary else None
+    if values.dtype == pl.Binary:
+        values = values.bin.encode("hex")
+    elif values.dtype == pl.String and numbers is not None:
+        numbers = numbers.set(numbers.cast(pl.String).ne_missing(values), None)  # 007 is not 7.
+    if numbers is not None and not numbers.has_nulls():
+        return _distinct(numbers.to_numpy().copy()), True
+    hashes = values.cast(pl.String).hash().reinterpret(signed=True)
+    return _distinct((hashes if numbers is None else numbers.fill_null(hashes)).to_numpy().copy()), False
+
+
+def _distinct(codes: NDArray[np.int64]) -> NDArray[np.int64]:
+    """In order. It sorts in place."""
+    if not (rising := codes[1:] > codes[:-1]).all():
+        codes.sort()
+        rising = codes[1:] > codes[:-1]
+    return codes if rising.all() else codes[np.append(True, rising)]

@@ -1,0 +1,204 @@
+"""Which columns hold times, and how they spell them."""
+
+import re
+
+import polars as pl
+
+from reldl.data.discovery.centuries import with_century
+from reldl.data.discovery.words import (
+    BEGINNING,
+    BIRTH,
+    CODES,
+    INSERTION,
+    LATER,
+    MEASURES,
+    OVERWRITTEN,
+    TIME_WORDS,
+    has_word,
+    names_moment,
+    words,
+)
+from reldl.data.schema import ColumnType
+from reldl.data.schema.tables import EPOCH_UNITS
+from reldl.data.snapshot.arrays import sampled
+from reldl.data.snapshot.columns import TOLERATED
+from reldl.data.snapshot.moments import INFINITIES, as_dates, is_blank, is_midnight, is_real, read_moments
+from reldl.utils.errors import Error
+
+Reading = tuple[ColumnType, str]
+"""A type and the evidence for it."""
+
+_YEAR = 365.25 * 86_400e6
+_SHORTEST_FAINT_SPAN = 3600e6
+"""In microseconds. Unnamed numbers that would all lie within an hour are likelier a measurement far from zero."""
+_DATE_LIKE = r"""(?x) ^\s* (
+    \d{1,4} [-/.] \d{1,2} [-/.] \d{1,4} ([\ T]|$)
+  | (19|20)\d\d - [01]\d $
+  | \d{1,2} [-\ ] \pL{3,9} [-\ ] \d\d
+  | \pL{3,9} \  \d{1,2} ,? \  \d{4}
+)"""
+_FORMATS = (
+    *(f"%Y{s}%m{s}%d" for s in "/."),
+    *(f"{order.replace('/', s)}{s}{y}" for y in ("%Y", "%y") for s in "/-." for order in ("%d/%m", "%m/%d")),
+    *("%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%B %d, %Y", "%B %d %Y", "%Y-%m"),
+)
+
+
+def find_time(
+    table: str, column: pl.Series, declared: str, timezone: str, *, sure: bool = False
+) -> Reading | None:
+    """How to read a column as times, if it holds them. `sure` says that the user calls it a time."""
+    column = column[sampled(len(column))]
+    if isinstance(column.dtype, pl.Date | pl.Datetime):
+        return _reading(column, None, timezone, "Stored as a time")
+    sure = sure or is_time_type(declared)
+    if not column.count():
+        return (ColumnType("time"), "Declared as a time; it has no values.") if sure else None
+    if column.dtype == pl.String:
+        distinct = column.unique()
+        distinct = distinct.filter(~is_blank(distinct) & ~distinct.is_in(list(INFINITIES)))
+        if distinct.str.contains(_DATE_LIKE).sum() * 2 >= len(distinct) > 0:
+            return _from_text(table, column, timezone, sure or is_time_name(column.name))
+        numbers = distinct.cast(pl.Float64, strict=False)
+        if numbers.has_nulls():
+            return None
+    elif column.dtype.is_numeric():
+        numbers = column
+    else:
+        return None
+    if (sure or is_time_name(column.name)) and (format := _numeric_format(numbers, 1975, years=sure)):
+        return _reading(column, format, timezone, "Named or declared as a time, and its numbers fit")
+    # A `time` of 45352 may as well be a duration, or seconds since midnight.
+    is_day = sure or names_moment(column.name) or words(column.name)[-1:] in (("on",), ("day",), ("dt",))
+    if is_day and is_spreadsheet_serial(numbers):
+        return _reading(
+            column, "excel", timezone, "Named or declared as a time, and a spreadsheet's serial numbers"
+        )
+    return None
+
+
+def find_faint_time(column: pl.Series, timezone: str) -> Reading | None:
+    """Years, and counts since 1970 with no telling name: numbers, unless their table has no other time."""
+    name = column.name
+    if has_word(name, BIRTH | MEASURES | CODES | {"model", "no", "number"}):
+        return None
+    numbers = column.cast(pl.Float64, strict=False) if column.dtype == pl.String else column
+    if not numbers.dtype.is_numeric() or numbers.count() < column.count():
+        return None
+    yearly = has_word(name, frozenset({"year", "yr", "season", "month", "period"}))
+    format = _numeric_format(numbers, 2000, years=yearly)
+    if format in EPOCH_UNITS and _span(numbers) * EPOCH_UNITS[format] < _SHORTEST_FAINT_SPAN:
+        return None
+    if format and (yearly or (format not in ("%Y%m", "julian") and column.n_unique() > 2)):
+        return _reading(column, format, timezone, "The table has no other time, and these numbers fit")
+    return None
+
+
+def is_spreadsheet_serial(numbers: pl.Series) -> bool:
+    """Whether the numbers all count the days from 1900 to a date between 1990 and 2050."""
+    days = _counts(numbers)
+    return len(days) > 0 and days.is_between(32_874, 54_789).all()
+
+
+def is_time_type(declared: str) -> bool:
+    return bool(re.match(r"(SMALL)?DATE(?!.*(RANGE|\[))|TIMESTAMP(?!.*\[)", declared))
+
+
+def is_time_name(name: str) -> bool:
+    found = words(name)
+    if has_word(name, MEASURES) or not found:
+        return names_moment(name)
+    told = has_word(name, TIME_WORDS) or found[-1].endswith(("date", "time", "datekey", "stamp"))
+    return told or found[-1] in INSERTION | OVERWRITTEN | BEGINNING - {"order"} | LATER | {"dob"}
+
+
+def unreadable_time(table: str, column: pl.Series, otherwise: str) -> Error:
+    return Error(
+        f"Cannot read column {column.name!r} of table {table!r} as a time: it holds values such as "
+        f"{column.drop_nulls().sort()[0]!r:.40}. Give its format, as in {_declaration(table, column)}, or "
+        f"'time(s)', 'time(ms)' or 'date(d)' for seconds, milliseconds or days since 1970, or "
+        f"'time(excel)' for a spreadsheet's serial numbers; or convert it to dates. {otherwise}"
+    )
+
+
+def _declaration(table: str, column: pl.Series, format: str | None = "%d/%m/%Y") -> str:
+    return f"schema={{{table!r}: {{'types': {{{column.name!r}: 'date({format})'}}}}}}"
+
+
+def _reading(column: pl.Series, format: str | None, timezone: str, why: str) -> Reading:
+    dates = pl.lit(as_dates(read_moments(column, format), timezone))
+    real = pl.select(dates.filter(is_real(dates))).to_series()
+    if column.dtype != pl.Date and not (len(real) and pl.select(is_midnight(pl.lit(real)).all()).item()):
+        return ColumnType("time", format), f"{why}."
+    # A month's figures are filed under its first day, but are known only after its last.
+    if not format and has_word(column.name, frozenset({"month"})) and set(real.dt.day().unique()) == {1}:
+        return ColumnType("date", "%Y-%m"), "Named as a month, and every value is the first of one."
+    return ColumnType(
+        "date", format
+    ), "Stored as a date." if column.dtype == pl.Date else f"{why}; every value is a midnight."
+
+
+def _from_text(table: str, column: pl.Series, timezone: str, expected: bool) -> Reading | None:
+    def misses(values: pl.Series, format: str | None) -> int:
+        return int(read_moments(values, format)["unreadable"].sum())
+
+    allowed = TOLERATED * column.count()
+    if misses(column, None) <= allowed and not column.str.contains(r"^\s*\d{1,2}[-/.]").any():
+        return _reading(column, None, timezone, "Text in ISO form")
+    # A sample that follows the values, not their order, rules most formats out cheaply.
+    distinct = column.drop_nulls().unique()
+    sample = distinct.gather(distinct.hash().arg_sort().head(200))
+    unread = misses(sample, None)
+    counts = {x: misses(column, x) for x in (None, *_FORMATS) if x is None or misses(sample, x) < unread}
+    fewest = min(counts.values())
+    best = [format for format, count in counts.items() if count == fewest]
+    if fewest <= allowed and len(best) == 1:
+        format = with_century(table, column, best[0])
+        return _reading(column, format, timezone, "Text that only this format fits")
+    if fewest <= allowed:
+        # The format that the user is shown must be right as it stands.
+        example = with_century(table, column, best[0])
+        raise Error(
+            f"Column {column.name!r} of table {table!r} holds dates such as {sample[0]!r}, which fit both "
+            f"{best[0]} and {best[1]}. Give the format, as in {_declaration(table, column, example)}."
+        )
+    # Version numbers such as 1.2.10 look like dates too, but have no year.
+    if expected or (fewest * 2 < column.count() and column.str.contains(r"\d{4}").all()):
+        odd = column.filter(read_moments(column, best[0])["unreadable"])
+        raise unreadable_time(table, odd, "No one format fits all its values: correct them, or ignore it.")
+    return None
+
+
+def _counts(numbers: pl.Series) -> pl.Series:
+    """The distinct numbers in order, without those that stand for "not yet"."""
+    numbers = numbers.cast(pl.Float64)
+    return numbers.filter(numbers.is_finite() & ~numbers.is_in([0.0, -1.0])).unique().sort()
+
+
+def _span(numbers: pl.Series) -> float:
+    counts = _counts(numbers)
+    return float(counts[-1] - counts[0])
+
+
+def _numeric_format(numbers: pl.Series, first_year: int, *, years: bool) -> str | None:
+    """The one way to read the numbers that puts them all in living memory."""
+    numbers = _counts(numbers)
+    if numbers.is_empty():
+        return None
+    calendars = {"%Y%m%d": 10**4, "%Y%m%d%H%M%S": 10**10} | ({"%Y": 1, "%Y%m": 100} if years else {})
+    for format, scale in calendars.items():
+        year = numbers // scale
+        if (year.is_between(1800, 2199) | (year == 9999)).all() and (numbers % 1 == 0).all():
+            unreadable = read_moments(numbers.cast(pl.Int64), format)["unreadable"]
+            if unreadable.sum() <= TOLERATED * len(numbers):
+                return format
+    if numbers.is_between(2_415_020, 2_488_070).all():
+        return "julian"
+    for unit in ("s", "ms", "us", "ns"):
+        year = 1970 + numbers * (EPOCH_UNITS[unit] / _YEAR)
+        if (
+            year[0] < 2100
+            and (year.is_between(first_year, 2100) | (year // 1 >= 2200) & (year < 10_001)).all()
+        ):
+            return unit
+    return None

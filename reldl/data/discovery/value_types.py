@@ -1,0 +1,107 @@
+"""How a model should read a column that holds neither keys nor times."""
+
+import polars as pl
+
+from reldl.data.discovery.key_names import key_name
+from reldl.data.discovery.time_types import Reading
+from reldl.data.discovery.words import CODES, IDENTIFIERS, MEASURES, has_word
+from reldl.data.schema import ColumnType, Kind
+from reldl.data.snapshot.arrays import sampled
+from reldl.data.snapshot.columns import TOLERATED, is_number, read_lists, read_numbers
+from reldl.data.snapshot.keys import exact
+from reldl.data.snapshot.moments import is_blank
+
+_FEW = 20
+"""So few distinct values make a category however small the table."""
+_NUMBERINGS = ("no", "nr", "nbr", "num", "number")
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
+_NUMERIC_TYPES = ("INT", "DEC", "NUM", "REAL", "FLOA", "DOUB", "MONEY")
+
+
+def find_type(column: pl.Series, declared: str) -> Reading:
+    # One list of another length is enough to rule out vectors.
+    kind, why = _find(column if column.dtype == pl.List else column[sampled(len(column))], declared)
+    return ColumnType(kind), f"{why}."
+
+
+def _find(column: pl.Series, declared: str) -> tuple[Kind, str]:
+    dtype = column.dtype
+    if is_number(dtype):
+        if dtype.is_numeric() and _is_code_name(column.name) and exact(column).dtype.is_integer():
+            return _by_repetition(column, "Whole numbers named as a code")
+        return "number", "Stored as numbers"
+    if not column.count():
+        return "unused", "It has no values"
+    if isinstance(dtype, pl.List):
+        return _from_lists(column)
+    if dtype == pl.String:
+        return _from_text(column, declared)
+    return "unused", f"Stored as {'bytes' if dtype == pl.Binary else dtype}, which no encoder reads"
+
+
+def _is_code_name(column: str) -> bool:
+    name = key_name(column)
+    if name.marker in _NUMBERINGS:  # A phone number is a code, but a round number counts.
+        return not (CODES | {"account", "card", "serial"}).isdisjoint(name.stem)
+    return bool(name.marker) or (not name.is_amount and not CODES.isdisjoint(name.stem[-1:]))
+
+
+def _from_lists(column: pl.Series) -> tuple[Kind, str]:
+    assert isinstance(column.dtype, pl.List)
+    inner, lengths = column.dtype.inner, column.list.len().drop_nulls().unique()
+    if inner.is_float() or inner.is_decimal():
+        if len(lengths) == 1 and lengths[0]:
+            return "vector", f"Lists of {lengths[0]} numbers each"
+        return "unused", "Lists of fractions that differ in length"
+    if inner.is_integer() or inner in (pl.String, pl.Boolean):
+        return "list", "Lists of values"
+    return "unused", f"Lists of {inner}, which no encoder reads"
+
+
+def _from_text(column: pl.Series, declared: str) -> tuple[Kind, str]:
+    counts = column.alias("value").value_counts(name="rows")
+    counts = counts.filter(~is_blank(counts["value"]))
+    values, rows = counts["value"], int(counts["rows"].sum())
+
+    def nearly_all(matches: pl.Series) -> bool:
+        return len(values) > 0 and counts["rows"].filter(~matches).sum() <= TOLERATED * rows
+
+    if nearly_all(values.str.contains(r"^\s*[\[{]")):
+        if nearly_all(read_lists(values).is_not_null()):
+            kind, why = _from_lists(read_lists(column))
+            return kind, f"{why}, as JSON"
+        if nearly_all(values.str.contains(r'^\s*(\[\s*)*(\{\s*["}]|\[|\])')):
+            return (
+                "unused",
+                "Nested JSON, whose fields may hold later knowledge; select those wanted in a view",
+            )
+    # A leading zero or plus sign marks a code: 007 is not 7.
+    if not _is_code_name(column.name) and not values.str.contains(r"^\s*(0\d|\+)").any():
+        told = any(word in declared for word in _NUMERIC_TYPES) or has_word(column.name, MEASURES)
+        plain = values.str.contains(r"\.\d").any() or (
+            len(values) > _FEW and not has_word(column.name, IDENTIFIERS)
+        )
+        if (told or plain) and nearly_all(read_numbers(values).is_not_null()):
+            return "number", "Numbers stored as text"
+    if _is_prose(values, rows):
+        return "text", "Varied, and of several words"
+    return _by_repetition(column.filter(column.is_in(values.implode())), "Text")
+
+
+def _is_prose(values: pl.Series, rows: int) -> bool:
+    def many_have(words: int, part: float) -> bool:
+        pattern = rf"(\pL\S*\s+\S*){{{words - 1}}}\pL|{_UNSPACED}{{{2 * words}}}"
+        return values.str.contains(pattern).sum() > part * len(values)
+
+    if len(values) * 2 > rows:
+        return many_have(2, 0.3) if len(values) > _FEW else many_have(4, 0.5)
+    return len(values) > 1000 and many_have(6, 0.5)
+
+
+def _by_repetition(column: pl.Series, what: str) -> tuple[Kind, str]:
+    rows, distinct = column.count(), column.drop_nulls().n_unique()
+    why = f"{what}, with {distinct:,} distinct in {rows:,} values"
+    # Values that recur are worth learning even among a long tail of ones that do not.
+    if distinct <= _FEW or (column.drop_nulls().unique_counts() == 1).sum() * 2 <= rows:
+        return "category", why
+    return "unused", f"{why}: a model could only memorise rows by it"

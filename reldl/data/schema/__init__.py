@@ -1,0 +1,7 @@
+"""Declarations only: tables, keys, links, clocks and column types."""
+
+from reldl.data.schema.entries import Entry
+from reldl.data.schema.schema import Schema
+from reldl.data.schema.tables import ColumnType, Kind, Link, Nearest, Table
+
+__all__ = ["ColumnType", "Entry", "Kind", "Link", "Nearest", "Schema", "Table"]

@@ -1,0 +1,97 @@
+"""Stored frames, read under a schema."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import polars as pl
+
+from reldl.data.schema import ColumnType, Link, Schema, Table
+from reldl.data.snapshot.array_cache import ArrayCache
+from reldl.data.snapshot.columns import conform, is_converted
+from reldl.data.snapshot.keys import distinct_keys, repeated
+from reldl.data.snapshot.snapshot import Snapshot
+from reldl.utils.errors import Error
+
+
+def conformed(
+    schema: Schema, stored: Mapping[str, pl.DataFrame], timezone: str, array_cache: ArrayCache
+) -> Snapshot:
+    """The stored frames with each typed column in its promised form, and derived tables filled in."""
+    frames = {}
+    for table in schema:
+        if not table.derived:
+            frame = with_numbers(table, stored[table.name])
+            typed = (column for column in frame if column.name in table.types)
+            frames[table.name] = frame.with_columns(
+                _conformed(table.name, column, table.types[column.name], timezone, array_cache)
+                for column in typed
+            )
+    snapshot = Snapshot(schema, with_derived(schema, frames), timezone, array_cache)
+    for table in schema:
+        references = (link.references for link in schema.links if link.parent == table.name)
+        for key in sorted({table.primary_key, *references} - {()}):
+            _check_unique(snapshot, table.name, key)
+    for link in schema.links:
+        _check_comparable(snapshot, link)
+    return snapshot
+
+
+def with_numbers(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
+    """The frame with its key, if that is each row's position."""
+    if not table.numbered:
+        return frame
+    return frame.with_columns(pl.int_range(frame.height, eager=True).alias(table.primary_key[0]))
+
+
+def with_derived(schema: Schema, frames: Mapping[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
+    """The frames in the schema's order, each derived table made of the keys that point at it."""
+
+    def derive(name: str) -> pl.DataFrame:
+        links = [link for link in schema.links if link.parent == name]
+        if len(schema[name].primary_key) != 1 or not links:
+            raise Error(f"The derived table {name!r} needs a primary_key of one column, and a link to it.")
+        keys = distinct_keys([frames[link.child][link.columns[0]] for link in links])
+        return keys.to_frame(schema[name].primary_key[0])
+
+    return {table.name: derive(table.name) if table.derived else frames[table.name] for table in schema}
+
+
+def _conformed(
+    table: str, column: pl.Series, column_type: ColumnType, timezone: str, array_cache: ArrayCache
+) -> pl.Series:
+    make = partial(conform, table, column, column_type, timezone)
+    if not is_converted(column, column_type, timezone):
+        return make()
+    name = "conformed", table, column.name
+    return array_cache.keep_frame(name, lambda: column_type, lambda: [make().to_frame("cells")])[
+        "cells"
+    ].alias(column.name)
+
+
+def _check_unique(snapshot: Snapshot, table: str, key: tuple[str, ...]) -> None:
+    keys = snapshot.frames[table][key]
+    twice = snapshot.array_cache.keep_frame(
+        ("repeated", table, key),
+        lambda: [snapshot.schema[table].types.get(x) for x in key],
+        lambda: [repeated(keys).sort(keys.columns).head(1)],
+    )
+    if twice.height:
+        name, value = "+".join(key), twice.row(0)
+        raise Error(
+            f"Table {table!r} has more than one row with {name} = "
+            f"{value[0] if len(value) == 1 else value!r}, but that is a key. Remove the duplicates, "
+            "or correct the primary_key and foreign_keys in the schema."
+        )
+
+
+def _check_comparable(snapshot: Snapshot, link: Link) -> None:
+    """Keys of different kinds would leave every row an orphan, without a word."""
+    child, parent = snapshot.frames[link.child], snapshot.frames[link.parent]
+    for ours, theirs in zip(child[list(link.columns)], parent[list(link.references)], strict=True):
+        alike = ours.dtype == theirs.dtype or (ours.dtype.is_numeric() and theirs.dtype.is_numeric())
+        if not alike and ours.count() and theirs.count() and (snapshot.parents(link) < 0).all():
+            raise Error(
+                f"Column {ours.name!r} of table {link.child!r} holds {ours.dtype} values, and none is in "
+                f"column {theirs.name!r} of table {link.parent!r}, which holds {theirs.dtype}. "
+                "Store both as one type, or remove the link from foreign_keys in the schema."
+            )

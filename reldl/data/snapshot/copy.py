@@ -1,0 +1,113 @@
+"""Copying a source's rows."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from reldl.data.snapshot.array_cache import ArrayCache
+from reldl.data.store.selections import covers, ordered, widened
+from reldl.utils.errors import Error
+from reldl.utils.progress import progress_bar
+from reldl_connectors import Catalog, ConnectorError, Selection, Source, concat
+from reldl_connectors.collations import split_key
+
+
+@contextmanager
+def source_errors() -> Iterator[None]:
+    try:
+        yield
+    except ConnectorError as error:
+        raise Error(str(error)) from None
+
+
+class Copy:
+    """The rows read so far, as stored. They always come from one read, so that tables agree."""
+
+    def __init__(self, source: Source | None, catalog: Catalog) -> None:
+        self._source = source
+        self._catalog = catalog
+        self._held: dict[str, Selection] = {}
+        self._frames: dict[str, pl.DataFrame] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_source": None}
+
+    @property
+    def folder(self) -> Path | None:
+        """Where files that are derived from these rows can be kept, and go when they do. None in memory."""
+        return None
+
+    @property
+    def heights(self) -> dict[str, int]:
+        """Of the tables that have been read."""
+        return {name: frame.height for name, frame in self._frames.items()}
+
+    def array_cache(self, memory_limit: int) -> ArrayCache:
+        return ArrayCache(None, memory_limit)
+
+    def present_catalog(self) -> Catalog:
+        if self._source is None:
+            raise Error("This database was opened without its source. Connect to the source to refresh it.")
+        with source_errors():
+            return self._source.catalog()
+
+    def refresh(self, catalog: Catalog, selections: Sequence[Selection]) -> dict[str, tuple[int | None, int]]:
+        """Each table's number of rows, and how many were copied. In memory they are read on next use."""
+        self._catalog, self._held, self._frames = catalog, {}, {}
+        return {selection.table: (None, 0) for selection in selections}
+
+    def covers(self, selections: Sequence[Selection]) -> bool:
+        return covers(self._held, selections)
+
+    def obtainable(self, selection: Selection) -> Selection:
+        """The selection less the comparison keys that are not held, if there is no source to ask for them."""
+        held = self._held.get(selection.table)
+        if self._source is not None or held is None:
+            return selection
+        lacking = set(selection.columns) - set(selection.plain_columns) - set(held.columns)
+        if lacking:
+            column, _ = split_key(min(lacking))
+            warnings.warn(
+                f"This copy does not know which spellings of column {column!r} of table {selection.table!r} its "
+                "database takes for one key, so they must match exactly. Do the same once with the source.",
+                stacklevel=2,
+            )
+        return replace(selection, columns=tuple(name for name in selection.columns if name not in lacking))
+
+    def frames(self, selections: Sequence[Selection]) -> dict[str, pl.DataFrame]:
+        """The selected columns. If any is not held yet, everything is read again."""
+        catalog = self._catalog
+        if not self.covers(selections):
+            wanted = self._held | {x.table: widened(catalog, self._held, x) for x in selections}
+            self._read(list(wanted.values()))
+        return {
+            x.table: self._frames[x.table][list(ordered(catalog, x.table, x.columns))] for x in selections
+        }
+
+    def _read(self, selections: Sequence[Selection]) -> None:
+        if self._source is None:
+            raise Error("This database was sent without its source. Use it once before you send it.")
+        sizes = [self._catalog.tables[selection.table].rows for selection in selections]
+        total = None if None in sizes else sum(filter(None, sizes))
+        batches: dict[str, list[pa.RecordBatch]] = defaultdict(list)
+        bar = progress_bar("Copying", "rows", total=total, leave=False, delay=1)
+        with source_errors(), bar:
+            for table, batch in self._source.read(selections):
+                batches[table].append(batch)
+                bar.update(batch.num_rows)
+        # Each table's batches are let go as soon as its frame is made.
+        self._frames = {table: _frame(concat(batches.pop(table))) for table in list(batches)}
+        self._held = {selection.table: selection for selection in selections}
+
+
+def _frame(table: pa.Table) -> pl.DataFrame:
+    frame = pl.DataFrame(table).rechunk()
+    frame.columns = table.column_names  # Polars makes up a name for a column whose own is empty.
+    return frame

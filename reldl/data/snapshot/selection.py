@@ -1,0 +1,96 @@
+"""Which columns to fetch."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from reldl.data.schema import Entry, Link, Schema, Table
+from reldl.utils.errors import Error
+from reldl_connectors import Catalog
+
+_PATTERN = re.compile(r"\*|\^.*\$")
+_ALL_COLUMNS = re.compile(r"(select|distinct|all|,|\.)\s*\*|\bcolumns\s*\(", re.IGNORECASE)
+
+
+def declared_columns(catalog: Catalog, entries: Mapping[str, Entry]) -> dict[str, list[str]]:
+    """Every column but the ignored ones. One that serves as a key or a time is needed even so."""
+    links = [link for entry in entries.values() for link in entry.get("foreign_keys", {}).values()]
+    columns = {}
+    for name, table in catalog.tables.items():
+        entry = entries[name]
+        serving = {entry.get("time"), *entry.get("primary_key", ()), *entry.get("known_at", {}).values()}
+        serving.update(column for link in links if link.parent == name for column in link.references)
+        columns[name] = [x for x in table.columns if x in serving or x not in entry.get("ignore", ())]
+        if odd := next(filter(_PATTERN.fullmatch, columns[name]), None):
+            raise Error(
+                f"Polars takes the name {odd!r} in table {name!r} for a pattern. Rename or ignore it."
+            )
+        if not columns[name]:
+            raise Error(f"Every column of table {name!r} is ignored. Leave it out with tables= instead.")
+    return columns
+
+
+def model_columns(catalog: Catalog, schema: Schema, source: str) -> dict[str, list[str]]:
+    """The columns that a model was fitted beside, of which those that it reads must be there."""
+    columns = {}
+    for table in schema:
+        if table.derived:
+            continue
+        if table.name not in catalog.tables:
+            reason = catalog.skipped.get(table.name, "there is no such table")
+            raise Error(
+                f"The model needs table {table.name!r}, which cannot be read from {source}: {reason}. "
+                "Restore the table, or fit a new model."
+            )
+        present, required = list(catalog.tables[table.name].columns), schema.required(table.name)
+        if missing := required.difference(present):
+            raise Error(
+                f"The model needs column {min(missing)!r} of table {table.name!r}, which {source} lacks. "
+                "Restore the column, or fit a new model."
+            )
+        known = required | table.types.keys() - set(table.ignore)
+        # Rows cannot be counted without some column.
+        columns[table.name] = [column for column in present if column in known] or present[:1]
+    return columns
+
+
+def under_other_name(catalog: Catalog, schema: Schema) -> Schema | None:
+    """A model of one table reads a source of one table, whatever that is called. None if they agree."""
+    if len(schema.tables) != 1 or len(catalog.tables) != 1 or schema.tables.keys() == catalog.tables.keys():
+        return None
+    (name,), (table,) = catalog.tables, schema
+    if table.name in catalog.skipped:
+        return None
+    links = tuple(Link(name, link.columns, name, link.references) for link in table.links)
+    return Schema({name: replace(table, name=name, links=links)})
+
+
+def by_position(catalog: Catalog, schema: Schema, sql: str) -> Schema:
+    """A model of one table needs its key only to name rows. In a source without it, their positions do."""
+    table, sources = next(iter(schema)), catalog.tables
+    source = next(iter(sources.values())) if len(sources) == 1 else sources.get(table.name)
+    if len(schema.tables) > 1 or table.links or table.numbered or source is None:
+        return schema
+    if all(x in source.columns for x in table.primary_key) or any(
+        may_read(sql, x) for x in table.primary_key
+    ):
+        return schema
+    ignore = (*table.ignore, *(x for x in table.primary_key if x != table.time))
+    table = numbered(replace(table, ignore=ignore), [*source.columns, *table.types])
+    return replace(schema, tables={table.name: table})
+
+
+def numbered(table: Table, columns: Collection[str]) -> Table:
+    """The table with its rows' positions as its key, under a name that is not taken."""
+    key = "row"
+    while key in (*columns, *table.ignore):
+        key += "_"
+    return replace(table, primary_key=(key,), numbered=True)
+
+
+def may_read(sql: str, column: str) -> bool:
+    """Errs towards yes: fetching a column in vain costs only time."""
+    if _PATTERN.fullmatch(column):
+        return False
+    name = re.escape(column.replace('"', '""'))
+    return bool(re.search(rf"(?<!\w){name}(?!\w)", sql, re.IGNORECASE) or _ALL_COLUMNS.search(sql))

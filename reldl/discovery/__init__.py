@@ -1,5 +1,0 @@
-"""Keys, links, clocks and column types, found from the rows."""
-
-from reldl.discovery.resolve import discover
-
-__all__ = ["discover"]

@@ -1,5 +1,0 @@
-"""What a model is worth on held-out labels."""
-
-from reldl.evaluation.evaluation import Evaluation
-
-__all__ = ["Evaluation"]

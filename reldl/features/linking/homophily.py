@@ -1,0 +1,67 @@
+"""Which columns are worth linking on."""
+
+import numpy as np
+import polars as pl
+
+from reldl.data.snapshot.cells import as_numbers
+from reldl.data.snapshot.snapshot import Snapshot
+from reldl.features.linking.shared import values_held
+from reldl.task.audit.excerpt import some_of
+from reldl.task.audit.point_in_time import point_in_time_schema
+from reldl.task.audit.review import review
+from reldl.task.audit.target_leakage import as_parts
+from reldl.task.labels import Task
+from reldl.task.labels.labelling import label
+from reldl.utils.errors import Error
+from reldl.utils.jit import Array
+
+_COLUMNS = {"column": pl.String, "edges": pl.String, "homophily": pl.Float64, "linked": pl.Float64}
+_MOST_LABELS = 200_000
+_RUN = 8
+
+
+def homophily(snapshot: Snapshot, task: Task) -> pl.DataFrame:
+    labels = label(task, snapshot)
+    if not len(train := labels.of("train")[::-1]):
+        raise Error("The task has no training labels, from which homophily is measured. Add some.")
+    # One label an entity, which would otherwise be its own neighbour.
+    examples = some_of(train[np.unique(labels.rows[train], return_index=True)[1]], _MOST_LABELS)
+    decided = review(snapshot, task, labels)
+    schema = point_in_time_schema(decided.apply(snapshot.schema), decided.outcomes, task.horizon)
+    table, frame = schema[task.entity], snapshot.frames[task.entity][labels.rows[examples]]
+    targets, found = as_parts(labels, examples).reshape(len(examples), -1).astype(float), []
+    for name, column_type in table.types.items():
+        if name in (*table.ignore, *schema.key_columns(table.name), table.time) or name not in frame.columns:
+            continue
+        if column_type.kind == "number":
+            found.append((name, "nearest", *assortativity(targets, *_runs(as_numbers(frame[name])))))
+        elif column_type.kind in ("category", "list") or frame[name].dtype == pl.String:
+            held = values_held(frame, (name,))
+            groups = held["value"].rank("dense").to_numpy()
+            found.append((name, "shared", *assortativity(targets, held["row"].to_numpy(), groups)))
+    promise = pl.col("homophily") * pl.col("linked")
+    return pl.DataFrame(found, _COLUMNS, orient="row").sort(-promise, "column", nulls_last=True)
+
+
+def assortativity(targets: Array, rows: Array, groups: Array) -> tuple[float | None, float]:
+    """The correlation of the labels at the two ends of an edge, and the share of rows that have one.
+
+    Rows of a group are all linked, by edges that weigh 1 in all for each row, so that no large group decides.
+    For classes this is the adjusted homophily of Platonov et al. (2023). No pair is ever listed.
+    """
+    sizes = np.bincount(groups)
+    rows, groups = rows[sizes[groups] > 1], groups[sizes[groups] > 1]
+    if not len(rows):
+        return None, 0.0
+    together = alone = 0.0
+    for part in targets.T:
+        centred = part[rows] - part[rows].mean()
+        others = np.bincount(groups, centred)[groups] - centred
+        together, alone = together + centred @ (others / (sizes[groups] - 1)), alone + centred @ centred
+    return float(together / alone) if alone > 1e-12 else None, len(np.unique(rows)) / len(targets)
+
+
+def _runs(numbers: Array) -> tuple[Array, Array]:
+    """A few neighbouring numbers make a group, and equal ones stay together."""
+    rows = np.flatnonzero(~np.isnan(numbers))
+    return rows, np.searchsorted(np.sort(numbers[rows]), numbers[rows]) // _RUN

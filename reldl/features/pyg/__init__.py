@@ -1,0 +1,1 @@
+"""The graph for a PyG model of the user's own."""

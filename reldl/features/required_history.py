@@ -1,0 +1,35 @@
+"""Whether the rows of one table are being scored together with the earlier rows that the model reads."""
+
+from typing import NamedTuple, Self
+
+from reldl.data.snapshot.snapshot import Snapshot
+from reldl.utils.errors import StalledFeedWarning
+from reldl.utils.jit import Array
+from reldl.utils.times import show
+
+
+class MissingHistoryWarning(StalledFeedWarning):
+    """A table lacks its earlier rows, so new ones find no neighbours and their scores are wrong."""
+
+
+class RequiredHistory(NamedTuple):
+    """The table had so many `rows` before `until`, where training ended."""
+
+    table: str
+    until: int
+    rows: int
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, table: str, until: int) -> Self:
+        return cls(table, until, int((snapshot.times(table) < until).sum()))
+
+    def missing(self, snapshot: Snapshot, cutoffs: Array) -> str | None:
+        """Why scores cannot be trusted, if most of those rows are gone. An older database never had them all."""
+        found = self.of(snapshot, self.table, self.until).rows
+        if 2 * found >= self.rows or not (cutoffs >= self.until).any():
+            return None
+        return (
+            f"The history of table {self.table!r} is missing, so rows would find few neighbours: it has "
+            f"{found:,} rows before {show(self.until)}, where the fit had {self.rows:,}. Score the new rows "
+            "in one table with the earlier ones."
+        )

@@ -1,0 +1,1 @@
+"""Evaluating, explaining and monitoring a fitted model."""

@@ -1,0 +1,29 @@
+"""Whose labels would teach a model most."""
+
+import numpy as np
+from scipy.special import entr
+
+from reldl.inspection.evaluation.holdout import Holdout
+from reldl.inspection.evaluation.quantiles import quantiles_given
+from reldl.utils.jit import Array
+
+
+def uncertainty(kind: str, predicted: Array, validation: Holdout) -> Array:
+    """The entropy of each prediction or, for a number, the width of its 80% interval."""
+    if kind == "regression":
+        return np.diff(quantiles_given(predicted, [0.1, 0.9], validation))[:, 0]
+    each = entr(predicted) if kind == "multiclass" else entr(predicted) + entr(1 - predicted)
+    found: Array = each if each.ndim == 1 else each.sum(1)
+    return found
+
+
+def uncertain_and_diverse(points: Array, doubts: Array, count: int) -> Array:
+    """The most doubtful first, and then again and again the greatest doubt times distance from those chosen."""
+    chosen: list[int] = []
+    distances, gains = np.full(len(points), np.inf), doubts.astype(np.float64)
+    for _ in range(min(count, len(points))):
+        gains[chosen] = -1
+        chosen.append(int(gains.argmax()))
+        distances = np.minimum(distances, np.linalg.norm(points - points[chosen[-1]], axis=1))
+        gains = doubts * distances
+    return np.array(chosen, np.int64)

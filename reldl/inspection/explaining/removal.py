@@ -1,0 +1,109 @@
+"""What a score would be if a row had never existed, measured by removing the row and scoring again."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from reldl.data.snapshot.snapshot import Snapshot
+from reldl.features.aggregates.compute import Aggregator
+from reldl.features.aggregates.past_labels import PAST
+from reldl.features.graph.build import graph_of
+from reldl.features.graph.walk import NODE
+from reldl.inspection.explaining.counterfactuals import copies, without
+from reldl.inspection.explaining.reach import Credit
+from reldl.inspection.explaining.sources import Sources
+from reldl.models.scoring.scorer import Scorer
+from reldl.models.scoring.summaries import Summaries
+from reldl.models.training.loop import outputs_for
+from reldl.utils.jit import Array
+
+Row = tuple[str, int]
+"""One of the user's tables, and a node of it."""
+
+_FEWEST_TRIED, _MOST_TRIED = 16, 64
+_MOST_NODES = 2**21
+
+
+@dataclass(frozen=True)
+class Removal:
+    summaries: Summaries
+    scorer: Scorer
+    sources: Sources
+    point_in_time: Snapshot
+    seed: Array
+    values: Array
+    """The seed's summaries."""
+
+    def __call__(self, credits: Iterable[Credit]) -> tuple[list[Row], Array]:
+        """The rows with the most credit, and the predictions: as they are, and then without each row."""
+        entity = self.summaries.inputs.task.entity
+        scope = self._merged([Credit(entity, self.seed[[NODE]], np.zeros(1)), *credits])
+        size = sum(len(x.nodes) for x in scope)
+        ranked = sorted(
+            (amount, table, node)
+            for table, nodes, amounts in scope
+            if not self.sources.home_link(table)
+            for node, amount in zip(nodes.tolist(), amounts.tolist(), strict=True)
+            if (table, node) != (entity, self.seed[NODE])
+        )[::-1]
+        rows = [x[1:] for x in ranked[: np.clip(_MOST_NODES // size, _FEWEST_TRIED, _MOST_TRIED)]]
+        values, gbdt = (
+            self._summaries_without(rows, {x.table: x.nodes for x in scope}),
+            self.scorer.parts.gbdt,
+        )
+        outputs = self.scorer.blend(
+            self._network_without(rows, values), gbdt.outputs(values) if gbdt else None
+        )
+        return rows, self.scorer.objective.predictions(outputs).numpy()
+
+    def _merged(self, credits: list[Credit]) -> list[Credit]:
+        """One for each table, with sorted nodes. The credit of late columns also goes to their rows."""
+        graph, parts = graph_of(self.point_in_time), defaultdict(list)
+        for table, nodes, amounts in credits:
+            parts[table].append((nodes, amounts))
+            if link := self.sources.home_link(table):
+                parts[link.parent].append((graph.edges[link].parents[nodes], amounts))
+        merged = []
+        for table in graph.nodes:
+            nodes, amounts = map(np.concatenate, zip((np.zeros(0, int),) * 2, *parts[table], strict=True))
+            nodes, places = np.unique(nodes, return_inverse=True)
+            merged.append(Credit(table, nodes, np.bincount(places, amounts)))
+        return merged
+
+    def _summaries_without(self, rows: list[Row], scope: dict[str, Array]) -> Array:
+        """All at once, on one copy of the seed's neighbourhood for each row. Past labels stay as they are."""
+        graph, count = graph_of(self.point_in_time), 1 + len(rows)
+        worlds = copies(graph, scope, count)
+        for table, kept in scope.items():
+            gone = [
+                np.searchsorted(kept, node) * count + k for k, (x, node) in enumerate(rows, 1) if x == table
+            ]
+            worlds = without(worlds, self.sources, table, np.array(gone, np.int64))
+        seeds = np.tile(self.seed, (count, 1))
+        first = np.searchsorted(scope[self.summaries.inputs.task.entity], self.seed[NODE]) * count
+        seeds[:, NODE] = first + np.arange(count)
+        frames = {x: self.point_in_time.frames[x][graph.nodes[x].rows[kept]] for x, kept in scope.items()}
+        excerpt = Snapshot(graph.schema, frames, self.point_in_time.timezone)
+        found = np.tile(self.values[:, None], count)
+        features = {i: x for i, x in enumerate(self.summaries.features) if x.statistic != PAST}
+        Aggregator(excerpt, worlds).fill(found, features, seeds, self.summaries.unit)
+        # Of a very long history only the end was copied, so apply each change to the true value.
+        moved = found.T + np.nan_to_num(self.values - found[:, 0])
+        return np.where(np.isclose(found.T, found[:, 0], 0, 0, equal_nan=True), self.values, moved)
+
+    def _network_without(self, rows: list[Row], values: Array) -> torch.Tensor | None:
+        """One at a time, on the whole graph, since the network also counts the children of each neighbour."""
+        if not (gnn := self.scorer.parts.gnn):
+            return None
+        graph = graph_of(self.point_in_time)
+
+        def output(row: Row | None, scaled: Array) -> torch.Tensor:
+            world = without(graph, self.sources, row[0], np.array([row[1]])) if row else graph
+            return outputs_for(
+                gnn.network, gnn.loader(self.point_in_time, world), self.seed[None], scaled[None]
+            )
+
+        return torch.cat(list(map(output, [None, *rows], gnn.scaled(values))))

@@ -1,0 +1,113 @@
+"""Whether each table is still receiving rows."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from reldl.data.snapshot.arrays import Parts, slices
+from reldl.data.snapshot.snapshot import Snapshot
+from reldl.inspection.monitoring.rhythm import HOUR, ordinary_silence
+from reldl.task.labels import Task
+from reldl.task.labels.clocks import known_times
+from reldl.utils.jit import Array
+from reldl.utils.times import ALWAYS, DAY, NEVER, to_datetime
+
+_COLUMNS = pl.Schema(
+    {
+        "table": pl.String(),
+        "last_row": pl.Datetime("us"),
+        "silence": pl.Duration("us"),
+        "allowed": pl.Duration("us"),
+        "stalled": pl.Boolean(),
+    }
+)
+_GRACE = 2 * DAY
+
+
+@dataclass(frozen=True)
+class Feeds:
+    """The tables that were receiving rows when training ended. The model has learnt the silence of any other."""
+
+    tables: list[str]
+    since: int
+    """All of them had rows by then."""
+
+    @classmethod
+    def fit(cls, task: Task, snapshot: Snapshot, read: Collection[str], until: int) -> Self:
+        timed = cls(sorted(x.name for x in snapshot.schema if x.is_timed and x.name in read), until)
+        live = [
+            table
+            for table, last, _, _, stalled in timed._judged(task, snapshot, until)
+            if last and (not stalled or _active_hours(snapshot, table)[-1] >= until)
+        ]
+        return cls(live, until)
+
+    def at(self, task: Task, snapshot: Snapshot, end: int) -> pl.DataFrame:
+        """Each feed, as it looks from the rows visible before `end`."""
+        judged = snapshot.memoize("feeds", lambda: self._judged(task, snapshot, end), (self, task, end))
+        return pl.DataFrame(judged, _COLUMNS, orient="row")
+
+    def _judged(self, task: Task, snapshot: Snapshot, end: int) -> list[tuple[Any, ...]]:
+        rows: list[tuple[Any, ...]] = []
+        for table in self.tables:
+            times = _active_hours(snapshot, table)
+            if not len(times := times[: np.searchsorted(times, end)]):
+                rows.append((table, None, None, None, end >= self.since))
+                continue
+            silence, allowed = end - int(times[-1]), _allowed(task, snapshot, table, times)
+            lengths = timedelta(microseconds=silence), timedelta(microseconds=allowed) if allowed else None
+            rows.append((table, to_datetime(times[-1]), *lengths, silence > (allowed or NEVER)))
+        return rows
+
+
+def stall_message(feeds: pl.DataFrame) -> str | None:
+    """Why scores cannot be trusted, if any of the feeds has stalled."""
+    causes = [_cause(feed) for feed in feeds.filter("stalled").iter_rows(named=True)]
+    if not causes:
+        return None
+    return (
+        f"A feed has stalled, so entities would look idle: {'; '.join(causes)}. "
+        "Load the missing rows, or score at an earlier cutoff."
+    )
+
+
+def _cause(feed: Mapping[str, Any]) -> str:
+    if feed["last_row"] is None:
+        return f"table {feed['table']!r} has no rows before the cutoff"
+    return (
+        f"table {feed['table']!r} has had no row since {feed['last_row']:%Y-%m-%d}, for {_length(feed['silence'])}, "
+        f"where its rhythm allows {_length(feed['allowed'])}"
+    )
+
+
+def _length(span: timedelta) -> str:
+    hours = span / timedelta(hours=1)
+    return f"{hours / 24:,.1f} days" if hours >= 48 else f"{hours:.0f} hours"
+
+
+def _allowed(task: Task, snapshot: Snapshot, table: str, times: Array) -> int | None:
+    ordinary = ordinary_silence(times)
+    if ordinary is None and task.query and table in task.query.tables(snapshot.frames):
+        # The label's own table cannot be one that rarely changes.
+        ordinary = max(3 * int(times[-1] - times[0]), task.horizon.longest)
+    # A public holiday or a nightly load's lag matters only to a task that looks no further ahead.
+    return None if ordinary is None else max(ordinary, min(task.horizon.longest or _GRACE, _GRACE))
+
+
+def _active_hours(snapshot: Snapshot, table: str) -> Array:
+    """The first and the last time of each hour that has rows, in order."""
+
+    def ends(times: Array) -> Array:
+        times = np.sort(times[(times != ALWAYS) & (times != NEVER)])
+        changes = np.flatnonzero(np.diff(times // HOUR))
+        return np.unique(np.concatenate([times[:1], times[changes], times[changes + 1], times[-1:]]))
+
+    def find() -> Parts:
+        times = known_times(snapshot, table)
+        return [(ends(np.concatenate([ends(times[rows]) for rows in slices(len(times))])),)]
+
+    return snapshot.keep(("active hours", table), find)[0]

@@ -1,0 +1,167 @@
+"""The training loop, run by Ray Train on several workers."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from uuid import uuid4
+
+import ray
+import torch
+from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
+from ray.train.collective import broadcast_from_rank_zero
+from ray.train.torch import TorchTrainer, get_device
+from torch import Tensor
+
+from reldl.data.reader import Reader
+from reldl.features.inputs import Inputs
+from reldl.models.distributed.cluster import Workers
+from reldl.models.distributed.hooks import MeetThroughFile, NoRestartAfterError
+from reldl.models.scoring.fitted_gnn import FittedGNN, NetworkContext
+from reldl.models.training.budget import Budget, Curve
+from reldl.models.training.checkpoints import Checkpoint, CheckpointFile
+from reldl.models.training.loop import TrainingData, batch_size, train_network
+from reldl.models.training.process_group import ProcessGroup
+from reldl.models.training.tensor_files import Stored
+from reldl.nn.own import Own
+from reldl.utils.errors import Error
+from reldl.utils.jit import Array
+from reldl.utils.progress import progress_bar
+
+_RESTARTS = 3
+
+
+def train_on(
+    workers: Workers,
+    db: Reader,
+    inputs: Inputs,
+    gnn: FittedGNN,
+    training_data: TrainingData,
+    budget: Budget,
+    slot: CheckpointFile,
+) -> Curve:
+    """Do what `train_network` does. Ray restarts workers that die, and they resume from `slot`."""
+    if (size := batch_size(gnn.config, len(training_data.examples))) < workers.count:
+        raise Error(
+            f"A batch of {size} examples cannot be shared by {workers.count} `workers`. "
+            "Ask for fewer, or raise the `batch_size` of the GNN."
+        )
+    with TemporaryDirectory(prefix="reldl-ray-", dir=slot.path and slot.path.parent) as scratch:
+        job = _Job(
+            db,
+            inputs.to_dict(),
+            replace(gnn.frame, device=torch.device("cpu")),
+            (gnn.to_dict(), _weights(gnn)),
+            gnn.config.own,
+            training_data,
+            slot if slot.path else Checkpoint(scratch).slot("running", None),
+            ends=time.time() + budget.seconds_left,
+            stop_file=Path(scratch, "stop"),
+        )
+        trainer = _Trainer(
+            _work,
+            train_loop_config={"job": ray.put(job)},
+            torch_config=MeetThroughFile(),
+            scaling_config=ScalingConfig(num_workers=workers.count, use_gpu=workers.on_gpus),
+            run_config=RunConfig(
+                storage_path=scratch,
+                failure_config=FailureConfig(max_failures=_RESTARTS),
+                callbacks=[NoRestartAfterError()],
+            ),
+        )
+        weights, curve, cuts = _outcome(trainer, job, budget)
+    gnn.network.load_state_dict({name: torch.tensor(x) for name, x in weights.items()})
+    budget.cuts += cuts
+    return curve
+
+
+@dataclass(frozen=True)
+class _Job:
+    db: Reader
+    inputs: dict[str, Any]
+    frame: NetworkContext
+    gnn: Stored
+    own: Own
+    training_data: TrainingData
+    slot: CheckpointFile
+    ends: float
+    """On the clock of `time.time`, which machines share, and which runs on through a restart."""
+    stop_file: Path
+    """Appears when the user interrupts."""
+
+
+_Outcome = tuple[dict[str, Array], Curve, int]
+
+
+def _outcome(trainer: TorchTrainer, job: _Job, budget: Budget) -> _Outcome:
+    # On the main thread, Ray would take Ctrl-C to end the program and drop the best weights.
+    with (
+        ThreadPoolExecutor(1) as pool,
+        progress_bar("Training on Ray", "", budget.progress, bar_format="{desc}: {elapsed}") as bar,
+    ):
+        running = pool.submit(trainer.fit)
+        try:
+            with budget.interruptible():
+                while wait([running], timeout=1).not_done:
+                    bar.refresh()
+        finally:
+            job.stop_file.touch()
+        try:
+            outcome: _Outcome = running.result().return_value
+        except TrainingFailedError as failure:
+            if isinstance(cause := getattr(failure, "controller_failure", None), Error):
+                raise Error(str(cause)) from None
+            raise Error(
+                "Ray gave up on the workers. Check that each has enough memory, and that the snapshot and "
+                f"`checkpoint` are folders that every machine shares. {failure}"
+            ) from failure
+    return outcome
+
+
+class _Trainer(TorchTrainer):  # type: ignore[misc]
+    def _create_default_callbacks(self) -> list[Any]:
+        # That one polls the dashboard, and without a dashboard holds up the end of each run by 20 seconds.
+        callbacks = super()._create_default_callbacks()
+        return [x for x in callbacks if type(x).__name__ != "PlacementGroupCleanerCallback"]
+
+
+class _Remote(Budget):
+    """The driver's deadline and interrupts, as a worker sees them."""
+
+    def __init__(self, job: _Job) -> None:
+        super().__init__(job.frame.seed, progress=False)
+        self._job = job
+
+    @property
+    def seconds_left(self) -> float:
+        return 0 if self._job.stop_file.exists() else self._job.ends - time.time()
+
+
+def _work(config: dict[str, "ray.ObjectRef[_Job]"]) -> _Outcome:
+    job: _Job = ray.get(config["job"])
+    device = get_device()
+    team = _meet(job.stop_file.parent, device)
+    inputs, budget = Inputs.from_dict(job.inputs), _Remote(job)
+    gnn = FittedGNN.from_dict(*job.gnn, replace(job.frame, device=device), job.own)
+    loader = gnn.loader(inputs.point_in_time(inputs.snapshot(job.db)))
+    curve = train_network(gnn.network, loader, job.training_data, budget, job.slot, team)
+    weights = {name: x.numpy() for name, x in _weights(gnn).items()}  # Ray Train returns no tensors.
+    return weights, curve, int(team.total(budget.cuts, device))
+
+
+def _meet(folder: Path, device: torch.device) -> ProcessGroup:
+    context = ray.train.get_context()
+    team = ProcessGroup(context.get_world_rank(), context.get_world_size())
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    place = folder / broadcast_from_rank_zero(uuid4().hex)  # A new file after each restart.
+    store = torch.distributed.FileStore(str(place), team.size)  # type: ignore[attr-defined]
+    backend = "nccl" if device.type == "cuda" else "gloo"
+    torch.distributed.init_process_group(backend, store=store, world_size=team.size, rank=team.rank)
+    return team
+
+
+def _weights(gnn: FittedGNN) -> dict[str, Tensor]:
+    return {name: x.cpu() for name, x in gnn.network.state_dict().items()}

@@ -1,0 +1,1 @@
+"""Training the members of a model on a task's labels."""

@@ -1,0 +1,83 @@
+"""What must hold before training starts."""
+
+import numpy as np
+
+from reldl.data.snapshot.snapshot import Snapshot
+from reldl.features.inputs import Inputs
+from reldl.task.labels import Task
+from reldl.task.labels.clocks import has_time
+from reldl.task.labels.duplicates import twins_note
+from reldl.task.labels.examples import Labels
+from reldl.task.labels.kinds import WIDEST_RATIO, check_spread
+from reldl.task.labels.labelling import span_of
+from reldl.task.labels.past import labels_everyone
+from reldl.utils.errors import Error
+from reldl.utils.jit import Array
+from reldl.utils.times import midnight, show
+
+_HEAVIEST = 1e290
+"""So that the weights have a sum."""
+
+
+def check_learnable(task: Task, snapshot: Snapshot, labels: Labels) -> None:
+    for split in ("train", "val"):
+        places = labels.of(split)
+        if not len(places):
+            fix = "Label more rows."
+            if task.cutoffs:
+                end = show(midnight(span_of(task, snapshot).end))
+                fix = (
+                    f"The data ends on {end}: choose cutoffs at least the horizon ({task.horizon}) before "
+                    "that, at which the SQL returns rows."
+                )
+            raise Error(f"There are no {split} labels. {fix}")
+        if labels.weights is not None and not labels.weights[places].any():
+            raise Error(f"Every {split} label has the weight 0. Give some of them a positive weight.")
+    training = labels.of("train")
+    if labels.kind != "ranking" and not np.ptp(labels.targets[training].astype(float), axis=0).any():
+        only = labels.values.gather(training[:1]).to_list()[0]
+        fix = "the label's condition in the SQL, or change the horizon" if task.query else "the labels"
+        raise Error(
+            f"All {len(training):,} training labels are {only!r}. With only one class or value there is "
+            f"nothing to learn. Check {fix}."
+        )
+    if labels.kind == "regression":
+        check_spread(labels.targets, training)
+    if labels.weights is not None:
+        _check_weights(labels, labels.weights)
+
+
+def _check_weights(labels: Labels, weights: Array) -> None:
+    """Training takes the weights of every split in units of the training labels' mean."""
+    heaviest = float(weights.max())
+    if heaviest > _HEAVIEST:
+        raise Error(
+            f"A weight is {heaviest:g}, and the most is {_HEAVIEST:g}. Divide them all by one number."
+        )
+    usual = float(weights[labels.of("train")].max())
+    for split in ("val", "test"):
+        largest = float(weights[labels.of(split)].max(initial=0))
+        if largest and not 1 / WIDEST_RATIO <= largest / usual <= WIDEST_RATIO:
+            raise Error(
+                f"The largest {split} weight is {largest:g}, and the largest train weight {usual:g}. "
+                "Give the weights of every split on one scale."
+            )
+
+
+def label_notes(task: Task, snapshot: Snapshot, labels: Labels) -> list[str]:
+    positive = task.pair and f"A prediction is the probability that {task.column!r} is {task.pair[1]!r}."
+    twins = None if has_time(snapshot) else twins_note(task, snapshot, labels)
+    return list(filter(None, [positive or None, twins]))
+
+
+def settle_population(inputs: Inputs, snapshot: Snapshot, labels: Labels) -> list[str]:
+    """Decide whom `predict` scores by default, and return a note if the labels cover fewer."""
+    task = inputs.task
+    if task.per_row:
+        return []
+    if task.query and not task.population and labels_everyone(task, task.query, snapshot, labels):
+        inputs.sql_population = True
+    elif not labels_everyone(task, task.population, snapshot, labels):
+        whom = "the whole population" if task.population else "every entity that exists"
+        return [f"These metrics cover only entities with an outcome, while predict() scores {whom}."]
+    return []

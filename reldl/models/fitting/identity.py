@@ -1,0 +1,51 @@
+"""What tells one fit from another, so that a checkpoint is resumed only by its own."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from reldl.features.graph.build import graph_of
+from reldl.models.fitting.trainer import Recipe, Trainer
+from reldl.utils.jit import Array
+
+_ROWS_AT_ONCE = 2**16
+
+
+def identity(trainer: Trainer, recipe: Recipe) -> dict[str, Any]:
+    """By content, never by a name or a path. The keys are the words that an error uses.
+
+    Stored checkpoints hold a digest of each value, so its spelling is part of their format.
+    """
+    content = hashlib.sha256()
+    for array in _arrays(trainer):
+        content.update(repr(array.shape).encode())
+        for start in range(0, len(array), _ROWS_AT_ONCE):
+            content.update(array[start : start + _ROWS_AT_ONCE].tobytes())
+    return {
+        "task or schema": trainer.inputs.to_dict(),
+        "data": content.hexdigest(),
+        "settings": _settings(trainer, recipe),
+        "seed": trainer.frame.seed,
+    }
+
+
+def _settings(trainer: Trainer, recipe: Recipe) -> list[str | None]:
+    """Internal classes are spelt out, so that renaming one strands no checkpoint."""
+    parts = f"Recipe(network={recipe.network!r}, trees={recipe.trees!r})"
+    workers = None
+    if trainer.workers:
+        workers = f"Workers(count={trainer.workers.count!r}, on_gpus={trainer.workers.on_gpus!r})"
+    return [parts, trainer.frame.device.type, workers, *map(repr, trainer.plans)]
+
+
+def _arrays(trainer: Trainer) -> Iterator[Array]:
+    examples = trainer.examples
+    yield from (examples.seeds, examples.summaries, examples.labels, examples.weights)
+    yield np.array([len(trainer.labels.of(split)) for split in ("train", "val")])
+    graph = graph_of(trainer.point_in_time)
+    for table in sorted(graph.nodes):
+        yield graph.nodes[table].fingerprints
+    for link in sorted(graph.edges):
+        yield graph.edges[link].parents

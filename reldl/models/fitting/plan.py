@@ -1,0 +1,90 @@
+"""The points at which a plan can change a fit."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+from torch import nn
+
+from reldl.data.schema import Schema
+from reldl.features.inputs import Inputs
+from reldl.models.scoring.fitted_gnn import FittedGNN
+from reldl.models.scoring.scorer import Parts
+from reldl.models.scoring.summaries import Summaries
+from reldl.models.training.budget import Curve
+from reldl.models.training.examples import Examples
+from reldl.models.training.loop import TrainingData
+from reldl.nn.config import GNN
+from reldl.task.audit.review import Findings
+from reldl.task.labels.examples import Labels
+from reldl.utils.errors import Error
+
+if TYPE_CHECKING:
+    from reldl.models.fitting.trainer import Recipe, Trainer
+
+Trained = tuple[Parts, dict[str, Curve]]
+Train = Callable[["Recipe", Examples, Sequence["Plan"]], Trained]
+
+
+@dataclass(frozen=True)
+class PlanContext:
+    """What is known of a fit once it has labels and an audit."""
+
+    network: GNN | None
+    labels: Labels
+    inputs: Inputs
+    declared: Schema
+    """The schema before the audit."""
+
+
+class Plan:
+    """Each hook changes nothing by default. They are in the order in which a fit calls them."""
+
+    needs_network: ClassVar[bool] = True
+    excludes: ClassVar[tuple[str, ...]] = ()
+    """The options of `fit` and `GNN` that it cannot work with."""
+    is_second_round: ClassVar[bool] = False
+
+    def check(self, setting: PlanContext) -> None:
+        """Raise an `Error` if it cannot serve this task."""
+
+    def left_out(self, trial: Callable[[], "Trainer"]) -> Findings:
+        """Columns to do without. `trial` prepares a study that has them all."""
+        return {}
+
+    def summaries(self, trainer: "Trainer") -> Summaries:
+        return trainer.summaries
+
+    def network(self, untrained: FittedGNN, trainer: "Trainer") -> FittedGNN:
+        return untrained
+
+    def training_data(self, training_data: TrainingData, trainer: "Trainer") -> TrainingData:
+        return training_data
+
+    def learner(self, gnn: FittedGNN, trainer: "Trainer") -> nn.Module | None:
+        """A module to train in the network's place, which holds it."""
+        return None
+
+    def again(
+        self, trainer: "Trainer", recipe: "Recipe", examples: Examples, first: Trained, train: Train
+    ) -> Trained:
+        """A second round of training, if `is_second_round`."""
+        return first
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    def require(self, option: str, below: float = math.inf, whole: bool = False) -> None:
+        """That a setting is a number above 0 and below a bound."""
+        value = getattr(self, option)
+        if (
+            isinstance(value, bool)
+            or not isinstance(value, int if whole else int | float)
+            or not 0 < value < below
+        ):
+            bound = f" and below {below}" if below < math.inf else ""
+            raise Error(
+                f"The `{option}` of {self.name} is {value!r}. Give a {'whole ' * whole}number above 0{bound}."
+            )

@@ -1,0 +1,170 @@
+"""A network with all that it needs to read a snapshot."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from typing import Any, Self
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import polars as pl
+import torch
+from torch import Tensor
+from torch_frame import TensorFrame
+
+from reldl.data.schema import Schema
+from reldl.data.snapshot.arrays import Parts
+from reldl.data.snapshot.snapshot import Snapshot
+from reldl.features.encoding.columns import Number
+from reldl.features.encoding.embedders import embedder_for
+from reldl.features.encoding.tables import TableEncoding
+from reldl.features.graph.build import graph_of
+from reldl.features.graph.graph import Graph
+from reldl.features.graph.sampler import Sampler, plan_hops, tables_of
+from reldl.features.linking.candidates import identities
+from reldl.models.training.devices import check_reachable, repeatable
+from reldl.models.training.examples import Examples
+from reldl.models.training.loader import Loader, resident
+from reldl.models.training.loop import outputs_for
+from reldl.nn.config import GNN
+from reldl.nn.network import Network
+from reldl.nn.own import Own
+from reldl.utils.errors import Error
+from reldl.utils.jit import Array
+from reldl.utils.processes import torch_state
+from reldl.utils.threads import run_all
+
+_SCALED_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class NetworkContext:
+    """What every network of one model has in common."""
+
+    schema: Schema
+    entity: str
+    outputs: int
+    unit: int
+    """The scale of ages."""
+    seed: int
+    device: torch.device
+
+
+@dataclass
+class FittedGNN:
+    frame: NetworkContext
+    config: GNN
+    encodings: dict[str, TableEncoding]
+    scales: list[Number]
+    """One for each summary that the network reads: the first so many."""
+    network: Network = field(init=False)
+
+    def __post_init__(self) -> None:
+        frame, stats = self.frame, {table: encoding.stats for table, encoding in self.encodings.items()}
+        self.network = Network(
+            frame.schema, frame.entity, stats, len(self.scales), self.config, frame.outputs
+        )
+        self.network.to(frame.device)
+        self._encoded: WeakKeyDictionary[Snapshot, dict[str, TensorFrame]] = WeakKeyDictionary()
+
+    @classmethod
+    def untrained(
+        cls, frame: NetworkContext, config: GNN, snapshot: Snapshot, until: int, summaries: Array
+    ) -> Self:
+        """Fit the statistics of the tables within reach on their rows before `until`, and of the summaries."""
+        config.check_tables([table.name for table in frame.schema])
+        tables = tables_of(plan_hops(frame.schema, frame.entity, len(config.neighbors))[-1])
+        version = until, config.text == "hashed" or embedder_for(config.text)
+        encodings = {
+            x: snapshot.memoize(
+                ("encoding", x), partial(TableEncoding.fit, snapshot, x, until, config.text), version
+            )
+            for x in tables
+        }
+        scales = [Number.fit(pl.Series(column)) for column in summaries[:, : config.aggregates].T]
+        return cls(frame, config, encodings, scales)
+
+    def loader(self, snapshot: Snapshot, graph: Graph | None = None) -> Loader:
+        """A loader over a snapshot, which is encoded once. A `graph` may link the same nodes otherwise."""
+        graph, frame = graph or graph_of(snapshot), self.frame
+        check_reachable(frame.device.type)
+        if snapshot not in self._encoded:
+            self._encode_tables(snapshot)
+        sampler = Sampler(graph, frame.entity, self.config.neighbors, self.config.sampling, frame.seed)
+        hashes = _contents(snapshot, frame.entity) if self.config.across else None
+        return Loader(
+            sampler, self._encoded[snapshot], frame.unit, frame.device, self.config.is_heavy, hashes
+        )
+
+    @torch_state.held()  # A text model needs this lock, which must be taken before the snapshot's.
+    def _encode_tables(self, snapshot: Snapshot) -> None:
+        if snapshot in self._encoded:  # Another thread was first.
+            return
+        frames = {}
+        for table, encoding in self.encodings.items():
+            arrays = snapshot.keep(("encoded", table), partial(_encode, snapshot, table, encoding), encoding)
+            frames[table] = encoding.assemble(arrays, snapshot.frames[table].height + 1)
+        self._encoded[snapshot] = resident(frames, self.frame.device)
+
+    def scaled(self, summaries: Array) -> Array:
+        out = np.empty((len(summaries), len(self.scales)), np.float32)
+
+        def fill(part: slice) -> None:
+            columns = summaries[part, : len(self.scales)].T.astype(np.float64, order="C")
+            out[part] = np.array([x.normal_scores(y) for x, y in zip(self.scales, columns, strict=True)]).T
+
+        parts = [
+            slice(i, i + _SCALED_AT_ONCE) for i in range(0, len(out) if self.scales else 0, _SCALED_AT_ONCE)
+        ]
+        run_all((partial(fill, part) for part in parts), len(out) * (len(parts) > 1))
+        return out
+
+    def prepared(self, examples: Examples) -> Examples:
+        return replace(examples, summaries=self.scaled(examples.summaries))
+
+    def outputs(self, snapshot: Snapshot, seeds: Array, summaries: Array) -> Tensor:
+        return outputs_for(self.network, self.loader(snapshot), seeds, self.scaled(summaries))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything but the weights, as JSON values."""
+        return {
+            "config": self.config.to_dict(),
+            "encodings": {table: encoding.to_dict() for table, encoding in self.encodings.items()},
+            "scales": [asdict(scale) for scale in self.scales],
+        }
+
+    @classmethod
+    def from_dict(
+        cls, stored: Mapping[str, Any], weights: Mapping[str, Tensor], frame: NetworkContext, own: Own
+    ) -> Self:
+        # New layers draw weights, which must leave the caller's random numbers alone.
+        with repeatable(frame.seed, torch.device("cpu")):
+            config = GNN.from_dict(stored["config"], own)
+            encodings = {
+                x: TableEncoding.from_dict(stats, frame.schema.inputs(x), config.text)
+                for x, stats in stored["encodings"].items()
+            }
+            gnn = cls(frame, config, encodings, [Number(**x) for x in stored["scales"]])
+        try:
+            gnn.network.load_state_dict(weights)
+        except RuntimeError as error:
+            culprits = " or ".join(f"`{x}`" for x in config.own if x != "text") or "network"
+            raise Error(
+                f"The {culprits} does not fit the model's weights. Pass the one that it was fitted with. "
+                f"{' '.join(str(error).split()):.400}"
+            ) from None
+        return gnn
+
+
+def _contents(snapshot: Snapshot, table: str) -> Array:
+    """Hashes of the nodes' own inputs, and then one for the blank row. Fingerprints would change with links."""
+    rows = graph_of(snapshot).nodes[table].rows
+    return snapshot.memoize(
+        ("contents", table), lambda: np.append(identities(snapshot, table)[rows], np.uint64(0))
+    )
+
+
+def _encode(snapshot: Snapshot, table: str, encoding: TableEncoding) -> Parts:
+    """The table's nodes in order, and then its blank row."""
+    nodes = graph_of(snapshot).nodes[table]
+    return encoding.parts(snapshot.frames[table], np.append(nodes.rows, np.int32(len(nodes))))

@@ -1,0 +1,128 @@
+"""Weighing the evidence, and the schema that is left."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from reldl.data.schema import Schema, Table
+from reldl.data.snapshot.snapshot import Snapshot
+from reldl.task.audit.excerpt import Excerpt
+from reldl.task.audit.late_links import late_links
+from reldl.task.audit.later_times import filled_with, later_times
+from reldl.task.audit.names import sounds_like_state, sounds_mutable
+from reldl.task.audit.overwritten import hindsight
+from reldl.task.audit.siblings import looks_ahead
+from reldl.task.audit.target_leakage import giveaways
+from reldl.task.audit.totals import stored_summaries
+from reldl.task.labels.clocks import has_time
+from reldl.task.labels.examples import Labels
+from reldl.task.labels.outcomes import older_tables, outcome_columns
+
+if TYPE_CHECKING:
+    from reldl.task.labels import Task
+
+Findings = dict[str, dict[str, str]]
+"""A reason for each column or link name, by table."""
+
+
+@dataclass
+class Review:
+    """What the audit decided."""
+
+    left_out: Findings
+    outcomes: dict[str, list[str]] = field(default_factory=dict)
+    """Columns and links, by table, that make up a row's own label and so appear only after its horizon."""
+
+    def apply(self, schema: Schema) -> Schema:
+        """The schema without what was left out."""
+        return replace(
+            schema, tables={x.name: _without(x, set(self.left_out[x.name]), schema) for x in schema}
+        )
+
+
+def review(snapshot: Snapshot, task: "Task | None" = None, labels: Labels | None = None) -> Review:
+    """Find what carries later knowledge. Of the labels, only those for training are read."""
+    found: Findings = {table.name: {} for table in snapshot.schema}
+    if has_time(snapshot):
+        _find_overwritten(found, snapshot, task.entity if task else None)
+    held_back = {}
+    if task and labels:
+        outcomes, older = outcome_columns(task, snapshot), older_tables(snapshot.schema, task.entity)
+        for (name, column), reason in giveaways(snapshot, task, labels, _updated(found, snapshot)).items():
+            if column not in outcomes.get(name, ()):
+                found[name].setdefault(column, reason)
+        for name, columns in outcomes.items():
+            table = snapshot.schema[name]
+            hidden = [x for x in columns if x not in table.keep and x not in found[name]]
+            if task.horizon and table.is_timed and name not in older:
+                held_back[name] = hidden
+            else:
+                found[name] |= {x: "the label is computed from it" for x in hidden if x != table.time}
+    for table in snapshot.schema:
+        vouched = {*table.keep, *table.known_at, *table.known_at.values()}
+        found[table.name] = {
+            x: why for x, why in found[table.name].items() if not {x, *x.split("+")} & vouched
+        }
+    return Review(found, held_back)
+
+
+def _find_overwritten(found: Findings, snapshot: Snapshot, entity: str | None) -> None:
+    """The first reason for a column stands, so the firmest evidence goes first."""
+
+    def note(table: str, reasons: dict[str, str]) -> None:
+        found[table] = reasons | found[table]
+
+    own = [excerpt for table in snapshot.schema if len(excerpt := Excerpt.of(snapshot, table.name))]
+    for excerpt in own:
+        stamps = later_times(snapshot, excerpt.table, entity)
+        note(excerpt.table, stamps)
+        for stamp in sorted(stamps.keys() - set(snapshot.schema[excerpt.table].keep)):
+            note(excerpt.table, filled_with(excerpt, stamp))
+        note(excerpt.table, late_links(excerpt, entity))
+    excerpts = own + [copy for excerpt in own for copy in excerpt.copies()]
+    for excerpt in excerpts:
+        note(excerpt.table, stored_summaries(excerpt))
+    for excerpt in own:
+        for family in excerpt.children:
+            note(family.table, looks_ahead(excerpt, family))
+    for excerpt in excerpts:
+        # A first finding shows that the table is updated, which lowers the bar for its other columns.
+        if excerpt.table not in _updated(found, snapshot):
+            note(excerpt.table, hindsight(excerpt, updated=False))
+        if excerpt.table in _updated(found, snapshot):
+            note(excerpt.table, hindsight(excerpt, updated=True))
+    for table, reasons in _namesakes(found, snapshot).items():
+        note(table, reasons)
+
+
+def _namesakes(found: Findings, snapshot: Snapshot) -> Findings:
+    """If posts' `score` is a running tally, so is that of comments; unless the first summarises the second."""
+    tallies = {
+        column: table
+        for table, reasons in found.items()
+        for column, reason in reasons.items()
+        if sounds_mutable(column) and not sounds_like_state(column) and repr(column) not in reason
+    }
+    return {
+        table.name: {
+            column: f"its name suggests that it changes, as it does in {tallies[column]!r}"
+            for column in snapshot.schema.inputs(table.name)
+            if column in tallies
+        }
+        for table in snapshot.schema
+    }
+
+
+def _updated(found: Findings, snapshot: Snapshot) -> set[str]:
+    return {table.name for table in snapshot.schema if found[table.name].keys() - set(table.keep)}
+
+
+def _without(table: Table, names: set[str], schema: Schema) -> Table:
+    # Rows that lose their time must lose all their links, or they would be seen at every cutoff.
+    undated = any(link.name in names for link in table.time_from)
+    dropped = [link for link in table.links if undated or link.name in names]
+    kept = replace(table, links=tuple(link for link in table.links if link not in dropped))
+    columns = names.difference(link.name for link in dropped).union(*(link.columns for link in dropped))
+    # A dropped link's columns may still serve another link or the key.
+    columns -= replace(schema, tables=schema.tables | {table.name: kept}).key_columns(table.name)
+    ignore = (*table.ignore, *sorted(columns - {table.time, *table.ignore}))
+    return replace(kept, time_from=() if undated else table.time_from, ignore=ignore)

@@ -1,0 +1,94 @@
+"""A row's time, read in the ways that labels need. Inputs use `Snapshot.times`."""
+
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from reldl.data.snapshot.columns import instants
+from reldl.data.snapshot.keys import at_parents
+from reldl.data.snapshot.snapshot import Snapshot
+from reldl.utils.errors import Error
+from reldl.utils.times import ALWAYS, NEVER, Duration
+
+Times = NDArray[np.int64]
+
+
+def latest_instants(snapshot: Snapshot, table: str, column: str) -> Times:
+    """A time column's values, with a date as the last instant of its day."""
+    return instants(snapshot.frames[table][column], snapshot.schema[table].types[column], snapshot.timezone)
+
+
+def earliest_instants(snapshot: Snapshot, table: str, column: str, timezone: str | None = None) -> Times:
+    """A time column's values, with a date as the start of its day; a month or a year likewise."""
+    column_type = snapshot.schema[table].types[column]
+    if column_type.kind != "date":
+        return latest_instants(snapshot, table, column)
+    eve = snapshot.frames[table][column].cast(pl.Datetime("us")).dt.offset_by("-1d")
+    known = latest_instants(snapshot, table, column) != NEVER
+    return np.where(known, instants(eve, column_type, timezone or snapshot.timezone) + known, NEVER)
+
+
+def starts(snapshot: Snapshot, table: str, timezone: str | None = None) -> Times:
+    """The earliest that each row can have happened, whatever its feed's delay."""
+    return _inherit(snapshot, table, lambda name, clock: earliest_instants(snapshot, name, clock, timezone))
+
+
+def ends(snapshot: Snapshot, table: str) -> Times:
+    """The latest that each row can have happened, whatever its feed's delay."""
+    return _inherit(snapshot, table, lambda name, clock: latest_instants(snapshot, name, clock))
+
+
+def known_times(snapshot: Snapshot, table: str) -> Times:
+    """When each row became known: after its time and its delay, and after any load time."""
+
+    def loaded(name: str, clock: str) -> Times:
+        return stamp_times(snapshot, name, snapshot.schema[name].known_at.get(clock, clock))
+
+    if not any(other.time in other.known_at for other in snapshot.schema):
+        return snapshot.times(table)
+    return np.maximum(snapshot.times(table), _inherit(snapshot, table, loaded))
+
+
+def stamp_times(snapshot: Snapshot, table: str, stamp: str) -> Times:
+    """When the columns that are `known_at` a stamp became known."""
+    return delayed(latest_instants(snapshot, table, stamp), snapshot.schema[table].delay)
+
+
+def delayed(times: Times, wait: Duration) -> Times:
+    return np.where(times == NEVER, NEVER, times + wait.longest)
+
+
+def has_time(snapshot: Snapshot) -> bool:
+    return any(table.is_timed for table in snapshot.schema)
+
+
+def own_cutoffs(snapshot: Snapshot, entity: str) -> Times:
+    """The cutoff of each row in a one-label-per-row task: its time, or `NEVER` if it has none.
+
+    A date counts from its start, since whatever else happened that day may have come later.
+    """
+    if has_time(snapshot) and not snapshot.schema[entity].is_timed:
+        raise Error(
+            f"Without $cutoff each row is labelled as of its own time, but {entity!r} has no time while other "
+            "tables do, so its future could not be hidden. Use $cutoff and $until, declare its `time`, "
+            "or leave the timed tables out with connect(..., tables=[...])."
+        )
+    times = snapshot.times(entity)
+    return snapshot.memoize(
+        ("own cutoffs", entity),
+        lambda: np.where((times == NEVER) | (times == ALWAYS), NEVER, starts(snapshot, entity)),
+    )
+
+
+def _inherit(snapshot: Snapshot, name: str, read: Callable[[str, str], Times]) -> Times:
+    """`read(table, clock)` for a table with a clock; else the latest among each row's parents, or `ALWAYS`."""
+    table = snapshot.schema[name]
+    if table.time:
+        return read(name, table.time)
+    times = np.full(snapshot.frames[name].height, ALWAYS)
+    for link in table.time_from:
+        theirs = at_parents(_inherit(snapshot, link.parent, read), snapshot.parents(link), ALWAYS, ALWAYS)
+        np.maximum(times, theirs, out=times)
+    return times

@@ -1,0 +1,99 @@
+"""When to predict, and which cutoffs train, validate and test."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date, datetime
+from itertools import combinations
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from reldl.task.labels.span import Span
+from reldl.utils.errors import Error, unknown
+from reldl.utils.times import DAY, Duration, midnight, show, to_instant
+
+SPLITS = ("train", "val", "test")
+Moment = datetime | date | str
+
+_HELD_OUT_SHARE = 0.15
+_HELD_OUT_ENOUGH = 5000
+
+
+def latest_first(span: Span, horizon: Duration) -> Iterator[int]:
+    """Midnights whose windows lie in the span and do not overlap, from the last backwards."""
+    cutoff = midnight(horizon.before(span.complete))
+    while cutoff > span.start:
+        yield cutoff
+        cutoff = midnight(horizon.before(cutoff))
+
+
+def split_by_time(cutoffs: NDArray[np.int64], horizon: Duration) -> NDArray[np.int64]:
+    """Each example's place in `SPLITS`: the latest test, and those before them validate.
+
+    It is -1 where the window would reach into a later split.
+    """
+    times, places, counts = np.unique(cutoffs, return_inverse=True, return_counts=True)
+    wanted = min(_HELD_OUT_SHARE * len(cutoffs), _HELD_OUT_ENOUGH)
+    splits, end = np.full(len(times), -1), len(times)
+    for split in (2, 1):
+        if not end:
+            break
+        taken = int(np.searchsorted(counts[:end][::-1].cumsum(), wanted)) + 1
+        start = min(max(end - taken, end - len(times) // 4, split), end - 1)
+        splits[start:end] = split
+        end = bisect_right(times, times[start], hi=start, key=horizon.after)
+    splits[:end] = 0
+    return splits[places]
+
+
+def split_at_random(kind: str, labels: pl.Series) -> NDArray[np.int64]:
+    """Each example's place in `SPLITS`, with every class or tenth shared out alike. It is the same each time."""
+    strata = (labels.list.len() if kind == "multilabel" else labels).rank("min").to_numpy().astype(np.int64)
+    if kind == "regression":
+        strata = strata * 10 // (len(strata) + 1)
+    order = np.lexsort([np.random.default_rng(0).random(len(strata)), strata])
+    # Dealing a sorted pack gives every stratum its share; its first cards go to training.
+    dealt = np.arange(len(strata)) - np.searchsorted(strata[order], strata[order])
+    splits = np.empty(len(strata), np.int64)
+    splits[order] = np.array([0, 0, 1, 0, 2, 0, 0])[dealt % 7]
+    return splits
+
+
+def too_short(span: Span, horizon: Duration, found: int, column: str | None) -> Error:
+    check = "the SQL returns rows" if column is None else f"column {column!r} has values"
+    return Error(
+        f"The history is too short: the data runs from {show(midnight(span.start))} to "
+        f"{show(midnight(span.end))} ({(span.end - span.start) // DAY} days), and with a horizon of {horizon} "
+        f"there are labels at {found} cutoffs. Training, validation and testing each need labels, "
+        f"a horizon apart. Shorten the horizon, load more history, or check that {check}."
+    )
+
+
+def read_cutoffs(given: Mapping[str, Iterable[Moment]], horizon: Duration) -> dict[str, list[int]]:
+    """The user's own cutoffs, checked and sorted."""
+    if not isinstance(given, Mapping) or not {"train", "val"} <= given.keys():
+        raise Error('`cutoffs` must be {"train": [...], "val": [...]}, with "test" if you want one.')
+    for name in given.keys() - SPLITS:
+        raise unknown("split", name, SPLITS, "`cutoffs`")
+    splits = {}
+    for name in filter(given.__contains__, SPLITS):
+        moments = (
+            [given[name]]
+            if isinstance(given[name], str) or not isinstance(given[name], Iterable)
+            else given[name]
+        )
+        splits[name] = sorted({to_instant(str(moment), f"{name} cutoff") for moment in moments})
+    check_order(splits, horizon)
+    return splits
+
+
+def check_order(splits: Mapping[str, list[int]], horizon: Duration) -> None:
+    """No split's window may reach into a later split. Each split's cutoffs are sorted."""
+    for (name, earlier), (later_name, later) in combinations(splits.items(), 2):
+        if earlier and later and horizon.after(earlier[-1]) > later[0]:
+            raise Error(
+                f"The window of the {name} cutoff {show(earlier[-1])} ends on {show(horizon.after(earlier[-1]))}, "
+                f"after the first {later_name} cutoff {show(later[0])}, so its labels would tell of the "
+                f"{later_name} period. Leave at least the horizon ({horizon}) between splits."
+            )

@@ -1,0 +1,99 @@
+"""The labels of a ranking task: lists of keys of its target table."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from reldl.data.schema import Schema
+from reldl.data.snapshot.cells import as_items
+from reldl.data.snapshot.snapshot import Snapshot
+from reldl.task.labels.answers import keys_in
+from reldl.task.labels.entities import key_of, rows_of
+from reldl.utils.errors import Error
+
+if TYPE_CHECKING:
+    from reldl.task.labels.task import Task
+
+_Numbers = NDArray[np.int64]
+
+USUAL_K = 10
+
+
+def check_options(task: "Task") -> None:
+    if task.target is None:
+        if task.kind == "ranking" or task.k != USUAL_K or task.repeats is not True:
+            raise Error(
+                '`kind="ranking"`, `k` and `repeats` need the table whose keys the label lists. '
+                'Name it, such as target="products".'
+            )
+        return
+    if not isinstance(task.target, str):
+        raise Error(f"`target` is {task.target!r:.80}. Give the name of one table, such as 'products'.")
+    if task.kind != "ranking":
+        raise Error(f"A task with a `target` is a ranking task, not {task.kind!r}. Leave one of them out.")
+    if task.per_row:
+        raise Error(
+            "A ranking task needs cutoffs, which decide what items exist. Bound the outcome with $cutoff "
+            "and $until, or give the labels a `cutoff` column."
+        )
+    if not isinstance(task.repeats, bool):
+        raise Error(f"`repeats` is {task.repeats!r:.80}. Give true or false.")
+    check_k(task.k)
+
+
+def check_k(k: object) -> None:
+    if isinstance(k, bool) or not isinstance(k, int) or k < 1:
+        raise Error(f"`k` is {k!r:.80}. Give how many items to list: a whole number of 1 or more.")
+
+
+def target_key(schema: Schema, target: str) -> list[str]:
+    return key_of(schema, target, "target")
+
+
+def keys_listed(lists: pl.Series, schema: Schema, target: str, origin: str) -> tuple[_Numbers, pl.DataFrame]:
+    """Every key in the lists but those with a NULL, each with the place of its list."""
+    key, (items, places) = target_key(schema, target), as_items(lists)
+    keys = items.struct.unnest() if items.dtype == pl.Struct else items.to_frame()
+    if items.dtype == pl.Null:
+        keys = pl.DataFrame(dict.fromkeys(key, items))
+    if keys.width != len(key) or any(x.dtype.is_nested() for x in keys):
+        form = key[0] if len(key) == 1 else "{" + ", ".join(f"'{x}': {x}" for x in key) + "}"
+        raise Error(f"{origin} {lists.dtype} values. Give lists of keys of {target!r}, as list({form}) does.")
+    whole = keys.select(pl.all_horizontal(pl.all().is_not_null())).to_series()
+    return places[whole.to_numpy()], keys_in(keys, key).filter(whole)
+
+
+def rows_listed(lists: pl.Series, snapshot: Snapshot, target: str) -> tuple[_Numbers, _Numbers]:
+    """The places of the lists and the target's rows that they name, each pair once, in order of key."""
+    origin = "The label holds"
+    places, keys = keys_listed(lists, snapshot.schema, target, origin)
+    if not len(places):
+        return places, places
+    pairs = pl.DataFrame({"place": places, "row": rows_of(snapshot, target, keys, origin)}).unique()
+    pairs = pairs.with_columns(key=_keys(snapshot, target, pairs["row"].to_numpy())).sort("place", "key")
+    return pairs["place"].to_numpy(), pairs["row"].to_numpy()
+
+
+def tidy_lists(lists: pl.Series, snapshot: Snapshot, target: str) -> pl.Series:
+    """The lists in order, without NULLs or duplicates, and with the keys as the target holds them."""
+    places, rows = rows_listed(lists, snapshot, target)
+    return key_lists(snapshot, target, rows, np.bincount(places, minlength=len(lists))).alias(lists.name)
+
+
+def key_lists(snapshot: Snapshot, target: str, rows: _Numbers, lengths: _Numbers) -> pl.Series:
+    """The rows' keys, in lists of the given lengths. A composite key is a struct."""
+    return in_lists(_keys(snapshot, target, rows), lengths)
+
+
+def in_lists(values: pl.Series, lengths: _Numbers) -> pl.Series:
+    places = pl.DataFrame({"place": np.repeat(np.arange(len(lengths)), lengths), "value": values})
+    lists = places.group_by("place", maintain_order=True).agg("value")["value"]
+    lists = pl.concat([lists, pl.Series([[]], dtype=lists.dtype)])
+    return lists.gather(np.where(lengths > 0, (lengths > 0).cumsum() - 1, len(lists) - 1))
+
+
+def _keys(snapshot: Snapshot, target: str, rows: _Numbers) -> pl.Series:
+    keys = snapshot.frames[target][target_key(snapshot.schema, target)][rows]
+    return keys.to_series() if keys.width == 1 else keys.to_struct()

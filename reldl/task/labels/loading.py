@@ -1,0 +1,79 @@
+"""Frames as DuckDB tables, which can be wound back to any instant without being loaded again."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import duckdb
+import polars as pl
+
+from reldl.data.snapshot.keys import streamed
+from reldl.data.snapshot.moments import is_real
+from reldl.task.labels.clocks import Times
+
+_BEFORE = "reldl_before"
+_ROW_GROUP = 122_880
+
+
+class Arrivals(NamedTuple):
+    """When each of a table's rows arrived, and the cells of the columns that came later."""
+
+    rows: Times
+    cells: Mapping[str, Times]
+
+    def renamed(self, names: Mapping[str, str]) -> "Arrivals":
+        return Arrivals(self.rows, {names.get(column, column): times for column, times in self.cells.items()})
+
+
+def load(
+    connection: duckdb.DuckDBPyConnection,
+    name: str,
+    frame: pl.DataFrame,
+    arrivals: Arrivals | None,
+    order: str | None,
+) -> None:
+    if arrivals is None:
+        _create(connection, name, frame, order)
+    else:
+        times = {"reldl time": arrivals.rows} | {f"reldl time of {x}": at for x, at in arrivals.cells.items()}
+        _create(connection, f"reldl rows of {name}", frame.hstack(pl.DataFrame(times)), order)
+        columns = (_held_back(x) if x.name in arrivals.cells else _quoted(x.name) for x in frame)
+        connection.sql(
+            f"CREATE VIEW {_quoted(name)} AS SELECT {', '.join(columns)} "
+            f"FROM main.{_quoted(f'reldl rows of {name}')} WHERE {_has_arrived('reldl time')}"
+        )
+    namespace, _, table = name.partition(".")
+    if namespace and table and namespace.lower() not in ("temp", "system", "memory"):
+        connection.sql(f"CREATE SCHEMA IF NOT EXISTS {_quoted(namespace)}")
+        connection.sql(f"CREATE VIEW {_quoted(namespace)}.{_quoted(table)} AS FROM main.{_quoted(name)}")
+
+
+def show_before(connection: duckdb.DuckDBPyConnection, instant: int) -> None:
+    """Show only what arrived strictly before the instant."""
+    connection.sql(f"SET VARIABLE {_BEFORE} = {int(instant)}::BIGINT")
+
+
+def _create(connection: duckdb.DuckDBPyConnection, name: str, frame: pl.DataFrame, order: str | None) -> None:
+    # DuckDB skips whole groups of rows by their least and greatest values.
+    unsorted = order and frame.height > _ROW_GROUP and not frame[order].is_sorted()
+    sorting = f" ORDER BY {_quoted(order)}" if order and unsorted else ""
+    connection.register("reldl incoming", streamed(frame))
+    connection.sql(f'CREATE TABLE {_quoted(name)} AS FROM "reldl incoming"{sorting}')
+    connection.unregister("reldl incoming")
+
+
+def _held_back(column: pl.Series) -> str:
+    """Until it arrives a cell is NULL, or the far date with which its column says "not yet"."""
+    name, blank = _quoted(column.name), "NULL"
+    if column.dtype in (pl.Date, pl.Datetime):
+        far = column.filter(pl.select(~is_real(pl.lit(column).cast(pl.Datetime("us")))).to_series())
+        if len(far) > column.null_count():
+            blank = f"'{far.max()!s}'"
+    return f"CASE WHEN {_has_arrived(f'reldl time of {column.name}')} THEN {name} ELSE {blank} END AS {name}"
+
+
+def _has_arrived(times: str) -> str:
+    return f"{_quoted(times)} < getvariable('{_BEFORE}')"
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'

@@ -1,0 +1,76 @@
+"""Refusing SQL that reads past `$until`: its answers must not change when what came later is taken away."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from reldl.data.snapshot.snapshot import Snapshot
+from reldl.task.labels.answers import Answer, differing, read_answer
+from reldl.task.labels.clocks import Times, earliest_instants, starts
+from reldl.task.labels.entities import keys_at, show_key
+from reldl.task.labels.loading import Arrivals
+from reldl.task.labels.past import probes
+from reldl.task.labels.query import Query
+from reldl.utils.errors import Error
+from reldl.utils.times import ALWAYS, NEVER, show
+
+if TYPE_CHECKING:
+    from reldl.task.labels.task import Task
+
+_ROWS_TO_SCAN = 1_000_000
+
+
+def check_stays_in_window(
+    task: "Task", query: Query, snapshot: Snapshot, answers: Mapping[int, Answer], end: int
+) -> None:
+    """`end` is where the data ends. Small tables are tried at more cutoffs."""
+    tables = query.tables(snapshot.frames)
+    height = sum(snapshot.frames[name].height for name in tables)
+    cutoffs = probes(answers, min(max(_ROWS_TO_SCAN // (height + 1), 3), 32))
+    rows = {name: _as_sql_sees(starts(snapshot, name, "UTC")) for name in {*tables, task.entity}}
+
+    def compare(cells: dict[str, dict[str, Times]], how: Literal["full", "inner"], what: str) -> None:
+        with query.on(snapshot, lambda name: Arrivals(rows[name], cells.get(name, {}))) as run:
+            for cutoff in cutoffs:
+                until = task.horizon.after(cutoff)
+                bounded = read_answer(run(cutoff, until, before=until + 1), snapshot, task.entity, cutoff)
+                changed = differing(answers[cutoff], bounded, how)
+                if task.entity in tables:
+                    # An entity from after the window keeps its label, which nothing in the window contradicts.
+                    changed = changed[rows[task.entity][changed] <= until]
+                if len(changed):
+                    entity = show_key(keys_at(snapshot, task.entity, changed, ()))
+                    raise Error(
+                        f"The task's SQL reads past $until: at the cutoff {show(cutoff)}, its result for the "
+                        f"entity {entity} changes when the {what} after {show(until)} are removed. Bound every "
+                        "time with `< $until`, or lengthen the horizon. If the SQL picks rows arbitrarily "
+                        "(random(), first(), LIMIT), make it pick the same ones each time."
+                    )
+
+    compare({}, "full", "rows")
+    stamps = {name: _stamps(query, snapshot, name, end) for name in tables}
+    if names := sorted(column for found in stamps.values() for column in found):
+        # A blank makes a comparison NULL, and so drops a label that was sound. Only a changed one counts.
+        compare(stamps, "inner", f"times in {' and '.join(map(repr, names))}")
+
+
+def _stamps(query: Query, snapshot: Snapshot, name: str, end: int) -> dict[str, Times]:
+    """The time columns that are filled in when something happens. Plans have no gaps, or run past the end."""
+    table, found = snapshot.schema[name], {}
+    for column in snapshot.frames[name].columns:
+        if (
+            column != table.time
+            and column in table.types
+            and table.types[column].is_temporal
+            and query.may_read(column)
+        ):
+            times = earliest_instants(snapshot, name, column, "UTC")
+            if (times == NEVER).any() and (times[times != NEVER] <= end).all():
+                found[column] = _as_sql_sees(times)
+    return found
+
+
+def _as_sql_sees(times: Times) -> Times:
+    """What has no time is there at any cutoff."""
+    return np.where(times == NEVER, ALWAYS, times)

@@ -1,0 +1,70 @@
+"""The database as it stood earlier, and whom a task covers there."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reldl.data.snapshot.snapshot import Snapshot
+from reldl.task.labels.answers import keys_in
+from reldl.task.labels.clocks import known_times, stamp_times
+from reldl.task.labels.entities import key_of, rows_of
+from reldl.task.labels.examples import Labels
+from reldl.task.labels.loading import Arrivals
+from reldl.task.labels.query import Query
+from reldl.utils.errors import Error
+
+if TYPE_CHECKING:
+    from reldl.task.labels.task import Task
+
+_MISMATCH = 0.01
+
+
+def probes(cutoffs: Iterable[int], count: int = 3) -> list[int]:
+    """A few cutoffs, spread from the first to the last."""
+    ordered = sorted(set(map(int, cutoffs)))
+    return [ordered[i] for i in np.linspace(0, len(ordered) - 1, min(count, len(ordered))).astype(int)]
+
+
+def visible(snapshot: Snapshot, table: str) -> Arrivals:
+    """When a model may see each row, and each cell that is `known_at` a later time."""
+    declared, present = snapshot.schema[table], snapshot.frames[table].columns
+    stamps = {stamp: stamp for stamp in declared.known_at.values()} | declared.known_at
+    cells = {
+        x: stamp_times(snapshot, table, stamp) for x, stamp in stamps.items() if {x, stamp} <= {*present}
+    }
+    return Arrivals(known_times(snapshot, table), cells)
+
+
+def populations(
+    task: "Task", query: Query | None, snapshot: Snapshot, cutoffs: Iterable[int]
+) -> Iterator[NDArray[np.int64]]:
+    """For each cutoff, the entity rows that exist and, given a query, that it returns from what is visible."""
+    born, key = exists_from(snapshot, task.entity), key_of(snapshot.schema, task.entity)
+    if query is None:
+        yield from (np.flatnonzero(born < cutoff) for cutoff in cutoffs)
+        return
+    origin = "The population SQL returns" if query is task.population else "The task's SQL returns"
+    with query.on(snapshot, lambda table: visible(snapshot, table)) as run:
+        for cutoff in cutoffs:
+            found = run(cutoff, task.horizon.after(cutoff), before=cutoff)
+            if query is task.population and found.width != len(key):
+                raise Error(f"{origin} the columns {found.columns}. It must return just {key}.")
+            rows = np.unique(rows_of(snapshot, task.entity, keys_in(found, key).drop_nulls(), origin))
+            yield rows[born[rows] < cutoff]
+
+
+def exists_from(snapshot: Snapshot, entity: str) -> NDArray[np.int64]:
+    return np.maximum(snapshot.exists_from(entity), known_times(snapshot, entity))
+
+
+def labels_everyone(task: "Task", query: Query | None, snapshot: Snapshot, labels: Labels) -> bool:
+    """Whether `populations` gives the labelled entities at training cutoffs, so that metrics cover it."""
+    cutoffs = probes(np.unique(labels.cutoffs[labels.of("train")]))
+    existing = exists_from(snapshot, task.entity)[labels.rows] < labels.cutoffs
+    for cutoff, found in zip(cutoffs, list(populations(task, query, snapshot, cutoffs)), strict=True):
+        labelled = labels.rows[(labels.cutoffs == cutoff) & existing]
+        if len(np.setxor1d(labelled, found)) > _MISMATCH * len(labelled):
+            return False
+    return True

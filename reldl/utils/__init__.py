@@ -1,0 +1,1 @@
+"""What every package may use: errors, times, files, processes, compiled loops and the parts of views."""

@@ -1,0 +1,253 @@
+import uuid
+
+import numpy as np
+import polars as pl
+import pytest
+
+import reldl
+from tests.data.discovery.builders import connect, days, draw, links, shop, sqlite_file
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*named for events")
+
+
+def test_a_role_name_is_linked_with_its_evidence_and_ids_are_not():
+    schema = connect(
+        {
+            "customers": {"id": [10, 20, 30]},
+            "orders": {"id": [1, 2, 3], "buyer": [10, 20, 10], "quantity": [10, 20, 20]},
+            "products": {"id": [10, 20, 30]},
+            "stores": {"id": [1, 2, 3, 4]},
+        }
+    ).schema
+    assert links(schema) == {"orders.buyer -> customers.id"}
+    assert "100% of its distinct values are in customers.id" in schema.evidence["orders", "buyer"]
+    assert all(table.primary_key == ("id",) for table in schema)
+
+
+@pytest.mark.parametrize(
+    ("table", "key", "column"),
+    [
+        ("customers", "id", "customer_id"),
+        ("Customers", "ID", "BillToCustomerID"),
+        ("categories", "id", "categoryid"),
+        ("movies", "movieId", "movieId"),
+        ("addresses", "id", "shipping_address_id"),
+        ("statuses", "id", "status"),
+        ("crm.dim_customers", "customer_sk", "customer_sk"),
+        ("olist_sellers_dataset", "seller_id", "seller_id"),
+        ("auth_user", "id", "user_id"),
+        ("customer", "c_custkey", "o_custkey"),
+        ("departments", "dept_no", "dept_no"),
+        ("departments", "id", "dept_id"),
+        ("customers", "customerNumber", "customerNumber"),
+        ("employees", "employeeNumber", "salesRepEmployeeNumber"),
+        ("kunden", "kunden_nr", "kunden_nr"),
+        ("clientes", "id_cliente", "id_cliente"),
+        ("users", "id", "created_by"),
+        ("users", "id", "user_id_2"),
+        ("users", "id", "user1_id"),
+        ("warehouses", "id", "warehouse_id"),
+        ("district", "A1", "district_id"),
+        ("teams", "id", "home_team_id"),
+        ("teams", "id", "team_id_away"),
+        ("shippers", "id", "ship_via"),
+        ("people", "playerID", "playerID"),
+        ("order_types", "id", "type_id"),
+    ],
+)
+def test_naming_styles(table, key, column):
+    schema = connect(
+        {
+            table: {key: range(1, 31), "size": [1.5] * 30},
+            "decoys": {"id": range(1, 31)},
+            "orders": {"id": range(100), column: draw(range(1, 31), 100)},
+        }
+    ).schema
+    assert links(schema) == {f"orders.{column} -> {table}.{key}"}
+    assert schema[table].primary_key == (key,)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        "rating",
+        "status_id",
+        "product_type_id",
+        "products",
+        "num_products",
+        "sort_order",
+        "order_number",
+        "grid",
+    ],
+)
+def test_small_numbers_that_merely_fit_are_no_links(column):
+    tables = shop()
+    tables["orders"][column] = draw(range(1, 6), 200)
+    assert links(connect(tables).schema) == links(connect(shop()).schema)
+
+
+def test_a_plain_name_with_foreign_values_is_no_link():
+    tables = {"customers": {"id": range(50)}, "orders": {"customer_id": draw(range(900, 950), 99)}}
+    assert not connect(tables).schema.links
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        [str(uuid.UUID(int=i * 7919)) for i in range(60)],
+        np.random.default_rng(0).choice(10**6, 60, replace=False).tolist(),
+    ],
+)
+def test_values_alone_show_a_link_when_chance_cannot(keys):
+    tables = {"things": {"id": keys}, "others": {"id": range(60)}, "uses": {"what": draw(keys, 40)}}
+    assert links(connect(tables).schema) == {"uses.what -> things.id"}
+
+
+@pytest.mark.parametrize(
+    ("column", "size", "linked"),
+    [("subject_id", 777, True), ("subject_id", 800, False), ("user_id", 777, False)],
+)
+def test_serial_keys_show_by_where_they_end(column, size, linked):
+    tables = {"patients": {"id": range(size)}, "labs": {column: [*range(size)] * 2}}
+    assert bool(connect(tables).schema.links) == linked
+
+
+def test_self_references_cycles_and_two_links_to_one_table():
+    tables = {
+        "employees": {"id": [1, 2, 3, 4], "reports_to": [None, 1, 1, 2], "team_id": [1, 1, 2, 2]},
+        "teams": {"id": [1, 2], "lead_employee_id": [1, 3], "parent_id": [None, 1]},
+        "users": {"id": [5, 6, 7]},
+        "messages": {"sender": [5, 5, 6], "receiver": [6, 7, 7]},
+    }
+    assert links(connect(tables).schema) == {
+        "employees.reports_to -> employees.id",
+        "employees.team_id -> teams.id",
+        "teams.lead_employee_id -> employees.id",
+        "teams.parent_id -> teams.id",
+        "messages.sender -> users.id",
+        "messages.receiver -> users.id",
+    }
+
+
+def test_a_link_to_a_unique_column_that_is_not_the_key():
+    tables = {
+        "customers": {"id": [1, 2, 3], "email": ["a@x", "b@x", "c@x"]},
+        "tickets": {"customer_email": ["a@x", "a@x", "c@x"]},
+        "orders": {"customer_id": [1, 1, 2], "customer_email": ["a@x", "a@x", "b@x"]},
+    }
+    schema = connect(tables).schema
+    assert links(schema) == {
+        "tickets.customer_email -> customers.email",
+        "orders.customer_id -> customers.id",
+    }
+    assert schema["customers"].primary_key == ("id",)
+
+
+def test_the_key_is_the_column_that_others_refer_to():
+    tables = {
+        "customers": {"id": [1, 2, 3], "customer_id": [71, 72, 73]},
+        "stations": {"callsign": ["KXA", "KXB", "KXC"], "height": [1, 2, 3]},
+        "orders": {"customer_id": [71, 71, 73], "callsign": ["KXA", "KXA", "KXB"]},
+    }
+    schema = connect(tables).schema
+    assert [table.primary_key for table in schema] == [("customer_id",), (), ("callsign",)]
+
+
+def test_a_link_that_happens_to_be_unique_is_no_primary_key():
+    schema = connect({"customers": {"id": [1, 2, 3]}, "customer_notes": {"customer_id": [1, 2]}}).schema
+    assert schema["customer_notes"].primary_key == ()
+    assert links(schema) == {"customer_notes.customer_id -> customers.id"}
+
+
+def test_a_composite_link_but_none_between_two_pairings():
+    tables = {
+        "orders": {"id": [1, 2]},
+        "products": {"id": [1, 2]},
+        "lines": {"order_id": [1, 1, 2], "line_no": [1, 2, 1]},
+        "returns": {"order_id": [1], "line_no": [2]},
+        "quotes": {"order_id": [1, 1, 2], "product_id": [1, 2, 1]},
+        "picks": {"order_id": [1], "product_id": [2]},
+    }
+    schema = connect(tables).schema
+    assert [link.parent for link in schema.links if len(link.columns) > 1] == ["lines"]
+    assert schema["lines"].primary_key == ("order_id", "line_no")
+
+
+def test_an_undeclared_key_with_a_duplicate_is_an_error():
+    tables = {"customers": {"id": [1, 2, 2]}, "orders": {"customer_id": [1, 2]}}
+    with pytest.raises(reldl.Error, match="'customers' has more than one row with id = 2"):
+        connect(tables).snapshot()
+    assert not connect(tables, schema={"customers": {"primary_key": None}}).schema.links
+
+
+def test_two_likely_parents_are_never_guessed_between():
+    parents = {"app.users": {"id": range(9)}, "crm.users": {"id": range(9)}}
+    with pytest.raises(reldl.Error, match=r"app\.users\.id or to crm\.users\.id.*foreign_keys"):
+        connect({**parents, "logins": {"user_id": [1, 1, 2]}}).snapshot()
+    assert links(connect({**parents, "crm.calls": {"user_id": [1, 1]}}).schema) == {
+        "crm.calls.user_id -> crm.users.id"
+    }
+    with pytest.warns(UserWarning, match="Until then it is no link"):
+        assert not connect({**parents, "notes": {"author": draw(range(9), 30)}}).schema.links
+
+
+def test_declared_links_are_left_alone(tmp_path):
+    script = """
+        CREATE TABLE users (id INTEGER PRIMARY KEY);
+        CREATE TABLE posts (owner INTEGER REFERENCES users, editor_user_id INTEGER);
+        CREATE TABLE visits (user_id INTEGER, guest INTEGER);
+    """
+    path = sqlite_file(tmp_path / "db", script, users=[(1,), (2,)], posts=[(1, 2)], visits=[(1, 2), (2, 1)])
+    assert links(reldl.connect(path).schema) == {"posts.owner -> users.id", "visits.user_id -> users.id"}
+
+
+def test_the_schema_depends_on_neither_row_order_nor_key_storage():
+    frames = {name: pl.DataFrame(columns) for name, columns in shop().items()}
+    shuffled = {name: frame.sample(fraction=1, shuffle=True, seed=1) for name, frame in frames.items()}
+    shuffled["orders"] = shuffled["orders"].cast({"customer_id": pl.Float64})
+    shuffled["lines"] = shuffled["lines"].cast({"order_id": pl.String})
+    assert reldl.connect(shuffled).schema == reldl.connect(frames).schema
+
+
+def test_300_tables_and_1000_columns():
+    names = [f"t{i}" for i in range(300)]
+    tables = {
+        name: {"id": range(20), f"{parent}_id": draw(range(20), 20), "level": range(20)}
+        for name, parent in zip(names[1:], names, strict=False)
+    }
+    tables[names[0]] = {"id": range(20), "at": days(range(20)), **{f"c{i}": [i % 7] * 20 for i in range(998)}}
+    db = connect(tables)
+    assert [link.parent for link in db.schema["t299"].links] == ["t298"]
+    assert len(db.schema.links) == 299
+    assert set(db.snapshot().times("t299")) <= set(db.snapshot().times("t0"))
+    assert len(db.schema.inputs(names[0])) == 998
+
+
+@pytest.mark.parametrize(
+    ("parent", "key", "column"),
+    [
+        ("users", "uid", "uid"),
+        ("posts", "pid", "pid"),
+        ("posts", "id", "pid"),
+        ("shop_productreview", "id", "review_id"),
+        ("kunden", "id", "kunde_id"),
+        ("people", "id", "borrower"),
+    ],
+)
+def test_initials_compounds_and_foreign_plurals_in_a_tiny_database(parent, key, column):
+    tables = {parent: {key: [1, 2, 3]}, "tags": {"id": [1, 2, 3]}, "marks": {column: [1, 3, 3, 2]}}
+    assert links(connect(tables).schema) == {f"marks.{column} -> {parent}.{key}"}
+
+
+def test_an_abbreviated_first_column_is_a_key():
+    tables = {"accounts": {"acct": [*"ABC"]}, "moves": {"src": [*"AABC"], "dst": [*"BCAA"]}}
+    assert links(connect(tables).schema) == {"moves.src -> accounts.acct", "moves.dst -> accounts.acct"}
+
+
+@pytest.mark.parametrize(("items", "key"), [(range(1000, 1400), ("item_id",)), ([*range(10)] * 40, ())])
+def test_a_name_that_hints_at_another_table_is_the_key_if_it_is_no_link(items, key):
+    tables = shop()
+    tables["order_items"] = {"order_id": tables.pop("lines")["order_id"], "item_id": items}
+    schema = connect(tables).schema
+    assert schema["order_items"].primary_key == key
+    assert ("order_items.item_id -> products.id" in links(schema)) == (not key)

@@ -1,0 +1,78 @@
+"""Events must not be left to show at every cutoff, or from their customer's sign-up on."""
+
+from datetime import date, datetime
+
+import pytest
+
+import reldl
+from tests.data.discovery.builders import connect, days, draw
+
+MOMENTS = days(range(60, 120))
+SERIALS = range(45352, 45412)
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def beside_customers(table, **columns):
+    return {
+        "customers": {"id": range(9), "joined": days(range(9))},
+        table: {"customer_id": draw(range(9), 60), **columns},
+    }
+
+
+def spelt(pattern):
+    return [moment.strftime(pattern) for moment in MOMENTS]
+
+
+def test_a_spreadsheets_serial_dates_are_a_clock(tmp_path):
+    (tmp_path / "orders.csv").write_text("id,placed_on,paid_to_date\n1,45352,45000\n2,45371,46000\n")
+    db = reldl.connect(tmp_path)
+    assert db.schema["orders"].time == "placed_on"
+    assert db.snapshot().frames["orders"].row(0) == (1, datetime(2024, 3, 1), 45000)
+
+
+@pytest.mark.parametrize("table", ["orders", "pings"])
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("order_date", [x + 0.5 for x in SERIALS]),
+        ("zeit", [int(x.timestamp()) for x in MOMENTS]),
+        ("tag", spelt("%Y%m%d")),
+        ("rate_date", list(map(int, spelt("%Y%m%d")))),
+        ("model_run_at", MOMENTS),
+        ("year", [2024, 2025] * 30),
+    ],
+)
+def test_an_oddly_named_or_stored_clock_is_found(table, name, values):
+    assert connect(beside_customers(table, **{name: values})).schema[table].time == name
+
+
+@pytest.mark.parametrize("table", ["orders", "pings"])
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("wann", SERIALS),
+        ("time", SERIALS),
+        ("day", range(60)),
+        ("week_no", range(60)),
+        ("x", spelt("%d%b%Y")),
+        ("hit", spelt("%d/%b/%Y:%H:%M:%S +0000")),
+        ("period", ["2024-Q1", "2024-Q2"] * 30),
+    ],
+)
+def test_what_may_be_a_clock_is_an_error_until_the_user_says(table, name, values):
+    tables = beside_customers(table, **{name: values})
+    with pytest.raises(reldl.Error, match=rf"'{name}' of table '{table}' as a time.*'time': None"):
+        connect(tables).snapshot()
+    assert connect(tables, schema={table: {"time": None}}).schema[table].time is None
+
+
+def test_events_with_no_trace_of_a_time_are_named():
+    with pytest.warns(UserWarning, match="'orders' is named for events"):
+        connect(beside_customers("orders", amount=SERIALS)).snapshot()
+
+
+def test_other_tables_may_do_without_a_time():
+    columns = {"day": draw(range(7), 60), "opens_at": ["09:00"] * 60, "born": [date(1980, 1, 1)] * 60}
+    columns["offer"] = ["March 2024 sale", "Q1 2024 launch"] * 30
+    assert connect(beside_customers("availability", **columns)).schema["availability"].time is None
