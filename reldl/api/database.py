@@ -9,7 +9,6 @@ from zoneinfo import available_timezones
 
 import polars as pl
 
-from reldl.data.discovery.since import Moment
 from reldl.data.reader import Reader, estimate_of
 from reldl.data.schema.overrides import Overrides, declare, read_overrides, without_tables
 from reldl.data.snapshot.copy import Copy, source_errors
@@ -23,6 +22,7 @@ from reldl.task.labels.task import task_on
 from reldl.utils.errors import Error, unknown
 from reldl.utils.files import as_path, expanded
 from reldl.utils.processes import check_process
+from reldl.utils.times import Moment
 from reldl_connectors import open_source
 
 if TYPE_CHECKING:

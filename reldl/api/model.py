@@ -3,7 +3,7 @@
 import pickle
 import warnings
 from collections.abc import Iterator, Sequence
-from datetime import date, datetime
+from datetime import datetime
 from functools import partial
 from os import PathLike
 from typing import Any
@@ -42,9 +42,7 @@ from reldl.task.labels.lists import check_k
 from reldl.utils.errors import Error, InSampleWarning, StalledFeedWarning
 from reldl.utils.jit import Array
 from reldl.utils.processes import check_process
-from reldl.utils.times import NEVER, midnight, to_datetime, to_instant
-
-Moment = datetime | date | str
+from reldl.utils.times import NEVER, Moment, midnight, to_datetime, to_instant
 
 
 class Model:

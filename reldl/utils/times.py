@@ -9,6 +9,9 @@ from dateutil.relativedelta import relativedelta
 
 from reldl.utils.errors import Error
 
+Moment = datetime | date | str
+"""A point in time as users give it: a datetime, a date or ISO text."""
+
 ALWAYS = -(2**63)
 """The time of a row in a static table."""
 NEVER = 2**63 - 1
@@ -27,7 +30,7 @@ _SECONDS = {
 }
 
 
-def to_instant(value: datetime | date | str, what: str = "time") -> int:
+def to_instant(value: Moment, what: str = "time") -> int:
     """Read a datetime, a date or ISO text. One without a time zone is in UTC."""
     try:
         moment = datetime.fromisoformat(str(value))

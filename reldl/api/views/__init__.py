@@ -9,13 +9,12 @@ from reldl.api.views.report import write_report
 from reldl.api.views.tasks import task_view
 from reldl.task.labels import Task
 from reldl.utils.errors import Error
-from reldl.utils.times import NEVER, to_instant
+from reldl.utils.times import NEVER, Moment, to_instant
 from reldl.utils.views.view import View
 
 if TYPE_CHECKING:
     from reldl.api.database import Database
     from reldl.api.model import Model
-    from reldl.task.labels.cutoffs import Moment
 
 __all__ = [
     "View",

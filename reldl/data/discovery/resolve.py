@@ -19,7 +19,7 @@ from reldl.data.discovery.timeline import Timeline
 from reldl.data.discovery.undated import check_dated
 from reldl.data.schema import Entry, Schema
 from reldl.data.snapshot.array_cache import ArrayCache
-from reldl.data.snapshot.arrays import Parts
+from reldl.data.snapshot.arrays import Chunks
 from reldl.data.snapshot.conforming import conformed
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl_connectors import Catalog
@@ -38,7 +38,7 @@ def discover(
         _warn(doubts)
         return snapshot
 
-    def infer() -> Parts:
+    def infer() -> Chunks:
         snapshot, doubts = _infer(catalog, declared, stored, timezone, array_cache)
         found = snapshot.schema.to_dict(), list(snapshot.schema.evidence.items()), doubts
         return [(np.frombuffer(json.dumps(found).encode(), np.uint8),)]

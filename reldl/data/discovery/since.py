@@ -1,7 +1,7 @@
 """Keeping only the recent rows of event tables."""
 
 from collections.abc import Mapping
-from datetime import date, datetime
+from datetime import datetime
 
 import numpy as np
 
@@ -14,10 +14,8 @@ from reldl.data.snapshot.conforming import with_derived
 from reldl.data.snapshot.keys import ABSENT
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.utils.errors import Error, unknown
-from reldl.utils.times import to_datetime, to_instant
+from reldl.utils.times import Moment, to_datetime, to_instant
 from reldl_connectors import Catalog
-
-Moment = datetime | date | str
 
 
 class Since:

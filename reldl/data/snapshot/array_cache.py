@@ -16,7 +16,7 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from reldl.data.snapshot.arrays import Parts, joined, map_arrays, slices, write_arrays
+from reldl.data.snapshot.arrays import Chunks, joined, map_arrays, slices, write_arrays
 from reldl.data.store.files import write_errors
 from reldl.data.store.scratch import Scratch
 from reldl.utils.errors import Error
@@ -40,7 +40,7 @@ class ArrayCache:
         return replace(self, scope=_digest(self.scope, about)) if self.folder else self
 
     def keep(
-        self, name: object, version: Callable[[], object], make: Callable[[], Parts]
+        self, name: object, version: Callable[[], object], make: Callable[[], Chunks]
     ) -> list[NDArray[Any]]:
         """The arrays of `make`, read-only. The reprs of name and version must tell all that they depend on."""
         if self.folder is None:
@@ -81,7 +81,7 @@ class ArrayCache:
         if self.folder is None:
             return pl.concat(make(), rechunk=True)
 
-        def streams() -> Parts:
+        def streams() -> Chunks:
             for part in make():
                 content = part.write_ipc_stream(None, compat_level=pl.CompatLevel.newest()).getbuffer()
                 yield np.frombuffer(content, np.uint8), np.array([len(content)])

@@ -16,7 +16,7 @@ from reldl.data.store.files import open_private
 from reldl.utils.errors import Error
 from reldl_connectors.atomic import sync_file
 
-Parts = Iterable[Sequence[NDArray[Any]]]
+Chunks = Iterable[Sequence[NDArray[Any]]]
 """Arrays in pieces: one or more tuples, whose members are joined along their first axis."""
 
 _ROWS = 2**20
@@ -40,11 +40,11 @@ def sampled(height: int) -> NDArray[np.int64] | slice:
     return np.random.default_rng(0).integers(bounds[:-1], bounds[1:])
 
 
-def joined(parts: Parts) -> list[NDArray[Any]]:
+def joined(parts: Chunks) -> list[NDArray[Any]]:
     return [x[0] if len(x) == 1 else np.concatenate(x) for x in zip(*parts, strict=True)]
 
 
-def write_arrays(folder: Path, parts: Parts, durable: bool) -> None:
+def write_arrays(folder: Path, parts: Chunks, durable: bool) -> None:
     """By plain writes: a full disk is then an error, where a write to a mapping would kill the process."""
     with ExitStack() as stack:
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from reldl.data.schema import Link, Schema, Table
 from reldl.data.snapshot.array_cache import ArrayCache
-from reldl.data.snapshot.arrays import Parts, sampled, slices
+from reldl.data.snapshot.arrays import Chunks, sampled, slices
 from reldl.data.snapshot.columns import instants
 from reldl.data.snapshot.keys import at_parents, find_rows
 from reldl.utils.processes import Lock, check_process
@@ -49,7 +49,9 @@ class Snapshot:
             found: _Result = self._remembered[key][1]
         return found
 
-    def keep(self, key: Hashable, make: Callable[[], Parts], version: object = None) -> list[NDArray[Any]]:
+    def memoize_arrays(
+        self, key: Hashable, make: Callable[[], Chunks], version: object = None
+    ) -> list[NDArray[Any]]:
         """Like `memoize`, for read-only arrays as long as a table. On disk they are mapped, not held."""
         return self.memoize(
             key, lambda: self.array_cache.keep(key, lambda: (self.schema.to_dict(), version), make), version
@@ -79,7 +81,7 @@ class Snapshot:
             if unknown := [link.parent for link in table.time_from if link.parent not in self._times]:
                 pending.append(unknown[0])
             else:
-                (self._times[pending.pop()],) = self.keep(
+                (self._times[pending.pop()],) = self.memoize_arrays(
                     ("times", table.name), partial(self._times_of, table)
                 )
         return self._times[name]
@@ -89,7 +91,9 @@ class Snapshot:
         referrers = [x for x in self.schema.links if x.parent == name and self.schema[x.child].is_timed]
         if self.schema[name].is_timed or not referrers:
             return self.times(name)
-        return self.keep(("exists from", name), lambda: [(self._first_references(name, referrers),)])[0]
+        return self.memoize_arrays(
+            ("exists from", name), lambda: [(self._first_references(name, referrers),)]
+        )[0]
 
     def past_rows(self, name: str, until: int) -> NDArray[np.int64]:
         """The rows to fit statistics on: those that exist before `until`, or a sample if they are very many."""
@@ -122,7 +126,7 @@ class Snapshot:
             np.minimum.at(first, self.parents(link), self.times(link.child))
         return first[:-2]
 
-    def _times_of(self, table: Table) -> Parts:
+    def _times_of(self, table: Table) -> Chunks:
         frame = self.frames[table.name]
         for rows in slices(frame.height):
             if table.time:

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from reldl.data.snapshot.arrays import Parts, slices
+from reldl.data.snapshot.arrays import Chunks, slices
 from reldl.data.snapshot.cells import as_text
 from reldl.data.snapshot.columns import instants
 from reldl.data.snapshot.keys import at_parents
@@ -68,7 +68,9 @@ class Aggregator:
         self, out: Array, features: dict[int, Feature], path: Path, asked: _Asked
     ) -> Iterator[Callable[[], None]]:
         """One for each measure along the path. What they share is made here, on the calling thread."""
-        events = Events(*self._snapshot.keep(("events", path), lambda: events_along(self._graph, path)))
+        events = Events(
+            *self._snapshot.memoize_arrays(("events", path), lambda: events_along(self._graph, path))
+        )
         bounds = window_bounds(asked.owners, asked.cutoffs, events.starts, events.times, asked.unit)
 
         def fill(places: list[int], values: Array | None) -> None:
@@ -124,7 +126,7 @@ class Aggregator:
         if column is None:
             return nodes.times
 
-        def read() -> Parts:
+        def read() -> Chunks:
             cells, column_type = self._snapshot.frames[table][column], self._graph.schema[table].types[column]
             values = np.empty(len(cells), np.int64 if column_type.is_temporal else np.float32)
             for rows in slices(len(cells)):
@@ -137,7 +139,7 @@ class Aggregator:
                     )
             return ((values[nodes.rows[part]],) for part in slices(len(nodes)))
 
-        return self._snapshot.keep(("measured", table, measure), read)[0]
+        return self._snapshot.memoize_arrays(("measured", table, measure), read)[0]
 
 
 def _grouped(places: Iterable[int], key: Callable[[int], _Key]) -> Iterable[tuple[_Key, list[int]]]:

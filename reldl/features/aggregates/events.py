@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from reldl.data.snapshot.arrays import Parts, slices
+from reldl.data.snapshot.arrays import Chunks, slices
 from reldl.data.snapshot.keys import at_parents
 from reldl.features.aggregates.paths import Anchor, Path
 from reldl.features.graph.build import grouped
@@ -26,7 +26,7 @@ class Events:
     times: Array
 
 
-def events_along(graph: Graph, path: Path) -> Parts:
+def events_along(graph: Graph, path: Path) -> Chunks:
     """The arrays of the path's `Events`."""
     last = graph.nodes[path.down[-1].child]
     owners, times = np.empty(len(last), np.int32), np.empty(len(last), np.int64)

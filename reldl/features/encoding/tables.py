@@ -14,7 +14,7 @@ from torch_frame.data import MultiEmbeddingTensor, MultiNestedTensor
 from torch_frame.data.stats import StatType
 
 from reldl.data.schema import ColumnType, Kind
-from reldl.data.snapshot.arrays import Parts, joined, slices
+from reldl.data.snapshot.arrays import Chunks, joined, slices
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.encoding.columns import ENCODINGS, Encoding, Stats
 from reldl.features.encoding.embedded import Embedded
@@ -67,7 +67,7 @@ class TableEncoding:
         compact.feat_dict |= {x: y.long() for x, y in compact.feat_dict.items() if y.dtype == torch.int16}
         return compact
 
-    def parts(self, frame: pl.DataFrame, rows: Array) -> Parts:
+    def parts(self, frame: pl.DataFrame, rows: Array) -> Chunks:
         """The same cells as plain arrays of few bytes, a slice at a time, for `assemble`."""
         kinds = list(self.stats)
         width = sum(x.get(StatType.EMB_DIM, 1) for group in self.stats.values() for x in group.values())

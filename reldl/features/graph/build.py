@@ -5,7 +5,7 @@ from functools import cache, partial
 import numpy as np
 
 from reldl.data.schema import Link
-from reldl.data.snapshot.arrays import Parts
+from reldl.data.snapshot.arrays import Chunks
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.graph.fingerprints import fingerprints
 from reldl.features.graph.graph import Edges, Graph, Nodes
@@ -22,18 +22,23 @@ def graph_of(snapshot: Snapshot) -> Graph:
 def _build(snapshot: Snapshot) -> Graph:
     hashes = cache(partial(fingerprints, snapshot))
 
-    def sorted_rows(name: str) -> Parts:
+    def sorted_rows(name: str) -> Chunks:
         times, prints = snapshot.times(name), hashes().pop(name)
         rows = time_order(times, prints)
         return [(rows, times[rows], prints[rows])]
 
-    def adjacency(link: Link) -> Parts:
+    def adjacency(link: Link) -> Chunks:
         parent = nodes[link.parent]
         parents = _parent_nodes(snapshot.parents(link), nodes[link.child].rows, inverse(parent.rows))
         return [(parents, *grouped(parents, len(parent)))]
 
-    nodes = {x: Nodes(*snapshot.keep(("nodes", x), partial(sorted_rows, x))) for x in snapshot.schema.tables}
-    edges = {x: Edges(*snapshot.keep(("edges", x), partial(adjacency, x))) for x in snapshot.schema.links}
+    nodes = {
+        x: Nodes(*snapshot.memoize_arrays(("nodes", x), partial(sorted_rows, x)))
+        for x in snapshot.schema.tables
+    }
+    edges = {
+        x: Edges(*snapshot.memoize_arrays(("edges", x), partial(adjacency, x))) for x in snapshot.schema.links
+    }
     return Graph(snapshot.schema, nodes, edges)
 
 

@@ -11,14 +11,13 @@ from reldl.task.audit.point_in_time import to_point_in_time
 from reldl.task.audit.review import Review, review
 from reldl.task.labels import Task
 from reldl.task.labels.clocks import own_cutoffs
-from reldl.task.labels.cutoffs import Moment
 from reldl.task.labels.entities import as_frame, cutoffs_in, key_columns_in, rows_of
 from reldl.task.labels.examples import Labels
 from reldl.task.labels.labelling import label
 from reldl.task.labels.task import task_on
 from reldl.utils.errors import Error, unknown
 from reldl.utils.processes import check_process
-from reldl.utils.times import NEVER, Duration, to_instant
+from reldl.utils.times import NEVER, Duration, Moment, to_instant
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData

@@ -17,6 +17,7 @@ from reldl.task.metrics.ranking import Ranking
 from reldl.utils.errors import Error, unknown
 from reldl.utils.processes import check_process
 from reldl.utils.times import NEVER, show
+from reldl.utils.views.wording import aligned
 
 BASELINES = {
     "constant": "a constant",
@@ -165,5 +166,4 @@ def _cell(value: object) -> str:
 
 def _aligned(rows: Sequence[Sequence[object]]) -> list[str]:
     cells = [list(map(_cell, row)) for row in rows]
-    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-    return ["  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in cells]
+    return aligned(cells, right=range(1, len(cells[0])))

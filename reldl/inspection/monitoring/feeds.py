@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from reldl.data.snapshot.arrays import Parts, slices
+from reldl.data.snapshot.arrays import Chunks, slices
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.inspection.monitoring.rhythm import HOUR, ordinary_silence
 from reldl.task.labels import Task
@@ -106,8 +106,8 @@ def _active_hours(snapshot: Snapshot, table: str) -> Array:
         changes = np.flatnonzero(np.diff(times // HOUR))
         return np.unique(np.concatenate([times[:1], times[changes], times[changes + 1], times[-1:]]))
 
-    def find() -> Parts:
+    def find() -> Chunks:
         times = known_times(snapshot, table)
         return [(ends(np.concatenate([ends(times[rows]) for rows in slices(len(times))])),)]
 
-    return snapshot.keep(("active hours", table), find)[0]
+    return snapshot.memoize_arrays(("active hours", table), find)[0]

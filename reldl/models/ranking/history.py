@@ -64,7 +64,9 @@ class InteractionHistory:
             Interactions(snapshot, x, scope.entity, scope.target, scope.unit) for x in scope.routes
         ]
         self._born = births(snapshot, scope.target)
-        (self._births,) = snapshot.keep(("sorted births", scope.target), lambda: [(np.sort(self._born),)])
+        (self._births,) = snapshot.memoize_arrays(
+            ("sorted births", scope.target), lambda: [(np.sort(self._born),)]
+        )
 
     def catalogue(self, cutoff: int) -> Array:
         """The items that exist: the most popular in the last horizon first, then the most popular ever."""

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from reldl.data.schema import Link, Schema
-from reldl.data.snapshot.arrays import Parts
+from reldl.data.snapshot.arrays import Chunks
 from reldl.data.snapshot.keys import at_parents
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.graph.build import graph_of
@@ -80,7 +80,7 @@ class Interactions:
 
     def __init__(self, snapshot: Snapshot, route: Metapath, entity: str, target: str, unit: int) -> None:
         make = partial(_events, snapshot, route, entity, target, unit)
-        kept = snapshot.keep(("ranking events", route), make, unit)
+        kept = snapshot.memoize_arrays(("ranking events", route), make, unit)
         self.by_entity, self.by_item = Timelines(*kept[:2]), Timelines(*kept[2:4])
         self.items, self.sorted_times = kept[4:6]
         # Running totals over `by_item`. A quick repeat comes within `unit` of the time before.
@@ -98,10 +98,10 @@ class Interactions:
 def births(snapshot: Snapshot, target: str) -> Array:
     """The instant after which each node of the target exists."""
     rows = graph_of(snapshot).nodes[target].rows
-    return snapshot.keep(("births", target), lambda: [(snapshot.exists_from(target)[rows],)])[0]
+    return snapshot.memoize_arrays(("births", target), lambda: [(snapshot.exists_from(target)[rows],)])[0]
 
 
-def _events(snapshot: Snapshot, route: Metapath, entity: str, target: str, unit: int) -> Parts:
+def _events(snapshot: Snapshot, route: Metapath, entity: str, target: str, unit: int) -> Chunks:
     graph = graph_of(snapshot)
     owners, times = _follow(graph, route.to_entity or (), graph.nodes[route.table].times)
     items, times = _follow(graph, route.to_target, times)

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch_frame import TensorFrame
 
 from reldl.data.schema import Schema
-from reldl.data.snapshot.arrays import Parts
+from reldl.data.snapshot.arrays import Chunks
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.encoding.columns import Number
 from reldl.features.encoding.embedders import embedder_for
@@ -102,7 +102,9 @@ class FittedGNN:
             return
         frames = {}
         for table, encoding in self.encodings.items():
-            arrays = snapshot.keep(("encoded", table), partial(_encode, snapshot, table, encoding), encoding)
+            arrays = snapshot.memoize_arrays(
+                ("encoded", table), partial(_encode, snapshot, table, encoding), encoding
+            )
             frames[table] = encoding.assemble(arrays, snapshot.frames[table].height + 1)
         self._encoded[snapshot] = resident(frames, self.frame.device)
 
@@ -164,7 +166,7 @@ def _contents(snapshot: Snapshot, table: str) -> Array:
     )
 
 
-def _encode(snapshot: Snapshot, table: str, encoding: TableEncoding) -> Parts:
+def _encode(snapshot: Snapshot, table: str, encoding: TableEncoding) -> Chunks:
     """The table's nodes in order, and then its blank row."""
     nodes = graph_of(snapshot).nodes[table]
     return encoding.parts(snapshot.frames[table], np.append(nodes.rows, np.int32(len(nodes))))

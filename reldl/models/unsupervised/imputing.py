@@ -1,7 +1,6 @@
 """`reldl.impute`."""
 
 from dataclasses import replace
-from datetime import date, datetime
 from typing import overload
 
 import numpy as np
@@ -24,9 +23,7 @@ from reldl.task.labels.entities import keys_at
 from reldl.task.labels.past import visible
 from reldl.utils.errors import Error, check_database
 from reldl.utils.jit import Array
-from reldl.utils.times import NEVER, Duration, to_instant
-
-Moment = datetime | date | str
+from reldl.utils.times import NEVER, Duration, Moment, to_instant
 
 _MOST_CLASSES = 64
 _MOST_ROWS, _MOST_HELD_OUT = 60_000, 4096

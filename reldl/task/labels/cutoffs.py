@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import date, datetime
 from itertools import combinations
 
 import numpy as np
@@ -11,10 +10,9 @@ from numpy.typing import NDArray
 
 from reldl.task.labels.span import Span
 from reldl.utils.errors import Error, unknown
-from reldl.utils.times import DAY, Duration, midnight, show, to_instant
+from reldl.utils.times import DAY, Duration, Moment, midnight, show, to_instant
 
 SPLITS = ("train", "val", "test")
-Moment = datetime | date | str
 
 _HELD_OUT_SHARE = 0.15
 _HELD_OUT_ENOUGH = 5000

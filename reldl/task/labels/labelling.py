@@ -58,7 +58,7 @@ def span_of(task: "Task", snapshot: Snapshot) -> Span:
             return covered(snapshot, ())
         return covered(by_event_time(snapshot, task.query), task.query.tables(snapshot.frames))
 
-    return Span(*snapshot.keep(("span", task.sql), lambda: [(np.array(find()),)])[0].tolist())
+    return Span(*snapshot.memoize_arrays(("span", task.sql), lambda: [(np.array(find()),)])[0].tolist())
 
 
 def examples_of(task: "Task", snapshot: Snapshot) -> pl.DataFrame:

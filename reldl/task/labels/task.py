@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from reldl.data.discovery.entities import with_positions
 from reldl.task.labels.column import two_values
-from reldl.task.labels.cutoffs import Moment, read_cutoffs
+from reldl.task.labels.cutoffs import read_cutoffs
 from reldl.task.labels.entities import as_frame
 from reldl.task.labels.examples import Labels
 from reldl.task.labels.kinds import METRICS
@@ -21,7 +21,7 @@ from reldl.task.labels.lists import USUAL_K, check_options
 from reldl.task.labels.query import Query
 from reldl.task.labels.task_file import read_task_file
 from reldl.utils.errors import Error, check_database, check_no_password, unknown
-from reldl.utils.times import NEVER, Duration, show
+from reldl.utils.times import NEVER, Duration, Moment, show
 
 if TYPE_CHECKING:
     from reldl.data.reader import Reader

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
 MISSING = "\N{EN DASH}"
@@ -46,14 +47,31 @@ def written(value: object) -> str:
 
 def stored(value: object) -> str:
     """A cell of the user's, which may be a key or a year, so is neither rounded nor grouped."""
-    text = (
-        f"{value:.10g}" if isinstance(value, float) else str(value) if type(value) is int else written(value)
-    )
+    if isinstance(value, float):
+        text = f"{value:.10g}"
+    elif type(value) is int:
+        text = str(value)
+    else:
+        text = written(value)
     return shortened(" ".join(text.split()), 40)
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def aligned(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> list[str]:
+    """A table as lines of text, in which the columns at the positions `right` are aligned to the right.
+
+    >>> aligned([["table", "rows"], ["orders", "12"]], right=[1])
+    ['table   rows', 'orders    12']
+    """
+    columns = []
+    for position, cells in enumerate(zip(*rows, strict=True)):
+        width = max(map(len, cells))
+        pad = str.rjust if position in right else str.ljust
+        columns.append([pad(cell, width) for cell in cells])
+    return ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
 
 
 def shortened(text: str, most: int) -> str:
