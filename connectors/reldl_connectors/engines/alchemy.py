@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 
 import pyarrow as pa
 import sqlalchemy as sa
@@ -22,6 +22,9 @@ class Alchemy(Connector[sa.Connection]):
         super().__init__(urls.display(database), scope, urls.place(database))
         self.secrets = urls.secrets(database)
         self._engine = urls.engine_for(database)
+        # SQLAlchemy warns of each type that it does not know, yet the values read well. The filter covers only
+        # this module's calls, and it stays, since to restore the filters would undo those of other threads.
+        warnings.filterwarnings("ignore", category=SAWarning, module=__name__)
 
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
@@ -77,23 +80,15 @@ class Alchemy(Connector[sa.Connection]):
 
     def reflect(self, session: sa.Connection, label: str) -> sa.Table:
         namespace, name = self.scope.locate(label)
-        with _quietly():
-            return sa.Table(name, sa.MetaData(), schema=namespace, autoload_with=session, resolve_fks=False)
+        return sa.Table(name, sa.MetaData(), schema=namespace, autoload_with=session, resolve_fks=False)
 
     def _links(self, session: sa.Connection, namespace: str | None, name: str) -> Iterator[ForeignKey]:
         default = session.dialect.default_schema_name
-        with _quietly():
-            keys = sa.inspect(session).get_foreign_keys(name, namespace)
-        for key in keys:
+        for key in sa.inspect(session).get_foreign_keys(name, namespace):
             home = key["referred_schema"] or namespace or default
             if home in (self.scope.namespaces or [default]):
                 parent = self.scope.label(home, key["referred_table"])
                 yield ForeignKey(tuple(key["constrained_columns"]), parent, tuple(key["referred_columns"]))
-
-
-def _quietly() -> AbstractContextManager[object]:
-    """SQLAlchemy warns of each type that it does not know, yet the values read well."""
-    return warnings.catch_warnings(action="ignore", category=SAWarning)
 
 
 def _is_plain(index: sa.Index) -> bool:
