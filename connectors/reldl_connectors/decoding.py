@@ -1,4 +1,4 @@
-"""Text that a database holds in bytes that are not valid in its encoding."""
+"""Text that a source holds in bytes that are not valid in its encoding."""
 
 import warnings
 from collections import Counter
@@ -39,6 +39,22 @@ class Decoder:
         lists = [items and [self.cell(column, item) for item in items] for items in contents.to_pylist()]
         return pa.array(lists, pa.list_(pa.string()))
 
+    def checked(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """For text that Arrow has taken on trust, as it does from Parquet. Polars would crash on it."""
+        names = batch.schema.names
+        return pa.record_batch(list(map(self._checked, names, batch.columns)), names=names)
+
+    def _checked(self, column: str, array: pa.Array) -> pa.Array:
+        try:
+            array.validate(full=True)
+        except pa.ArrowInvalid as error:
+            if "UTF8" in str(error):
+                kept = [row if _is_decodable(cell) else None for row, cell in enumerate(array)]
+                if lost := kept.count(None):
+                    self._lost[column] += lost
+                return array.take(pa.array(kept, pa.int64()))
+        return array
+
     def reporting(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """The table's batches, and after the last of them one warning if any cell was lost."""
         yield from batches
@@ -46,6 +62,14 @@ class Decoder:
             counts = ", ".join(f"{count:,} in column {column!r}" for column, count in self._lost.items())
             warnings.warn(
                 f"Table {self._table!r} has cells that cannot be decoded as text, and are read as missing: "
-                f"{counts}. Correct their encoding in the database.",
+                f"{counts}. Correct their encoding in the source.",
                 stacklevel=2,
             )
+
+
+def _is_decodable(cell: pa.Scalar) -> bool:
+    try:
+        cell.as_py()
+    except UnicodeDecodeError:
+        return False
+    return True

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath, PureWindowsPath
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from reldl_connectors import ConnectorError, open_source
@@ -274,3 +275,63 @@ def test_rows_of_a_large_csv_file_are_estimated(name, tmp_path):
 )
 def test_sqlite_uris_have_no_host(path, uri):
     assert sqlite_uri(path) == uri
+
+
+@pytest.mark.parametrize(
+    "shard",
+    ["-00000000000{}.json", "_0_{}_0.csv.gz", "_0_0_{}.snappy.parquet", "000{}_part_00.parquet"],
+)
+def test_shards_of_several_tables_in_one_folder_are_joined(shard, tmp_path):
+    first, second = (f"stores{shard.format(number)}" for number in range(2))
+    fill(tmp_path, {first: ONE, second: TWO})
+    assert tables(tmp_path) == {"stores": BOTH}
+    fill(tmp_path, {f"prices{shard.format(0)}": OTHER, "sales_1_5_2024.csv": ONE, "sales_1_6_2024.csv": TWO})
+    assert tables(tmp_path) == {"stores": BOTH, "prices": OTHER, "sales_1_5_2024": ONE, "sales_1_6_2024": TWO}
+    assert tables(tmp_path, tables=["stores"]) == {"stores": BOTH}
+
+
+@pytest.mark.parametrize("name", ["part-0000{}-c000.csv", "data_0_{}_0.csv.gz"])
+def test_parts_without_headers_are_refused_though_they_hold_only_text(name, tmp_path):
+    parts = {name.format(0): "ann,Rome,it\nbob,Oslo,no\n", name.format(1): "cy,Pisa,it\ndi,Bonn,de\n"}
+    fill(tmp_path / "users", parts)
+    for source in (tmp_path, tmp_path / "users"):
+        with pytest.raises(ConnectorError, match="lack a header"):
+            tables(source)
+
+
+def test_a_schema_beside_the_parts_is_not_one_of_them(tmp_path):
+    fill(
+        tmp_path / "stores", {"0.csv": ONE, "1.csv": TWO, "schema.json": '[{"name": "id", "type": "INT64"}]'}
+    )
+    for source in (tmp_path, tmp_path / "stores"):
+        assert tables(source) == {"stores": BOTH}
+        assert list(skipped(source).values()) == ["it describes the files beside it"]
+
+
+def test_an_unnamed_index_is_kept_unless_it_numbers_the_rows(tmp_path):
+    fill(tmp_path, {"labels.csv": ",age\nann,3\nbob,4\n", "numbers.csv": ",age\n0,3\n7,4\n"})
+    assert tables(tmp_path) == {
+        "labels": {"index": ["ann", "bob"], "age": [3, 4]},
+        "numbers": {"age": [3, 4]},
+    }
+
+
+@pytest.mark.parametrize("is_file", [True, False])
+def test_invalid_text_in_parquet_or_arrow_is_missing_and_counted(is_file, tmp_path):
+    text = pa.array([b"ok", b"caf\xe9", None]).view(pa.string())
+    lists = pa.ListArray.from_arrays([0, 1, 2, 3], text)
+    records = pa.StructArray.from_arrays([text], ["a"])
+    frame = pa.table({"text": text, "kind": text.dictionary_encode(), "list": lists, "record": records})
+    pq.write_table(frame, tmp_path / "notes.parquet")
+    with pytest.warns(UserWarning, match="1 in column 'text', 1 in column 'kind', 1 in column 'list', 1 in"):
+        notes = tables(tmp_path if is_file else {"notes": frame})["notes"]
+    assert notes["text"] == notes["kind"] == ["ok", None, None]
+    assert notes["list"] == [["ok"], None, [None]]
+    assert notes["record"] == ['{"a": "ok"}', None, '{"a": null}']
+
+
+def test_shards_are_not_read_without_a_damaged_one(tmp_path):
+    names = [f"stores-00000000000{number}.json" for number in range(3)]
+    fill(tmp_path, dict(zip(names, [ONE, TWO, b"\xff\xfe"], strict=True)))
+    with pytest.raises(ConnectorError, match=f"its part {names[2]} cannot be read"):
+        tables(tmp_path)

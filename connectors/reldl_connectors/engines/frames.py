@@ -12,6 +12,7 @@ import pyarrow as pa
 from reldl_connectors.batches import from_numerals, from_values
 from reldl_connectors.catalog import Table
 from reldl_connectors.connector import Connector
+from reldl_connectors.decoding import Decoder
 from reldl_connectors.errors import ConnectorError
 from reldl_connectors.portable import as_text
 from reldl_connectors.scope import Scope
@@ -35,12 +36,14 @@ class Frames(Connector[None]):
             columns = {column: str(dtype).upper() for column, dtype in _types(frame)}
             yield Table(name, columns, rows=None if isinstance(frame, pl.LazyFrame) else len(frame))
 
-    def fetch(self, session: None, selection: Selection) -> list[pa.RecordBatch]:
+    def fetch(self, session: None, selection: Selection) -> Iterator[pa.RecordBatch]:
         frame = self._frames[selection.table]
         if isinstance(frame, pl.LazyFrame):
             frame = frame.select(pl.selectors.by_name(selection.columns)).collect()
         table = pa.table({column: _to_arrow(frame[column]) for column in selection.columns})
-        return table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]
+        batches = table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]
+        decoder = Decoder(selection.table)
+        return decoder.reporting(map(decoder.checked, batches))
 
 
 def _accepted(name: str, frame: Any) -> Any:

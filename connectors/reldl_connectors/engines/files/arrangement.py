@@ -5,6 +5,7 @@ the columns say so, the verdict is a guess, and the user is told.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from pathlib import Path
@@ -27,10 +28,21 @@ _WRITERS_WORDS = frozenset(
     {"batch", "bucket", "chunk", "data", "export", "file", "part", "run", "shard", "tid", "week"}
     | {"brotli", "gz", "gzip", "lz", "parquet", "snappy", "zst", "zstd"}
 )
+_SHARD = re.compile(
+    r"""(?x) (?P<table>.*?) [-_.]?
+    ( 0\d{11}  # BigQuery.
+    | _\d(_(0|[1-9]\d*)){2}(\.snappy)?  # Snowflake.
+    | \d{4}_part_\d+  # Redshift.
+    | \d{5}-of-\d{5}  # Beam and Hugging Face.
+    | ^part-([mr]-)?\d{5}.* | ^0\d{5}_\d+  # Spark and Hive, which put no name before it.
+    )"""
+)
+_DESCRIPTION = re.compile(r"(?i)(.*[-_.])?((schema|manifest|metadata)\.json|manifest\.csv)")
 
 
 class Arrangement(Enum):
     PARTS = auto()
+    PARTS_WITHOUT_HEADERS = auto()
     LIKELY_PARTS = auto()
     LIKELY_TABLES = auto()
     TABLES = auto()
@@ -44,6 +56,8 @@ def of_sub_folder(folder: Path, parts: Sequence[Part], reader: Reader, *, has_ot
     is_series = len(subjects) == 1 and (subjects == {()} or not is_alone)
     try:
         if not _mostly_shared(_column_sets(parts, reader)):
+            if all(part.format == "csv" and _is_bare_shard(part.path) for part in parts):
+                return Arrangement.PARTS_WITHOUT_HEADERS
             has_common_column = len(subjects) == 1 and set.intersection(*_column_sets(parts, reader))
             if not has_common_column:
                 return Arrangement.TABLES
@@ -65,7 +79,8 @@ def may_be_one_table(source: Directory) -> bool:
     folders = [folder.path for folder in source.folders if any(inner.data for inner in folder.walk())]
     if is_named_as_a_table(source.path) or any("=" in folder.name for folder in folders):
         return True
-    return all(is_numbered(path, source.path) for path in (*source.data, *folders))
+    files = source.data.keys() - descriptions(source)
+    return all(is_numbered(path, source.path) for path in (*files, *folders))
 
 
 def of_source(folder: Path, parts: Sequence[Part], reader: Reader) -> Arrangement:
@@ -74,12 +89,52 @@ def of_source(folder: Path, parts: Sequence[Part], reader: Reader) -> Arrangemen
     subjects = {_subject(part.path, folder, letters=True) for part in parts}
     if not (_is_a_writers(folder, parts) or (is_series and len(subjects) == 1)):
         return Arrangement.TABLES
-    if of_sub_folder(folder, parts, reader, has_others=False) != Arrangement.PARTS:
+    verdict = of_sub_folder(folder, parts, reader, has_others=False)
+    if verdict == Arrangement.PARTS_WITHOUT_HEADERS:
+        return verdict
+    if verdict != Arrangement.PARTS:
         return Arrangement.TABLES
     # The files of `sales_2023` and `sales_2024` may as well be meant as two tables.
     return (
         Arrangement.PARTS if _is_a_writers(folder, parts) or subjects == {()} else Arrangement.LIKELY_TABLES
     )
+
+
+def sharded_table(path: Path) -> str | None:
+    """What stands before a warehouse's number in a file's name. None if it has no such number."""
+    match = _SHARD.fullmatch(table_name(path))
+    return match["table"] if match else None
+
+
+def shards(folder: Directory) -> dict[str, list[Path]]:
+    """The files of each table, where a warehouse has split tables and written them side by side."""
+    tables = defaultdict(list)
+    for path, format in folder.data.items():
+        if format != "workbook" and (name := sharded_table(path)):
+            tables[name].append(path)
+    # Shards count from 0, unlike the dates in sales_1_5_2024.
+    series = {
+        name: paths
+        for name, paths in tables.items()
+        if any(path.name.removeprefix(name).lstrip("-_.").startswith("0") for path in paths)
+    }
+    if all(len(paths) == 1 for paths in series.values()):
+        return {}
+    taken = {table_name(path) for path in (*folder.data, *(inner.path for inner in folder.folders))}
+    # Two files of one name, such as a shard and its compressed copy, would give their rows twice.
+    return {
+        name: paths
+        for name, paths in series.items()
+        if name not in taken and len(set(map(table_name, paths))) == len(paths)
+    }
+
+
+def descriptions(folder: Directory) -> set[Path]:
+    """The schemas and manifests that lie beside a table's numbered parts or its partitions."""
+    found = {path for path in folder.data if _DESCRIPTION.fullmatch(path.name)}
+    rest = folder.data.keys() - found
+    has_parts = rest or any("=" in inner.path.name for inner in folder.folders)
+    return found if found and has_parts and all(is_numbered(path, folder.path) for path in rest) else set()
 
 
 def is_numbered(path: Path, folder: Path) -> bool:
@@ -112,6 +167,10 @@ def _is_a_writers(folder: Path, parts: Sequence[Part]) -> bool:
         is_named_as_a_part(part.path, folder) and ("part" in part.path.name or not suffix_of(part.path))
         for part in parts
     )
+
+
+def _is_bare_shard(path: Path) -> bool:
+    return sharded_table(path) in ("", "data")
 
 
 def _first_step(part: Part, folder: Path) -> str:

@@ -7,7 +7,14 @@ from pathlib import Path
 
 from reldl_connectors.engines.files import arrangement
 from reldl_connectors.engines.files.arrangement import Arrangement
-from reldl_connectors.engines.files.formats import NO_TABLE, Format, named_format, table_name, why_unread
+from reldl_connectors.engines.files.formats import (
+    NO_TABLE,
+    Format,
+    may_be_a_table,
+    named_format,
+    table_name,
+    why_unread,
+)
 from reldl_connectors.engines.files.gathering import Gathered, gather, sheet_path
 from reldl_connectors.engines.files.parts import Part, Reader
 from reldl_connectors.engines.files.tree import Directory
@@ -15,6 +22,7 @@ from reldl_connectors.engines.files.workbook import Sheet, tables_among
 from reldl_connectors.errors import ConnectorError, listing
 
 _UNNAMED_SHEET = re.compile(r"(?i)(sheet|tabelle|feuil|feuille|hoja|foglio|blad|planilha) ?\d*")
+_NO_HEADERS = "its parts begin with different lines, so they seem to lack a header. Export them with one."
 
 
 @dataclass(frozen=True)
@@ -90,6 +98,8 @@ class Lister:
         if gathered.parts and not gathered.has_whole_tables:
             verdict = arrangement.of_source(folder.path, gathered.parts, self._reader)
         whole = FileTable(folder.path, tuple(gathered.parts), problem=gathered.problem)
+        if verdict == Arrangement.PARTS_WITHOUT_HEADERS:
+            return Contents({name: replace(whole, problem=_NO_HEADERS)})
         if verdict == Arrangement.PARTS:
             return Contents({name: whole}, unread=gathered.unread)
         contents = self._of_tables(folder, ())
@@ -98,7 +108,8 @@ class Lister:
                 f"The files in {folder.path} are read as separate tables, though they differ only in their "
                 f"numbers. To read them as one, give tables=[{name!r}]."
             )
-            contents.tables = {key: replace(table, doubt=doubt) for key, table in contents.tables.items()}
+            if sum(table.by_default for table in contents.tables.values()) > 1:
+                contents.tables = {key: replace(table, doubt=doubt) for key, table in contents.tables.items()}
             contents.offer(name, whole)
         return contents
 
@@ -118,8 +129,14 @@ class Lister:
     def _of_tables(self, folder: Directory, wanted: Collection[str]) -> Contents:
         """Each file and sub-folder as a table, or only those with the `wanted` names."""
         contents = Contents()
+        shards = {} if wanted else arrangement.shards(folder)
+        for name, paths in shards.items():
+            contents.add(name, self._of_shards(folder, name, paths))
+        in_shards = {path for paths in shards.values() for path in paths}
         for path, format in folder.data.items():
-            if format != "workbook" and (not wanted or table_name(path) in wanted):
+            if path in in_shards:
+                contents.offer(table_name(path), FileTable(path, (Part(path, format),)))
+            elif format != "workbook" and (not wanted or table_name(path) in wanted):
                 self._add_file(contents, path, format)
         for inner in folder.folders:
             if not wanted or table_name(inner.path) in wanted:
@@ -131,6 +148,16 @@ class Lister:
                     self._add_file(contents, path, format)
             contents.unread |= {path: why_unread(path, self._reader.encoding) for path in folder.others}
         return contents
+
+    def _of_shards(self, folder: Directory, name: str, paths: list[Path]) -> FileTable:
+        table = FileTable(paths[0], tuple(Part(path, folder.data[path]) for path in paths))
+        for path in folder.others:
+            if arrangement.sharded_table(path) == name and may_be_a_table(path):
+                is_empty = path.exists() and not path.stat().st_size
+                if not is_empty:
+                    reason = why_unread(path, self._reader.encoding)
+                    return replace(table, problem=f"its part {path.name} cannot be read: {reason}")
+        return table
 
     def _add_file(self, contents: Contents, path: Path, format: Format) -> None:
         name = table_name(path)
@@ -162,6 +189,9 @@ class Lister:
                 contents.unread[folder.path] = gathered.problem or next(reasons, NO_TABLE)
             return
 
+        if verdict == Arrangement.PARTS_WITHOUT_HEADERS:
+            contents.add(name, replace(table, problem=_NO_HEADERS))
+            return
         as_tables = f"give namespaces=[{self.namespace_of(folder)!r}]"
         if verdict == Arrangement.LIKELY_PARTS:
             files = listing(part.path.relative_to(folder.path).as_posix() for part in table.parts)

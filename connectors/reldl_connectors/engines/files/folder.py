@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from reldl_connectors.catalog import Catalog, Table
 from reldl_connectors.connector import Connector, Unreadable
+from reldl_connectors.decoding import Decoder
 from reldl_connectors.engines.files.contents import Contents, FileTable, Lister
 from reldl_connectors.engines.files.formats import Format, format_of, holds_scores, why_unread
 from reldl_connectors.engines.files.parts import Reader
@@ -95,7 +96,9 @@ class Folder(Connector[Namespaces]):
         table = tables[name]
         if table.problem:
             raise ConnectorError(f"Cannot read table {name!r} of {self.name}: {table.problem}")
-        return self._reader.fetch(table.parts, selection.columns, table.path)
+        batches = self._reader.fetch(table.parts, selection.columns, table.path)
+        decoder = Decoder(selection.table)
+        return decoder.reporting(map(decoder.checked, batches))
 
     def stamp_files(self) -> str | None:
         with self.connect() as session:

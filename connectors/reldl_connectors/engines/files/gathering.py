@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
 
-from reldl_connectors.engines.files.arrangement import is_named_as_a_part
+from reldl_connectors.engines.files.arrangement import descriptions, is_named_as_a_part
 from reldl_connectors.engines.files.formats import NO_TABLE, Format, may_be_a_table, table_name, why_unread
 from reldl_connectors.engines.files.parts import Part, Reader
 from reldl_connectors.engines.files.tree import Directory
@@ -34,10 +34,13 @@ def gather(folder: Directory, reader: Reader) -> Gathered:
             gathered.has_whole_tables |= "=" not in inner.path.name
         steps = inner.path.relative_to(folder.path).parts
         partitions = _partitions(steps)
+        described_by = descriptions(inner)
         taken: dict[str, Path] = {}
         for path, format in sorted(inner.data.items(), key=lambda item: _PREFERENCE.index(item[1])):
             if any(step.startswith("_") and "=" not in step for step in (*steps, path.name)):
                 gathered.unread[path] = "Spark and Hive also pass over a name that starts with _"
+            elif path in described_by:
+                gathered.unread[path] = "it describes the files beside it"
             elif (original := taken.setdefault(table_name(path), path)) != path:
                 gathered.unread[path] = f"{original.name} is read in its place"
             elif format == "workbook":

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from reldl_connectors.errors import ConnectorError
 
 _SEPARATORS = ",;\t|"
+_INDEX = "index"
+"""The name of a first column that has none and holds keys or times, as pandas and R write them."""
 Rows = dict[int, list[str]]
 """The rows that hold anything, by the number of the line on which each ends."""
 
@@ -34,6 +36,12 @@ def find_header(rows: Rows, place: str) -> Header:
     names = [name.strip() for name in rows[line]]
     names += [""] * (width - len(names))
     _check_header(names, used, f"Line {line} of {place} should name the columns, but")
+    if (
+        not names[0]
+        and _INDEX not in names
+        and _are_labels([row[0] for at, row in rows.items() if at > line])
+    ):
+        names[0] = _INDEX
     return Header(line, names)
 
 
@@ -81,6 +89,11 @@ def _is_title(row: list[str], columns: int) -> bool:
     if not row[0] and filled == columns - 1:  # A header above row numbers, as pandas and R write.
         return False
     return filled <= columns / 2 or len(row) < min(columns, 3)
+
+
+def _are_labels(cells: list[str]) -> bool:
+    """Whether they are neither padding nor row numbers."""
+    return all(cells) and not all(map(str.isdigit, cells))
 
 
 def _check_header(names: list[str], used: set[int], problem: str) -> None:
