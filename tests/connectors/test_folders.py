@@ -335,3 +335,9 @@ def test_shards_are_not_read_without_a_damaged_one(tmp_path):
     fill(tmp_path, dict(zip(names, [ONE, TWO, b"\xff\xfe"], strict=True)))
     with pytest.raises(ConnectorError, match=f"its part {names[2]} cannot be read"):
         tables(tmp_path)
+
+
+def test_parquet_files_with_the_same_columns_are_one_table_whatever_their_names(tmp_path):
+    fill(tmp_path, {"sales/kansas.parquet": ONE, "sales/texas.parquet": TWO})
+    with pytest.warns(UserWarning, match="read as one table"):
+        assert tables(tmp_path) == {"sales": BOTH}

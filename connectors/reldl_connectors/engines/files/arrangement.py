@@ -67,11 +67,13 @@ def of_sub_folder(folder: Path, parts: Sequence[Part], reader: Reader, *, has_ot
 
     if is_series or (is_certain and len(subjects) == 1):
         return Arrangement.PARTS
+    # Parquet files with the very same columns are a dataset, whatever their names suggest.
+    seem_tables = _are_plural(subjects) and not _is_uniform_parquet(parts, reader)
     if is_certain:
-        return Arrangement.LIKELY_TABLES if _are_plural(subjects) else Arrangement.PARTS
+        return Arrangement.LIKELY_TABLES if seem_tables else Arrangement.PARTS
     if not _nested(list(_column_sets(parts, reader))):
         return Arrangement.TABLES
-    return Arrangement.LIKELY_TABLES if has_others or _are_plural(subjects) else Arrangement.LIKELY_PARTS
+    return Arrangement.LIKELY_TABLES if has_others or seem_tables else Arrangement.LIKELY_PARTS
 
 
 def may_be_one_table(source: Directory) -> bool:
@@ -180,6 +182,11 @@ def _first_step(part: Part, folder: Path) -> str:
 def _are_plural(subjects: set[tuple[str, ...]]) -> bool:
     """Tables are called customers and suppliers; parts are called north and south."""
     return all(subject and subject[-1].endswith("s") for subject in subjects)
+
+
+def _is_uniform_parquet(parts: Sequence[Part], reader: Reader) -> bool:
+    is_parquet = all(part.format == "parquet" for part in parts)
+    return is_parquet and len(set(map(frozenset, _column_sets(parts, reader)))) == 1
 
 
 def _column_sets(parts: Sequence[Part], reader: Reader) -> Iterator[set[str]]:
