@@ -5,13 +5,20 @@ import re
 _PATTERNS = [
     # engine://user:password@host. A path that swallowed a URL keeps one slash, or has backslashes.
     # It runs to the line's last @, since a mistyped password may hold one. Without any, the URL was cut short.
-    r"""(\w\w:[/\\]+[^\s:/\\]*:)(?!\d+(?:[/\\?][^\s@]*)?['".,:;)]*(?:\s|$))(?=\S)(?:[^\n]*(?=@)|[^\s'"]+)""",
+    r"(\w\w:[/\\]+[^\s:/\\]*:)"
+    # The colon is not that of a port, a drive, an IPv6 address, or a password that is hidden already.
+    r"""(?!\d+(?:[/\\?][^\s@]*)?['".,:;)]*(?:\s|$))(?!(?<=///[A-Za-z]:)[/\\])"""
+    r"(?![\da-f:]*\](?::\d+)?/[^\s@]*(?:\s|$))(?!\*\*\*@)"
+    r"""(?=\S)(?:[^\n]*(?=@)|[^\s'"]+)""",
     # user:password@host
-    r"""((?<![\w:/\\.@-])[\w.-]+:)(?![/\\])[^\s'"]+(?=@\w)""",
+    r"""((?<![\w:/\\.@-])[\w.-]+:)(?![/\\])[^\s'"]+(?=@[\w\[])""",
+    # A later part of ODBC's connection string, whose value may hold spaces
+    r"(?i)(;\s*(?:password|pwd)=)(?![{'\"\\])[^;\n]+(?=;)",
+    # A connection string of libpq or ODBC, or an environment variable
+    r"((?<![A-Za-z0-9_])(?:(?i:(?:pg|ssl)?(?:password|passwd|pwd))\s*=\s*|[A-Z_]+_(?:PASSWORD|PWD)=))"
+    r"""(?:\\?'(?:\\+'(?=\S)|[^'\n])*'|\\?"[^"\n]*"|\{(?:\}\}|[^}\n])*\}|[^\s;]+)""",
     # An option of a URL
     r"(?i)([?&;][\w.]*(?:pass|pwd|secret|token|key|credential|odbc_connect)\w*=)[^\s&]+",
-    # A connection string of libpq or ODBC
-    r"""(?i)((?<![a-z0-9_])(?:pg)?(?:password|pwd)\s*=\s*)(?:\\?'[^'\n]*'|\{[^}\n]*\}|[^\s;]+)""",
 ]
 _PASSWORDS = [re.compile(pattern) for pattern in _PATTERNS]
 
