@@ -13,6 +13,8 @@ from reldl.labels.query import Query
 _HEADERS = ("entity", "horizon", "gap", "kind", "target", "k", "repeats", "metric", "population")
 _HEADER = re.compile(r"\s*(\w+)\s*[:=]\s*(.*?)\s*")
 _CLAUSE = re.compile(r"\s*(SELECT|FROM|WHERE|AND|OR|ON|GROUP|HAVING|UNION|EXCEPT|(\w+ )*JOIN)\b")
+_CONDITION = re.compile(r"(?i)\s*(where|and|or|on|having)\b.*([<>=$]|\bnull\b)")
+"""In small letters these words may open prose too, unless a comparison follows."""
 
 
 def read_task_file(path: str | PathLike[str]) -> tuple[str, dict[str, Any]]:
@@ -46,7 +48,9 @@ def read_task_file(path: str | PathLike[str]) -> tuple[str, dict[str, Any]]:
 
 def _opening_comments(sql: str) -> list[str]:
     """The text of each line before the statement, without its dashes."""
-    lines = (line.strip() for line in re.sub(r"(?s)/\*.*?\*/", "", sql).splitlines())
+    # A /* within a line's comment, as in a path, opens no block.
+    without_blocks = re.sub(r"(?s)(--[^\n]*)|/\*.*?\*/", r"\1", sql)
+    lines = (line.strip() for line in without_blocks.splitlines())
     return [line.lstrip("-").expandtabs() for line in takewhile(lambda line: line[:2] in ("", "--"), lines)]
 
 
@@ -64,7 +68,7 @@ def _continued_for(first: str, indent: int, comments: list[str]) -> int:
         if re.match(rf"(?i)\s*({'|'.join(_HEADERS)})\s*{':' if is_indented else '[:=]'}", comment):
             break
         follows_on = not any(comments[length : count - 1])
-        looks_like_sql = follows_on and (is_indented or _CLAUSE.match(comment))
+        looks_like_sql = follows_on and (is_indented or _CLAUSE.match(comment) or _CONDITION.match(comment))
         # One word of prose would pass for an alias.
         if looks_like_sql or (not comment.strip().isalpha() and _parses([first, *comments[:count]])):
             length = count
