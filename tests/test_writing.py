@@ -9,6 +9,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+import sqlalchemy as sa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -362,6 +363,7 @@ def test_a_leftover_marker_claims_no_other_file(tmp_path):
         (scores(MARCH, {1: 0.5}).select("cutoff", "id"), "s.csv", None, "no key"),
         (scores(MARCH, {1: 0.5}).select("cutoff", "id"), "s.duckdb", "scores", "no key"),
         ([], "s.csv", None, "no frames"),
+        (pl.Series([0.5]).to_pandas(), "s.csv", None, "this Series cannot be read"),
         (7, "s.csv", None, "got a int"),
         ([scores(MARCH, {1: 0.5}), None], "s.db", "scores", "got a NoneType"),
         ([scores(MARCH, {1: 0.5}), scores(MARCH, {"a": 0.5})], "s.db", "scores", "differ in column 'id'"),
@@ -375,3 +377,64 @@ def test_bad_arguments_create_nothing(frame, name, table, message, tmp_path):
     with pytest.raises(Error, match=message):
         write(frame, tmp_path / name, table)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_score_comes_back_with_every_digit(store):
+    store.write(scores(MARCH, {1: 1.25e-12}))
+    assert float(store.read()["prediction"].item()) == 1.25e-12
+
+
+def test_a_fraction_is_kept_or_refused_and_never_rounded(store):
+    store.write(scores(MARCH, {1: 0}))
+    store.write(scores(MARCH, {1: 2.0}))
+    if store.kind in ("sqlite", *FILES):
+        store.write(scores(MARCH, {1: 0.4}))
+        assert store.rows() == [(1, 0.4)]
+    else:
+        with pytest.raises(Error, match="whole numbers in the column 'prediction'"):
+            store.write(scores(MARCH, {1: 0.4}))
+        assert store.rows() == [(1, 2)]
+
+
+def test_a_column_that_began_without_values_can_be_filled(store):
+    store.write(scores(MARCH, {1: 0.5}).with_columns(note=None))
+    store.write(scores(MARCH, {1: 0.5}).with_columns(note=pl.lit("called")))
+    assert store.rows() == [(1, 0.5, "called")]
+
+
+@pytest.mark.parametrize(("first", "second"), [(7, 7.0), (7.0, 7)])
+def test_a_csv_key_cannot_change_between_integers_and_floats(first, second, tmp_path):
+    write(scores(MARCH, {first: 0.5}), tmp_path / "s.csv")
+    with pytest.raises(Error, match="in the key 'id'"):
+        write(scores(MARCH, {second: 0.5}), tmp_path / "s.csv")
+
+
+def test_duckdb_stores_durations(tmp_path):
+    write(scores(MARCH, {1: 0.5}).with_columns(age=timedelta(hours=3)), tmp_path / "s.duckdb", "scores")
+    assert read_scores(tmp_path / "s.duckdb", "scores")["age"].to_list() == ["03:00:00"]
+
+
+@pytest.mark.parametrize(("model", "key_type"), [("trees", pl.Int64), (1, pl.String), (1, pl.Int64)])
+def test_a_rewrite_looks_for_its_cutoff_once_and_its_keys_in_the_index(
+    model, key_type, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("reldl_connectors.writers.alchemy._VALUES_PER_DELETE", 30)
+    frame = scores(MARCH, dict.fromkeys(range(50), 0.5)).cast({"id": key_type})
+    frame = frame.select(pl.lit(model).alias("model"), pl.all())
+    engine = sa.create_engine(f"sqlite:///{tmp_path / 's.db'}", poolclass=sa.NullPool)
+    write(frame, engine, "scores")
+    looks = []
+    plans = []
+
+    @sa.event.listens_for(engine, "before_cursor_execute")
+    def record(connection, cursor, statement, values, *_):
+        if statement.startswith("SELECT EXISTS"):
+            looks.append(statement)
+        if statement.startswith("DELETE"):
+            plans.append(str(cursor.execute(f"EXPLAIN QUERY PLAN {statement}", values).fetchall()))
+
+    write(frame, engine, "scores")
+    assert len(looks) == 1
+    assert len(plans) == 5
+    assert all("cutoff=? AND model=? AND id=?" in plan for plan in plans), plans
+    assert read_scores(engine, "scores").height == 50

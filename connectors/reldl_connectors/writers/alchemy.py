@@ -1,7 +1,10 @@
 """Scores in a table of SQLite, PostgreSQL, MySQL or MariaDB, changed in one transaction."""
 
 import zlib
+from collections.abc import Iterable
 from dataclasses import replace
+from datetime import datetime
+from functools import cache
 from typing import Any
 
 import polars as pl
@@ -13,6 +16,7 @@ from reldl_connectors.sql import quote
 from reldl_connectors.writers.rules import (
     LOCK_SECONDS,
     check_distinct_without_case,
+    check_no_rounding,
     matching_columns,
     not_ours,
 )
@@ -47,15 +51,15 @@ def write_table(scores: Scores, database: sa.URL | sa.Engine, namespace: str | N
             matching = matching_columns(as_stored, None, what)
             target.create()
         elif target.bears_marker():
-            matching = matching_columns(as_stored, target.stored_types(), what)
+            stored = target.stored_types()
+            matching = matching_columns(as_stored, stored, what)
+            if family != "sqlite":  # It keeps a fraction in any column.
+                check_no_rounding(scores, stored, what)
         else:
             raise not_ours(what)
         if family == "postgresql":
             _allow_replicated_deletes(session, quote(namespace, name))
-        for values in scores.values_of(matching):
-            in_order = storable(values, family).sort("cutoff", maintain_order=True)
-            for some in in_order.iter_slices(_VALUES_PER_DELETE // len(matching)):
-                _delete(session, target, some, family)
+        _delete_replaced(session, target, scores.values_of(matching), family)
         for batch in scores:
             for rows in batch.iter_slices(_ROWS_PER_INSERT):
                 _insert(session, target, storable(rows, family))
@@ -93,16 +97,34 @@ def _allow_replicated_deletes(session: sa.Connection, table: str) -> None:
         session.exec_driver_sql(statement, execution_options={"no_parameters": True})
 
 
-def _delete(session: sa.Connection, target: ScoreTable, values: pl.DataFrame, family: str) -> None:
-    """Delete the rows that equal one of these in its columns. They come in order of cutoff."""
+def _delete_replaced(
+    session: sa.Connection, target: ScoreTable, batches: Iterable[pl.DataFrame], family: str
+) -> None:
+    """Delete the rows that equal one of these in its columns."""
+
+    # Asked once for a period, since each further look would step over all the rows deleted so far.
+    @cache
+    def has_rows(first: datetime, last: datetime) -> bool:
+        return bool(session.scalar(sa.select(sa.exists().where(_in_period(target, first, last)))))
+
+    for values in batches:
+        in_order = storable(values, family).sort("cutoff", maintain_order=True)
+        for some in in_order.iter_slices(_VALUES_PER_DELETE // values.width):
+            # Most nights bring a new cutoff, and then no keys need to be sent.
+            if has_rows(some["cutoff"][0], some["cutoff"][-1]):
+                _delete(session, target, some, family)
+
+
+def _in_period(target: ScoreTable, first: datetime, last: datetime) -> sa.ColumnElement[bool]:
     cutoff = target.columns["cutoff"]
+    # Only an equality lets every engine go on to look up the keys in its index.
+    return cutoff == first if first == last else cutoff.between(first, last)
+
+
+def _delete(session: sa.Connection, target: ScoreTable, values: pl.DataFrame, family: str) -> None:
+    """The values come in order of cutoff."""
     first = values["cutoff"][0]
     last = values["cutoff"][-1]
-    # Only an equality lets every engine go on to look up the keys in its index.
-    in_period = cutoff == first if first == last else cutoff.between(first, last)
-    # Most nights bring a new cutoff, and then no keys need to be sent.
-    if not session.scalar(sa.select(sa.exists().where(in_period))):
-        return
     # NULL equals nothing in SQL, so each pattern of missing values needs a statement of its own.
     is_missing = values.select(pl.struct(pl.all().is_null())).to_series()
     for _, alike in values.group_by(is_missing.alias("reldl missing")):
@@ -112,10 +134,12 @@ def _delete(session: sa.Connection, target: ScoreTable, values: pl.DataFrame, fa
         ]
         if filled := [column for column in columns if not column.has_nulls()]:
             tests.append(_is_among(target, filled, family))
-        session.execute(target.table.delete().where(in_period, *tests))
+        session.execute(target.table.delete().where(_in_period(target, first, last), *tests))
 
 
 def _is_among(target: ScoreTable, values: list[pl.Series], family: str) -> sa.ColumnElement[bool]:
+    if family == "sqlite" and len(values) > 1:
+        return _is_among_in_sqlite(target, values)
     columns = [target.columns[column.name] for column in values]
     lists = [column.to_list() for column in values]
     if family == "postgresql" and not any(column.dtype.is_nested() for column in values):
@@ -131,6 +155,20 @@ def _is_among(target: ScoreTable, values: list[pl.Series], family: str) -> sa.Co
         # The first test uses the index, but takes 'k7' for 'K7'.
         test &= sa.tuple_(*map(_exactly, columns)).in_(rows)
     return test
+
+
+def _is_among_in_sqlite(target: ScoreTable, values: list[pl.Series]) -> sa.ColumnElement[bool]:
+    """In the one form for which SQLite looks up several columns in an index.
+
+    The values must come from a SELECT. If any column is text, the first must be text on both sides.
+    """
+    text_first = sorted(values, key=lambda column: column.dtype != pl.String)
+    columns = sa.tuple_(*(target.columns[column.name] for column in text_first))
+    selected = [f"column{number}" for number in range(1, len(values) + 1)]
+    if text_first[0].dtype == pl.String:
+        selected[0] = "CAST(column1 AS TEXT)"
+    rows = sa.bindparam("rows", pl.DataFrame(text_first).rows(), type_=columns.type, expanding=True)
+    return columns.in_(sa.text(f"SELECT {', '.join(selected)} FROM :rows").bindparams(rows))
 
 
 def _exactly(column: sa.Column[Any]) -> sa.ColumnElement[Any]:

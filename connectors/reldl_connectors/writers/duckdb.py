@@ -4,11 +4,17 @@ import threading
 from pathlib import Path
 
 import polars as pl
+from duckdb import DuckDBPyRelation
 
 from reldl_connectors.connector import MARKER
 from reldl_connectors.engines.duckdb import connect_to, full_name
 from reldl_connectors.sql import quote
-from reldl_connectors.writers.rules import check_distinct_without_case, matching_columns, not_ours
+from reldl_connectors.writers.rules import (
+    check_distinct_without_case,
+    check_no_rounding,
+    matching_columns,
+    not_ours,
+)
 from reldl_connectors.writers.scores import Scores
 
 _COMMENT = """
@@ -26,7 +32,8 @@ def write_duckdb(scores: Scores, path: Path, namespace: str | None, name: str) -
     with _ONE_WRITER, connect_to(path, read_only=False) as session:
         table = full_name(session, namespace, name)
         new = quote("temp", "main", MARKER)
-        session.register(MARKER, scores.empty.to_arrow())
+        # A column without any value becomes text, as in other engines, so that later writes can fill it.
+        session.register(MARKER, scores.empty.cast({pl.Null: pl.String}).to_arrow())
         session.begin()
         comments = session.sql(_COMMENT, params=[namespace or "main", name]).fetchall()
         if not comments:
@@ -34,8 +41,9 @@ def write_duckdb(scores: Scores, path: Path, namespace: str | None, name: str) -
             session.execute(f"COMMENT ON TABLE {table} IS '{MARKER}'")
         elif MARKER not in comments[0][0]:
             raise not_ours(what)
-        stored = pl.DataFrame(session.sql(f"FROM {table} LIMIT 0")).schema
+        stored = _as_polars(session.sql(f"FROM {table} LIMIT 0")).schema
         matching = matching_columns(scores, stored, what)
+        check_no_rounding(scores, stored, what)
         tests = [f"stored.{quote(column)} IS NOT DISTINCT FROM given.{quote(column)}" for column in matching]
         for values in scores.values_of(matching):
             session.register(MARKER, values.to_arrow())
@@ -48,4 +56,12 @@ def write_duckdb(scores: Scores, path: Path, namespace: str | None, name: str) -
 
 def read_duckdb(path: Path, namespace: str | None, name: str) -> pl.DataFrame:
     with connect_to(path, read_only=True) as session:
-        return pl.DataFrame(session.sql(f"FROM {full_name(session, namespace, name)}"))
+        return _as_polars(session.sql(f"FROM {full_name(session, namespace, name)}"))
+
+
+def _as_polars(rows: DuckDBPyRelation) -> pl.DataFrame:
+    """Intervals come as text, since Polars panics at them."""
+    columns = []
+    for name, sql_type in zip(map(quote, rows.columns), rows.types, strict=True):
+        columns.append(f"{name}::VARCHAR AS {name}" if sql_type.id == "interval" else name)
+    return pl.DataFrame(rows.project(", ".join(columns)))

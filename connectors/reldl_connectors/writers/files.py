@@ -40,7 +40,7 @@ def write_csv(scores: Scores, path: Path) -> None:
         kept = as_cells(scores.empty).lazy()
         if has_content(path):
             old = _scan_csv(path)
-            matching = matching_columns(scores, dict.fromkeys(old.collect_schema()), str(path))
+            matching = matching_columns(scores, _number_types(old, scores.empty.schema), str(path))
             new = pl.concat(as_cells(values) for values in scores.values_of(matching))
             kept = _without(old, new.lazy(), matching)
         columns = kept.collect_schema().names()
@@ -65,6 +65,24 @@ def _scan_csv(path: Path) -> pl.LazyFrame:
     rows = pl.scan_csv(path, has_header=False, infer_schema=False, glob=False)
     header = rows.head(1).select(unescaped(pl.all()).fill_null("")).collect()
     return rows.slice(1).rename(header.row(0, named=True))
+
+
+def _number_types(cells: pl.LazyFrame, new: pl.Schema) -> dict[str, pl.DataType | None]:
+    """Where the new scores have integers or floats, which of them the first stored row has.
+
+    Keys are compared as text, so 7.0 would not replace 7.
+    """
+    types: dict[str, pl.DataType | None] = {}
+    for column in cells.head(1).collect():
+        dtype = new.get(column.name, pl.Null())
+        types[column.name] = None
+        if not (dtype.is_integer() or dtype.is_float()):
+            continue
+        if column.str.contains(r"^-?\d+$").any():
+            types[column.name] = pl.Int64()
+        elif column.str.contains(r"^-?\d+\.\d+$").any():
+            types[column.name] = pl.Float64()
+    return types
 
 
 def _without(old: pl.LazyFrame, new: pl.LazyFrame, matching: list[str]) -> pl.LazyFrame:

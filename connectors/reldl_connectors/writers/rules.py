@@ -5,6 +5,7 @@ from itertools import takewhile
 from typing import Any
 
 import polars as pl
+import polars.selectors as cs
 
 from reldl_connectors.errors import ConnectorError, listing
 from reldl_connectors.portable import as_text
@@ -76,6 +77,20 @@ def _check_key_type(name: str, stored: Any, new: Any, what: str) -> None:
             f"{what} has {before} in the key {name!r}, but these scores have {now}. "
             "Cast that column, or use another name."
         )
+
+
+def check_no_rounding(scores: Scores, stored: Mapping[str, Any], what: str) -> None:
+    """For the engines that would round a fraction in silence, to fit a column of whole numbers."""
+    for name, dtype in scores.empty.schema.items():
+        is_whole = stored[name] is not None and stored[name].is_integer()
+        if not is_whole or not (dtype.is_float() or dtype.is_decimal()):
+            continue
+        column = cs.by_name(name).as_expr()
+        if scores.lazy().select((column != column.floor()).any()).collect().item():
+            raise ConnectorError(
+                f"{what} has whole numbers in the column {name!r}, but these scores have fractions. "
+                "Change the stored column's type, round the values, or use another name."
+            )
 
 
 def _kind_of(dtype: Any) -> str | None:

@@ -136,7 +136,9 @@ def stored_columns(session: sa.Connection, namespace: str | None, name: str) -> 
     columns: list[sa.Column[Any]] = []
     for column in names:
         facts: Any = described.get(column, {})
-        columns.append(sa.Column(column, facts.get("type"), comment=facts.get("comment")))
+        # SQLAlchemy would read MySQL's doubles as decimals, rounded to ten places.
+        sql_type = sa.Double() if isinstance(facts.get("type"), sa.Float) else facts.get("type")
+        columns.append(sa.Column(column, sql_type, comment=facts.get("comment")))
     return columns
 
 
@@ -197,6 +199,8 @@ def _sql_type(dtype: Any) -> TypeEngine[Any]:
 def _polars_type(stored: TypeEngine[Any]) -> Any:
     if isinstance(stored, sa.Float):
         return pl.Float64()
-    if isinstance(stored, sa.BigInteger | sa.Numeric):
+    if isinstance(stored, sa.BigInteger):
         return pl.Int64()
+    if isinstance(stored, sa.Numeric):
+        return pl.Decimal()
     return pl.String() if isinstance(stored, sa.String) else None

@@ -111,7 +111,8 @@ def _as_polars(frame: Any) -> pl.DataFrame:
 
 def _checked(frame: Any) -> pl.DataFrame:
     """With cutoffs in naive UTC, and in types that mean the same in every destination."""
-    scores = _as_polars(frame)
+    with explained(f"The scores must be a frame of columns, and this {type(frame).__name__} cannot be read"):
+        scores = _as_polars(frame)
     if scores.schema.get("cutoff") not in (pl.Datetime, pl.Date) or scores["cutoff"].has_nulls():
         raise ConnectorError(
             "The scores need a time in column 'cutoff' of every row, which says what a rerun replaces. "
