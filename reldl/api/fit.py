@@ -45,8 +45,9 @@ from reldl.task.labels.budget import within_budget
 from reldl.task.labels.clocks import has_time
 from reldl.task.labels.labelling import label
 from reldl.task.labels.task import task_on
-from reldl.utils.errors import check_count, unknown
+from reldl.utils.errors import unknown
 from reldl.utils.times import NEVER, SECOND, Duration
+from reldl.utils.validation import check_count
 
 _FEW_LABELS = 20_000
 """Up to so many, the two sevenths that are held out are missed, and a second training is cheap."""

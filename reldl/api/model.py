@@ -22,7 +22,7 @@ from reldl.data.schema import Schema
 from reldl.data.snapshot.cells import time_column
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.inspection.active_learning import uncertain_and_diverse, uncertainty
-from reldl.inspection.embeddings import check_count, cluster, embeddings, nearest
+from reldl.inspection.embeddings import cluster, embeddings, nearest
 from reldl.inspection.evaluation import Evaluation
 from reldl.inspection.evaluation.outcomes import predictions_in
 from reldl.inspection.evaluation.quantiles import quantiles_given
@@ -38,11 +38,11 @@ from reldl.task.labels.clocks import has_time
 from reldl.task.labels.column import labels_in
 from reldl.task.labels.entities import keys_at
 from reldl.task.labels.labelling import span_of
-from reldl.task.labels.lists import check_k
 from reldl.utils.errors import Error, InSampleWarning, StalledFeedWarning
 from reldl.utils.jit import Array
 from reldl.utils.processes import check_process
 from reldl.utils.times import NEVER, Moment, midnight, to_datetime, to_instant
+from reldl.utils.validation import check_count
 
 
 class Model:
@@ -158,7 +158,7 @@ class Model:
 
         `among` is like the `entities` of `predict`: by default, the task's population.
         """
-        check_count("k", k)
+        k = check_count("k", k, least=1)
         snapshot, own, cutoff = self._request(db, [key], at)
         _, rows, cutoffs = self._request(db, among, at)
         rows, cutoffs = rows[rows != own], cutoffs[rows != own]
@@ -174,7 +174,7 @@ class Model:
 
         `among` is like the `entities` of `predict`: by default, the task's population.
         """
-        check_count("count", count)
+        count = check_count("count", count, least=1)
         request = self._request(db, among, at)
         found, distances = cluster(self._points(*request), count)
         return self._frame(*request, {"cluster": pl.Series(found), "distance": pl.Series(distances)})
@@ -187,7 +187,7 @@ class Model:
         `among` is like the `entities` of `predict`. By default it is the task's population or, for a column,
         the rows in which it is NULL.
         """
-        check_count("count", count)
+        count = check_count("count", count, least=1)
         if self.kind == "ranking":
             raise Error(
                 "A ranking model has no one label to be unsure of. `clusters` gives diverse entities."
@@ -338,7 +338,8 @@ class Model:
             )
         fitted = self._fitted
         if isinstance(fitted, FittedRanking):
-            check_k(self.task.k if k is None else k)
+            if k is not None:
+                check_count("k", k, least=1)
             if workers is not None:
                 raise Error("A ranking model scores in one process. Leave `workers` out.")
         elif k is not None:

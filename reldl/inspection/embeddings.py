@@ -11,7 +11,6 @@ from reldl.models.scoring.summaries import Summaries
 from reldl.models.training.loop import outputs_for
 from reldl.models.training.trees import FittedGBDT, padded
 from reldl.nn.network import Headless, Network
-from reldl.utils.errors import Error
 from reldl.utils.jit import Array
 
 _TREE_WIDTH = 128
@@ -79,8 +78,3 @@ def _first_centres(points: Array, count: int) -> Array:
 
 def _spread(points: Array) -> float:
     return float(points.var(0).sum()) * len(points)
-
-
-def check_count(option: str, value: object) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
-        raise Error(f"`{option}` is {value!r}. Give a whole number of 1 or more.")

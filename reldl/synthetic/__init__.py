@@ -13,10 +13,11 @@ from reldl.synthetic.events import chargebacks, deliveries, visits
 from reldl.synthetic.live import as_stored, plan_changes
 from reldl.synthetic.sales import sales
 from reldl.synthetic.sqlite_file import ensure_sqlite
-from reldl.utils.errors import Error, check_count
+from reldl.utils.errors import Error
 from reldl.utils.files import as_path
 from reldl.utils.processes import check_process
 from reldl.utils.times import DAY, to_datetime, to_instant
+from reldl.utils.validation import check_count
 
 __all__ = ["CHURN", "LIVE_SCHEMA", "SCHEMA", "live_shop", "shop", "write_shop"]
 

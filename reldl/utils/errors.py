@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from numbers import Integral
 
 
 class Error(Exception):
@@ -39,11 +38,6 @@ def check_no_password(**arguments: object) -> None:
     for name, value in arguments.items():
         if without_passwords(repr(value)) != repr(value):
             raise Error(f"`{name}` is {value!r}, which holds a password. Give a name, and not a URL.")
-
-
-def check_count(name: str, value: object) -> None:
-    if not isinstance(value, Integral) or not 0 <= int(value) < 2**63:
-        raise Error(f"`{name}` is {value!r}. Give a whole number of 0 or more.")
 
 
 def check_database(db: object) -> None:

@@ -237,7 +237,7 @@ def test_a_frame_of_keys_and_cutoffs_gives_unlabelled_seeds():
         ({"examples": [1, 2]}, "a frame with the key of 'tickets'"),
         ({"examples": pl.DataFrame({"id": [-7]})}, "-7, which is not in table"),
         ({"neighbors": 16}, "`neighbors` is 16"),
-        ({"neighbors": [8, -1]}, "positive whole number"),
+        ({"neighbors": [8, -1]}, r"`neighbors\[1\]` is -1. Give a whole number of 1 or more"),
         ({"batch_size": 0}, "`batch_size` is 0"),
         ({"strategy": "last"}, "Unknown strategy"),
     ],

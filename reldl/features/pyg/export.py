@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     from reldl.data.reader import Reader
     from reldl.features.graph.sampler import Strategy
     from reldl.features.pyg.loader import GraphLoader
-    from reldl.utils.jit import Array
+    from reldl.utils.validation import check_count
+from reldl.utils.jit import Array
 
 
 class DatabaseGraph:
@@ -191,13 +192,9 @@ def _unlabelled(snapshot: Snapshot, task: Task, examples: object) -> tuple["Arra
 
 
 def _check_sizes(neighbors: Sequence[int], batch_size: int, seed: int) -> None:
-    def counts(least: int, *values: object) -> bool:
-        return all(isinstance(x, int | np.integer) and x >= least for x in values)
-
-    if not (isinstance(neighbors, Sequence) and neighbors and counts(1, *neighbors)):
-        raise Error(
-            f"`neighbors` is {neighbors!r}. Give a positive whole number for each hop, such as [16, 8]."
-        )
-    for name, least, value in (("batch_size", 1, batch_size), ("seed", 0, seed)):
-        if not counts(least, value):
-            raise Error(f"`{name}` is {value!r}. Give a whole number of {least} or more.")
+    if not isinstance(neighbors, Sequence) or not neighbors:
+        raise Error(f"`neighbors` is {neighbors!r}. Give one count for each hop, such as [16, 8].")
+    for hop, count in enumerate(neighbors):
+        check_count(f"neighbors[{hop}]", count, least=1)
+    check_count("batch_size", batch_size, least=1)
+    check_count("seed", seed)

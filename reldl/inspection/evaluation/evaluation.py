@@ -17,6 +17,7 @@ from reldl.task.metrics.ranking import Ranking
 from reldl.utils.errors import Error, unknown
 from reldl.utils.processes import check_process
 from reldl.utils.times import NEVER, show
+from reldl.utils.validation import check_count
 from reldl.utils.views.wording import aligned
 
 BASELINES = {
@@ -69,7 +70,8 @@ class Evaluation(Mapping[str, float]):
 
     def top(self, k: int) -> dict[str, float]:
         """The `precision`, `recall` and `lift` of acting on the `k` highest scores among all the labels."""
-        if self.kind != "binary" or not 0 < k <= self.count:
+        k = check_count("k", k, least=1)
+        if self.kind != "binary" or k > self.count:
             raise Error(
                 f"`top` needs a binary task and a `k` from 1 to {self.count:,}, not {self.kind} and {k!r}."
             )

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from typing import Self
 from unittest.mock import patch
 
-import numpy as np
-
 from reldl.utils.errors import Error
 from reldl.utils.processes import Lock, check_process
+from reldl.utils.validation import check_count
 
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 _LOCAL_ONLY = {
@@ -34,8 +33,7 @@ class Workers:
     @classmethod
     def available(cls, count: object, on_gpus: bool) -> Self:
         """Ray would wait for ever for workers that do not fit, so that is found out here."""
-        if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 1:
-            raise Error(f"`workers` is {count!r}. Give a whole number of 1 or more.")
+        count = check_count("workers", count, least=1)
         check_process()
         join_cluster()
         if count > (most := _capacity("GPU" if on_gpus else "CPU")):
@@ -44,7 +42,7 @@ class Workers:
                 f"`workers` is {count}, but the Ray cluster can hold only {most:.0f}, since each needs a "
                 f"{'GPU' if on_gpus else 'core'}. Ask for fewer, add machines, or {fix}."
             )
-        return cls(int(count), on_gpus)
+        return cls(count, on_gpus)
 
 
 @_joining.held()

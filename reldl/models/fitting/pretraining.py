@@ -35,9 +35,10 @@ from reldl.task.labels.clocks import has_time
 from reldl.task.labels.examples import Labels
 from reldl.task.labels.labelling import label, span_of
 from reldl.task.labels.task import task_on
-from reldl.utils.errors import Error, check_count
+from reldl.utils.errors import Error
 from reldl.utils.jit import Array
 from reldl.utils.times import DAY, NEVER, to_instant
+from reldl.utils.validation import check_count
 
 _SAMPLE = 8192
 _FEWEST = 20

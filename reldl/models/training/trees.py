@@ -13,8 +13,8 @@ from reldl.models.training.boosters import Booster, lightgbm_calls
 from reldl.models.training.budget import Budget, Curve
 from reldl.models.training.examples import Examples
 from reldl.models.training.objectives import Objective
-from reldl.utils.errors import Error
 from reldl.utils.jit import Array
+from reldl.utils.validation import check_count, check_number
 
 _CHECK_EVERY = 10
 _PATIENCE = 5
@@ -40,15 +40,16 @@ class Trees:
     max_rounds: int = 2000
 
     def __post_init__(self) -> None:
-        for option, least in (("leaves", 2), ("min_examples", 1), ("max_rounds", 1)):
-            if getattr(self, option) is None and option == "leaves":
-                continue
-            if not isinstance(getattr(self, option), int) or getattr(self, option) < least:
-                raise Error(
-                    f"`{option}` holds {getattr(self, option)!r}. Give a whole number of {least} or more."
-                )
-        if self.learning_rate is not None and not self.learning_rate > 0:
-            raise Error(f"`learning_rate` is {self.learning_rate!r}. Give a positive number, such as 0.05.")
+        checked: dict[str, float] = {
+            "min_examples": check_count("min_examples", self.min_examples, least=1),
+            "max_rounds": check_count("max_rounds", self.max_rounds, least=1),
+        }
+        if self.leaves is not None:
+            checked["leaves"] = check_count("leaves", self.leaves, least=2)
+        if self.learning_rate is not None:
+            checked["learning_rate"] = check_number("learning_rate", self.learning_rate, positive=True)
+        for option, value in checked.items():
+            object.__setattr__(self, option, value)
 
 
 @dataclass(frozen=True)

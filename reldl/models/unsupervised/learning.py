@@ -10,8 +10,8 @@ from reldl.models.training.budget import Budget
 from reldl.models.training.examples import Examples
 from reldl.models.training.objectives import Objective
 from reldl.models.training.trees import FittedGBDT, Trees, train_trees, usefulness
-from reldl.utils.errors import check_count
 from reldl.utils.jit import Array
+from reldl.utils.validation import check_count
 
 FEWEST_ROWS = 30
 """From fewer, nothing is learnt."""

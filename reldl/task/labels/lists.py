@@ -12,6 +12,7 @@ from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.labels.answers import keys_in
 from reldl.task.labels.entities import key_of, rows_of
 from reldl.utils.errors import Error
+from reldl.utils.validation import check_count
 
 if TYPE_CHECKING:
     from reldl.task.labels.task import Task
@@ -40,12 +41,7 @@ def check_options(task: "Task") -> None:
         )
     if not isinstance(task.repeats, bool):
         raise Error(f"`repeats` is {task.repeats!r:.80}. Give true or false.")
-    check_k(task.k)
-
-
-def check_k(k: object) -> None:
-    if isinstance(k, bool) or not isinstance(k, int) or k < 1:
-        raise Error(f"`k` is {k!r:.80}. Give how many items to list: a whole number of 1 or more.")
+    task.k = check_count("k", task.k, least=1)
 
 
 def target_key(schema: Schema, target: str) -> list[str]:
