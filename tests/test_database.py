@@ -75,7 +75,7 @@ def test_an_interrupted_copy_leaves_nothing_behind(monkeypatch):
 def test_unreadable_tables_are_named(tmp_path):
     script = "CREATE TABLE a (x); CREATE VIRTUAL TABLE b USING fts5(x); PRAGMA writable_schema = ON;"
     script += "UPDATE sqlite_master SET sql = 'CREATE  VIRTUAL TABLE b USING gone(x)' WHERE name = 'b'"
-    with pytest.warns(UserWarning, match="left out: 'b'"):
+    with pytest.warns(UserWarning, match=r"Left out of .*: b \(no such module"):
         db = reldl.connect(sqlite_file(tmp_path / "db", script))
     assert "b: left out" in repr(db)
 

@@ -53,7 +53,15 @@ def test_trees_grown_in_a_second_process_are_the_same(monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="It needs signals.")
-def test_the_second_process_outlasts_errors_prints_and_interrupts(side):
+@pytest.fixture
+def interruptible():
+    """A job in the background of a script starts with interrupts ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_the_second_process_outlasts_errors_prints_and_interrupts(side, interruptible):
     clock = side.import_module("time")
     side.import_module("os").write(1, b"No reply.")
     with pytest.raises(ValueError, match="non-negative"):
