@@ -27,7 +27,7 @@ def score_on(
 ) -> Iterator[Array]:
     """What `fitted.predict` gives for each chunk of rows and cutoffs, in order, with few held at a time."""
     # Now rather than on the first `next`: the chunks name rows by position, which a refresh would change.
-    job = ray.put((fitted.stored(), fitted.scorer.own, db, "cuda" if workers.on_gpus else "cpu"))
+    job = ray.put((fitted.stored(), fitted.ensemble.own, db, "cuda" if workers.on_gpus else "cpu"))
     return _scores(workers, job, chunks)
 
 

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
 from os import PathLike
 
@@ -20,23 +20,24 @@ from reldl.inspection.explaining import importance_of
 from reldl.inspection.monitoring.drift import profile
 from reldl.inspection.monitoring.feeds import Feeds
 from reldl.models.distributed import Workers
+from reldl.models.estimators.base import Estimator, Estimators
+from reldl.models.estimators.ensemble import Ensemble, MemberOutputs
+from reldl.models.estimators.gnn import networks_among
+from reldl.models.estimators.registry import read_estimators
 from reldl.models.fitting.checks import check_learnable, label_notes, settle_population
 from reldl.models.fitting.identity import identity
 from reldl.models.fitting.plan import Plan
 from reldl.models.fitting.planning import settle_plans
-from reldl.models.fitting.ranking import USUAL, RankingTrainer, check_rankable
+from reldl.models.fitting.ranking import RankingTrainer
 from reldl.models.fitting.search import require_optuna
 from reldl.models.fitting.search import search as run_search
-from reldl.models.fitting.trainer import Outputs, Recipe, Trainer
-from reldl.models.scoring.scorer import Scorer
-from reldl.models.training.blend import fit_blend
-from reldl.models.training.boosters import has_lightgbm, lightgbm_calls
+from reldl.models.fitting.trainer import Trainer
+from reldl.models.training.boosters import has_lightgbm
 from reldl.models.training.budget import Budget, Curve
 from reldl.models.training.checkpoints import Checkpoint
 from reldl.models.training.devices import choose_device
-from reldl.models.training.loop import batch_size
 from reldl.models.training.trees import Trees
-from reldl.nn.config import CONVS, GNN
+from reldl.nn.config import GNN
 from reldl.plans.reading import read_plans
 from reldl.task.audit.report import report
 from reldl.task.audit.review import review
@@ -45,9 +46,11 @@ from reldl.task.labels.budget import within_budget
 from reldl.task.labels.clocks import has_time
 from reldl.task.labels.labelling import label
 from reldl.task.labels.task import task_on
-from reldl.utils.errors import unknown
+from reldl.utils.errors import Error
 from reldl.utils.times import NEVER, SECOND, Duration
 from reldl.utils.validation import check_count
+
+Member = str | GNN | Trees | Estimator
 
 _FEW_LABELS = 20_000
 """Up to so many, the two sevenths that are held out are missed, and a second training is cheap."""
@@ -57,7 +60,7 @@ def fit(
     db: Database,
     task: Task | str,
     *,
-    model: str | GNN | Trees = "auto",
+    model: Member | Sequence[Member] = "auto",
     plans: Sequence[str | Plan] = (),
     seed: int = 0,
     time_budget: str | timedelta | None = None,
@@ -76,7 +79,7 @@ def fit(
         db: What `connect` returned. It is not changed.
         task: What to predict. The name of a column stands for `Task.from_column`.
         model: "auto" (a network and trees together), "trees", a layer name ("sage", "rgcn", "hgt"),
-            a `GNN` or a `Trees`.
+            a `GNN`, a `Trees` or a registered estimator; or a list of them, for an ensemble.
         plans: Ways to train, from `reldl.plans`, as objects or as names such as "edge_dropping".
         seed: The same seed, data and machine give the same model, unless time runs out.
         time_budget: How long the whole call may take, such as "5min". Training gets what is left
@@ -90,9 +93,10 @@ def fit(
         progress: Whether to show progress bars; by default, in terminals and notebooks.
     """
     deadline, ranking = _deadline(time_budget), isinstance(task, Task) and task.kind == "ranking"
-    recipe = _recipe(model, *(USUAL if ranking else (GNN(), Trees())))
-    if ranking:
-        check_rankable(recipe, workers)
+    estimators = read_estimators(model, ranking)
+    networks = networks_among(estimators)
+    if ranking and workers is not None:
+        raise Error("A ranking task trains and scores in one process. Leave `workers` out.")
     # The workers may have GPUs though this machine has none.
     where = choose_device("auto" if workers and device == "cuda" else device)
     task = task_on(db, task)
@@ -100,10 +104,10 @@ def fit(
     check_count("search", search)
     if search:
         require_optuna()
-    if recipe.trees:
-        lightgbm_calls()  # If it is missing, say so before any work.
+    for estimator in estimators.values():
+        estimator.check(ranking)
     options = {"search": search, "refit": refit, "workers": workers, "ranking": ranking}
-    planned = read_plans(plans, recipe.network, options)
+    planned = read_plans(plans, networks, options)
     on_gpus = device == "cuda" or where.type == "cuda"
     team = None if workers is None else Workers.available(workers, on_gpus)
     budget, saved = Budget(int(seed), progress, deadline), Checkpoint(checkpoint)
@@ -112,7 +116,7 @@ def fit(
     labels = label(task, source)
     check_learnable(task, source, labels)
     decided = review(source, task, labels)
-    settle_plans(planned, db, task, labels, decided, recipe.network, budget.seed)
+    settle_plans(planned, db, task, labels, decided, networks, budget.seed)
     inputs = Inputs(task, decided.apply(source.schema), source.timezone, decided.outcomes)
     snapshot = inputs.snapshot(db)
     notes = settle_population(inputs, snapshot, labels) + label_notes(task, snapshot, labels)
@@ -125,11 +129,11 @@ def fit(
         notes.append(f"The fit used a random {len(labels.rows):,} of the {len(labels.whole.rows):,} labels.")
     inputs.fit_edges(snapshot, labels)
     inputs.note_storage(snapshot, labels)
-    summarised = not ranking and bool(recipe.trees or (recipe.network and recipe.network.aggregates))
+    summarised = not ranking and any(estimator.reads_features for estimator in estimators.values())
     trainer = (RankingTrainer if ranking else Trainer)(
         inputs, db, labels, summarised, budget.seed, where, team, saved, planned
     )
-    saved.begin(lambda: identity(trainer, recipe))
+    saved.begin(lambda: identity(trainer, estimators))
 
     if refit is None:
         refit = task.column is not None and not has_time(source) and len(labels.rows) <= _FEW_LABELS
@@ -137,22 +141,22 @@ def fit(
     growth = len(labels.rows) / len(labels.of("train"))
     # A refit takes more rounds over more labels, and is of use only if it finishes.
     with budget.share(1 / (1 + growth**1.5) if refit else 1):
-        best = _best_attempt(trainer, recipe, search, budget)
-        predictions = {"val": trainer.held_out(best.scorer, "val", best.outputs)}
+        best = _best_attempt(trainer, estimators, search, budget)
+        predictions = {"val": trainer.held_out(best.ensemble, "val", best.outputs)}
         if len(labels.of("test")):
-            predictions["test"] = trainer.held_out(best.scorer, "test")
-    scorer, learnt = best.scorer, labels.of("val")
+            predictions["test"] = trainer.held_out(best.ensemble, "test")
+    ensemble, learnt = best.ensemble, labels.of("val")
     if best.cut_short:
         cause = "an interrupt" if budget.interrupted else "`time_budget`"
         notes.append(f"Training was cut short by {cause}. More time may give a better model.")
     if refit and (refitted := _refit(trainer, best, growth, budget)):
-        scorer, learnt = refitted, np.arange(len(labels.rows))
+        ensemble, learnt = refitted, np.arange(len(labels.rows))
     elif refit:
         notes.append("The refit was cut short, so this model has learnt from the training labels only.")
 
     checked = labels.of("val")
     last = int(labels.cutoffs[learnt].max())
-    reached = trainer.tables(scorer)
+    reached = trainer.tables(ensemble)
     sample = snapshot, labels.rows[checked], labels.cutoffs[checked]
     record = Record(
         kind=labels.kind,
@@ -161,9 +165,9 @@ def fit(
         learnt_until=None if last == NEVER else task.horizon.after(last),
         notes=notes,
         curves=best.curves,
-        importance=[] if ranking else importance_of(trainer.summaries, scorer, *sample),
+        importance=[] if ranking else importance_of(trainer.summaries, ensemble, *sample),
         audit=report(source, decided, task, labels.whole or labels, reached).rows(),
-        refitted=scorer is not best.scorer,
+        refitted=ensemble is not best.ensemble,
     )
     until = task.trained_until(labels)
     read = reached.union(task.query.tables(snapshot.frames) if task.query else ())
@@ -171,12 +175,13 @@ def fit(
         read = set()  # A row that is scored by its own columns misses no earlier ones.
     fitted = (FittedRanking if ranking else Fitted)(
         trainer.summaries,
-        scorer,
+        ensemble,
         record,
         None if ranking else fit_baselines(trainer, snapshot, until, budget.seed),
         Feeds.fit(task, snapshot, read, until),
         profile(snapshot, reached, until, trainer.summaries.unit),
         holdouts={},
+        scope=trainer.scope if isinstance(trainer, RankingTrainer) else None,
     )
     for split, predicted in predictions.items():
         fitted.holdouts[split] = fitted.beside_baselines(snapshot, labels, labels.of(split), predicted)
@@ -186,65 +191,54 @@ def fit(
 
 @dataclass(frozen=True)
 class _Attempt:
-    recipe: Recipe
-    scorer: Scorer
-    curves: dict[str, Curve]
-    outputs: Outputs
+    ensemble: Ensemble
+    outputs: MemberOutputs
     """On the validation labels."""
     loss: float
     cut_short: bool
 
+    @property
+    def curves(self) -> dict[str, Curve]:
+        """In the order in which the members were trained."""
+        members = sorted(self.ensemble.members.items(), key=lambda item: item[1].estimator.time_share)
+        return {name: member.curve for name, member in members if member.curve}
 
-def _best_attempt(trainer: Trainer, recipe: Recipe, trials: int, budget: Budget) -> _Attempt:
+
+def _best_attempt(trainer: Trainer, estimators: Estimators, trials: int, budget: Budget) -> _Attempt:
     validation = trainer.split("val")
     best: list[_Attempt] = []
 
-    def attempt(recipe: Recipe) -> float:
+    def attempt(estimators: Estimators) -> float:
         cuts = budget.cuts
-        parts, curves = trainer.train(recipe, trainer.labels.of("train"), validation, budget)
-        outputs = trainer.outputs(parts, "val")
-        blend = fit_blend(trainer.objective, validation, *outputs)
-        loss = float(validation.losses(trainer.objective, blend(*outputs)).mean())
+        members = trainer.train(estimators, trainer.labels.of("train"), validation, budget)
+        outputs = trainer.outputs(members, validation)
+        ensemble = Ensemble.fit(trainer.objective, members, validation, outputs)
+        loss = float(validation.losses(trainer.objective, ensemble.combine(outputs)).mean())
         if not best or loss < best[0].loss:
-            scorer = Scorer(trainer.objective, parts, blend)
-            best[:] = [_Attempt(recipe, scorer, curves, outputs, loss, budget.cuts > cuts)]
+            best[:] = [_Attempt(ensemble, outputs, loss, budget.cuts > cuts)]
         return loss
 
-    attempt(recipe)
+    attempt(estimators)
     if trials:
         with budget.interruptible():
-            run_search(recipe, trials, attempt, budget)
+            run_search(estimators, trials, attempt, budget)
     return best[0]
 
 
-def _refit(trainer: Trainer, best: _Attempt, growth: float, budget: Budget) -> Scorer | None:
+def _refit(trainer: Trainer, best: _Attempt, growth: float, budget: Budget) -> Ensemble | None:
     """Train on every label for as many passes as did best before; None if that could not be finished."""
     before, cuts = len(trainer.labels.of("train")), budget.cuts
-    network, trees = best.recipe.network, best.recipe.trees
     if budget.must_stop():
         return None
-    if network and "network" in best.curves:
-        steps = math.ceil(best.curves["network"].best_step * growth)
-        network = replace(network, batch_size=batch_size(network, before), max_steps=steps)
-    else:
-        network = None
-    trees = trees and replace(trees, max_rounds=math.ceil(best.curves["trees"].best_step * growth**0.5))
+    estimators = {
+        name: member.estimator.for_refit(member.curve or Curve(), before, growth)
+        for name, member in best.ensemble.members.items()
+    }
     with budget.interruptible():
-        parts, _ = trainer.train(Recipe(network, trees), np.arange(len(trainer.examples)), None, budget)
+        members = trainer.train(estimators, np.arange(len(trainer.examples)), None, budget)
     if budget.cuts > cuts:
         return None
-    # The offsets made up for what had changed since training; now that has been learnt.
-    return Scorer(trainer.objective, parts, replace(best.scorer.blend, offsets=[0.0]))
-
-
-def _recipe(model: str | GNN | Trees, network: GNN, trees: Trees) -> Recipe:
-    if isinstance(model, GNN | Trees):
-        return Recipe(model, None) if isinstance(model, GNN) else Recipe(None, model)
-    named = {"auto": Recipe(network, trees), "trees": Recipe(None, trees)}
-    named |= {conv: Recipe(replace(network, conv=conv), None) for conv in CONVS}
-    if not isinstance(model, str) or model not in named:
-        raise unknown("model", model, named)
-    return named[model]
+    return best.ensemble.refitted(members)
 
 
 def _deadline(budget: str | timedelta | None) -> float:

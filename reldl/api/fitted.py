@@ -16,8 +16,12 @@ from reldl.inspection.evaluation.baselines import Baselines, Summarise, previous
 from reldl.inspection.evaluation.holdout import Holdout
 from reldl.inspection.monitoring.drift import Histogram, Profile
 from reldl.inspection.monitoring.feeds import Feeds
+from reldl.models.estimators.base import ModelInputs
+from reldl.models.estimators.context import LoadContext
+from reldl.models.estimators.ensemble import Ensemble
+from reldl.models.ranking.history import Scope
+from reldl.models.ranking.towers import RankingFrame
 from reldl.models.scoring.fitted_gnn import NetworkContext
-from reldl.models.scoring.scorer import Scorer
 from reldl.models.scoring.summaries import Summaries
 from reldl.models.training.budget import Curve
 from reldl.models.training.objectives import OBJECTIVES
@@ -63,22 +67,24 @@ class Record:
 @dataclass(frozen=True)
 class Fitted:
     summaries: Summaries
-    scorer: Scorer
+    ensemble: Ensemble
     record: Record
     baselines: Baselines | None
     """Those of a ranking need no fitting."""
     feeds: Feeds
     profile: Profile
     holdouts: dict[str, Holdout]
+    scope: Scope | None
+    """What a ranking ranks."""
 
     def predict(self, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Array:
-        inputs, objective = self.summaries.inputs, self.scorer.objective
+        inputs, objective = self.summaries.inputs, self.ensemble.objective
         parts = [objective.predictions(torch.zeros(0, objective.outputs)).numpy()]
         for part in chunks(rows, cutoffs) if len(rows) else ():
             chunk = snapshot, *part
             parts.append(
-                self.scorer.predict(
-                    inputs.point_in_time(snapshot), inputs.seeds(*chunk), self.summaries(*chunk)
+                self.ensemble.predict(
+                    ModelInputs(inputs.point_in_time(snapshot), inputs.seeds(*chunk), self.summaries(*chunk))
                 )
             )
         return np.concatenate(parts)
@@ -96,17 +102,19 @@ class Fitted:
             cutoffs,
             to_targets(labels.kind, labels.values.gather(places), classes),
             np.ones(len(places)) if labels.weights is None else labels.weights[places],
-            predictions | self.baselines.predict(self.scorer.objective, summarise, previous),
+            predictions | self.baselines.predict(self.ensemble.objective, summarise, previous),
         )
 
     def stored(self) -> Stored:
-        objective, (settings, weights) = self.scorer.objective, self.scorer.stored()
+        objective = self.ensemble.objective
+        ensemble, weights = self.ensemble.state()
         holdouts = {split: holdout.to_arrays() for split, holdout in self.holdouts.items()}
         header = {
             "inputs": self.summaries.inputs.to_dict(),
             "summaries": self.summaries.to_dict(),
             "objective": [type(objective).__name__, vars(objective)],
-            "scorer": settings,
+            "ensemble": ensemble,
+            "ranking": self.scope and self.scope.to_dict(),
             "record": asdict(self.record),
             "baselines": self.baselines and self.baselines.to_dict(),
             "feeds": asdict(self.feeds),
@@ -115,12 +123,10 @@ class Fitted:
             },
             "holdouts": {split: list(columns) for split, columns in holdouts.items()},
         }
-        arrays = {f"network/{name}": tensor.cpu() for name, tensor in weights.items()}
+        arrays = {name: tensor.cpu() for name, tensor in weights.items()}
         for split, columns in holdouts.items():
-            arrays |= {f"{split}/{name}": torch.tensor(x) for name, x in columns.items()}
+            arrays |= {f"holdouts/{split}/{name}": torch.tensor(x) for name, x in columns.items()}
         return header, arrays
-
-    restore_scorer = staticmethod(Scorer.restore)
 
     @classmethod
     def restore(
@@ -129,19 +135,18 @@ class Fitted:
         inputs = Inputs.from_dict(header["inputs"])
         summaries = Summaries.from_dict(header["summaries"], inputs)
         curves = {part: Curve(**curve) for part, curve in header["record"]["curves"].items()}
-        undated: dict[str, Any] = {"fitted_at": None, "fitted_by": None}
-        record = Record(**undated | header["record"] | {"curves": curves})
+        record = Record(**header["record"] | {"curves": curves})
         objective = OBJECTIVES[header["objective"][0]](**header["objective"][1])
         schema = inputs.point_in_time_schema
         frame = NetworkContext(
             schema, inputs.task.entity, objective.outputs, summaries.unit, record.seed, device
         )
-        weights = {
-            name.removeprefix("network/"): x for name, x in arrays.items() if name.startswith("network/")
-        }
+        scope = header["ranking"] and Scope.from_dict(header["ranking"], schema)
+        if scope:
+            frame = RankingFrame(**vars(frame), scope=scope)
         fitted = cls(
             summaries,
-            cls.restore_scorer(header["scorer"], weights, objective, frame, own),
+            Ensemble.restore((header["ensemble"], arrays), LoadContext(objective, frame, own)),
             record,
             header["baselines"] and Baselines.from_dict(header["baselines"], inputs.task.entity),
             Feeds(**header["feeds"]),
@@ -150,9 +155,10 @@ class Fitted:
                 for table, found in header["profile"].items()
             },
             {
-                split: Holdout.from_arrays({x: arrays[f"{split}/{x}"].numpy() for x in names})
+                split: Holdout.from_arrays({x: arrays[f"holdouts/{split}/{x}"].numpy() for x in names})
                 for split, names in header["holdouts"].items()
             },
+            scope,
         )
         fitted._check_features(schema)
         return fitted

@@ -1,12 +1,7 @@
 """What the fit of a ranking task leaves behind."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 import polars as pl
-from torch import Tensor
 
 from reldl.api.fitted import Fitted
 from reldl.data.snapshot.cells import time_column
@@ -14,15 +9,10 @@ from reldl.data.snapshot.keys import find_rows
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.graph.walk import CUTOFF, NODE
 from reldl.inspection.evaluation.holdout import Holdout
+from reldl.models.estimators.ranking import recommend
 from reldl.models.ranking.history import InteractionHistory, Scope
-from reldl.models.ranking.recommending import Rankers, baselines, empty_lists, recommend
+from reldl.models.ranking.recommending import baselines, empty_lists
 from reldl.models.ranking.slates import among
-from reldl.models.ranking.towers import RankingFrame, Towers
-from reldl.models.scoring.fitted_gnn import NetworkContext
-from reldl.models.scoring.scorer import Scorer
-from reldl.models.training.objectives import Objective
-from reldl.models.training.tensor_files import Stored
-from reldl.nn.own import Own
 from reldl.task.labels.entities import keys_at
 from reldl.task.labels.examples import Labels
 from reldl.task.labels.lists import in_lists, key_lists, keys_listed, rows_listed, target_key
@@ -34,10 +24,7 @@ from reldl.utils.times import ALWAYS, NEVER
 class FittedRanking(Fitted):
     """Its predictions are `[entities, k]` arrays of `LISTED`."""
 
-    @property
-    def scope(self) -> Scope:
-        assert isinstance(self.scorer.parts, Rankers)
-        return self.scorer.parts.scope
+    scope: Scope
 
     def predict(self, snapshot: Snapshot, rows: Array, cutoffs: Array, k: int | None = None) -> Array:
         inputs = self.summaries.inputs
@@ -45,7 +32,9 @@ class FittedRanking(Fitted):
         # A shorter list is the start of the usual one, and none is longer than the table.
         width = min(max(k, inputs.task.k), max(snapshot.frames[self.scope.target].height, inputs.task.k))
         seeds = inputs.seeds(snapshot, rows, cutoffs)
-        return recommend(self.scorer, inputs.point_in_time(snapshot), seeds, width)["model"][:, :k]
+        return recommend(self.ensemble, self.scope, inputs.point_in_time(snapshot), seeds, width)["model"][
+            :, :k
+        ]
 
     def columns(self, snapshot: Snapshot, lists: Array) -> dict[str, pl.Series]:
         filled = lists["item"] >= 0
@@ -112,7 +101,7 @@ class FittedRanking(Fitted):
             for i, item in enumerate(items):
                 if not via[i] and len(when := times[met == item]):
                     via[i], counts[i], latest[i] = str(route), len(when), when[-1]
-        otherwise = "suits the entity, or is popular" if self.scorer.parts.gnn else "is popular"
+        otherwise = "suits the entity, or is popular" if self.ensemble.tables else "is popular"
         columns = {
             "score": pl.Series(scores),
             "reason": pl.Series([f"met through {x}" if x else otherwise for x in via], dtype=pl.String),
@@ -123,24 +112,6 @@ class FittedRanking(Fitted):
         return keys_at(snapshot, self.scope.target, history.nodes.rows[items], columns).with_columns(
             **columns
         )
-
-    def stored(self) -> Stored:
-        header, arrays = super().stored()
-        header["scorer"]["scope"] = self.scope.to_dict()
-        return header, arrays
-
-    @staticmethod
-    def restore_scorer(
-        settings: Mapping[str, Any],
-        weights: Mapping[str, Tensor],
-        objective: Objective,
-        frame: NetworkContext,
-        own: Own,
-    ) -> Scorer:
-        scope, network = Scope.from_dict(settings["scope"], frame.schema), settings["network"]
-        scorer = Scorer.restore({**settings, "network": None}, {}, objective, frame, own)
-        towers = network and Towers.from_dict(network, weights, RankingFrame(**vars(frame), scope=scope), own)
-        return replace(scorer, parts=Rankers(towers, scorer.parts.gbdt, scope))
 
     def _history(self, snapshot: Snapshot) -> InteractionHistory:
         return InteractionHistory(self.summaries.inputs.point_in_time(snapshot), self.scope)

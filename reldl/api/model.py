@@ -50,7 +50,7 @@ class Model:
 
     def __init__(self, fitted: Fitted) -> None:
         self._fitted, self._inputs, self._record = fitted, fitted.summaries.inputs, fitted.record
-        self._summaries, self._scorer = fitted.summaries, fitted.scorer
+        self._summaries, self._ensemble = fitted.summaries, fitted.ensemble
 
     @property
     def task(self) -> Task:
@@ -268,13 +268,14 @@ class Model:
         """
         if isinstance(self._fitted, FittedRanking):
             return self._fitted.reasons(*self._request(db, [key], at))
-        return explain(self._summaries, self._scorer, self._record.classes, *self._request(db, [key], at))
+        return explain(self._summaries, self._ensemble, self._record.classes, *self._request(db, [key], at))
 
     def importance(self, by: str = "column") -> pl.DataFrame:
         """How much each "column" or "table" moved the validation scores, the most first."""
         if self.kind == "ranking":
             raise Error("A ranking model measures no importance. `explain` says why an item was listed.")
         check_process()
+        self._ensemble.check_explainable()
         return importance_frame(self._record.importance, by)
 
     def report(self, path: str | PathLike[str]) -> None:
@@ -300,13 +301,13 @@ class Model:
     def __getstate__(self) -> dict[str, Any]:
         """The model's file, and beside it the user's own objects, which a file leaves out."""
         try:
-            own = cloudpickle.dumps(dict(self._scorer.own))  # Unlike pickle, it takes lambdas.
+            own = cloudpickle.dumps(dict(self._ensemble.own))  # Unlike pickle, it takes lambdas.
         except (pickle.PicklingError, TypeError) as error:
             raise Error(
-                f"Your own `{'` or `'.join(self._scorer.own)}` cannot be pickled: {error}. Use `model.save`, "
+                f"Your own `{'` or `'.join(self._ensemble.own)}` cannot be pickled: {error}. Use `model.save`, "
                 "and pass it to `reldl.load` again."
             ) from error
-        device = "auto" if self._is_on_gpu else "cpu"
+        device = "auto" if self._ensemble.is_on_gpu else "cpu"
         return {"file": saved_bytes(self.save), "own": own, "device": device}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -314,13 +315,8 @@ class Model:
         loaded = load_bytes(partial(load, device=state["device"], **own), state["file"])
         vars(self).update(vars(loaded))
 
-    @property
-    def _is_on_gpu(self) -> bool:
-        gnn = self._scorer.parts.gnn
-        return gnn is not None and gnn.frame.device.type == "cuda"
-
     def __repr__(self) -> str:
-        return f"<{self.kind} model ({self._scorer.parts}) of {repr(self.task)[1:]}"
+        return f"<{self.kind} model ({self._ensemble}) of {repr(self.task)[1:]}"
 
     def _batches(
         self,
@@ -344,7 +340,7 @@ class Model:
                 raise Error("A ranking model scores in one process. Leave `workers` out.")
         elif k is not None:
             raise Error(f"`k` needs a ranking model, and this one is {self.kind}. Leave it out.")
-        team = None if workers is None else Workers.available(workers, self._is_on_gpu)
+        team = None if workers is None else Workers.available(workers, self._ensemble.is_on_gpu)
         snapshot, rows, cutoffs = self._request(db, entities, at)
         self._warn(snapshot, cutoffs, at)
         parts = chunks(rows, cutoffs)
@@ -377,13 +373,12 @@ class Model:
         return snapshot, rows[order], cutoffs[order]
 
     def _points(self, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Array:
-        parts = self._scorer.parts
-        if self.kind == "ranking" and not parts.gnn:
+        if self.kind == "ranking" and not self._ensemble.tables:
             raise Error(
                 'The trees of a ranking model place pairs, not entities. Fit with model="auto" to embed.'
             )
         return np.concatenate(
-            [embeddings(self._summaries, parts, snapshot, *part) for part in chunks(rows, cutoffs)]
+            [embeddings(self._summaries, self._ensemble, snapshot, *part) for part in chunks(rows, cutoffs)]
         )
 
     def _inputs_end(self, snapshot: Snapshot, at: Moment | None) -> int:

@@ -6,12 +6,13 @@ from typing import Any
 
 from torch import Tensor
 
+from reldl.api.migration import from_format_1
 from reldl.models.training.tensor_files import Format, Stored
 from reldl.utils.errors import Error
 from reldl.utils.files import as_path
 
 FORMAT_VERSION = 2
-_FORMAT = Format("model", FORMAT_VERSION, mode=0o666, repair="Copy or save it again.")
+_FORMAT = Format("model", FORMAT_VERSION, mode=0o666, repair="Copy or save it again.", migrate=from_format_1)
 
 
 def write(path: str | os.PathLike[str], document: dict[str, Any], tensors: dict[str, Tensor]) -> None:

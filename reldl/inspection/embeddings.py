@@ -1,46 +1,27 @@
 """Entities as points, and what is near what."""
 
-from typing import cast
-
 import numpy as np
 from scipy.cluster.vq import kmeans, vq
 
 from reldl.data.snapshot.snapshot import Snapshot
-from reldl.models.scoring.scorer import Parts
+from reldl.models.estimators.base import ModelInputs
+from reldl.models.estimators.ensemble import Ensemble
 from reldl.models.scoring.summaries import Summaries
-from reldl.models.training.loop import outputs_for
-from reldl.models.training.trees import FittedGBDT, padded
-from reldl.nn.network import Headless, Network
 from reldl.utils.jit import Array
 
-_TREE_WIDTH = 128
-_ROUNDS = 100
 
-
-def embeddings(summaries: Summaries, parts: Parts, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Array:
-    """`[rows, width]` in float32: what the network's head reads, or else the trees' leaves."""
-    gnn, inputs = parts.gnn, summaries.inputs
-    if not len(rows):
-        return np.zeros((0, gnn.network.width if gnn else _TREE_WIDTH), np.float32)
-    table = summaries(snapshot, rows, cutoffs)
-    if not gnn:
-        assert parts.gbdt
-        return _leaves(parts.gbdt, table)
-    loader, seeds = gnn.loader(inputs.point_in_time(snapshot)), inputs.seeds(snapshot, rows, cutoffs)
-    return outputs_for(cast(Network, Headless(gnn.network)), loader, seeds, gnn.scaled(table)).numpy()
-
-
-def _leaves(gbdt: FittedGBDT, table: Array) -> Array:
-    """Each leaf has a fixed random direction, so that distance grows with the share of trees that part two rows."""
-    points, trees = np.zeros((len(table), _TREE_WIDTH), np.float32), 0
-    for booster in gbdt.boosters:
-        found = booster.predict(padded(table), num_iteration=_ROUNDS, pred_leaf=True)
-        for leaves in np.reshape(found, (len(table), -1)).T:
-            # The legacy generator's numbers are the same in every version of NumPy.
-            directions = np.random.RandomState(trees).standard_normal((leaves.max() + 1, _TREE_WIDTH))
-            points += directions.astype(np.float32)[leaves]
-            trees += 1
-    return points / np.float32((trees * _TREE_WIDTH) ** 0.5)
+def embeddings(
+    summaries: Summaries, ensemble: Ensemble, snapshot: Snapshot, rows: Array, cutoffs: Array
+) -> Array:
+    """`[rows, width]` in float32, from the member that embeds."""
+    member = ensemble.embedder
+    seeds = summaries.inputs.seeds(snapshot, rows, cutoffs)
+    features = (
+        summaries(snapshot, rows, cutoffs)
+        if len(rows)
+        else np.zeros((0, len(summaries.features)), np.float32)
+    )
+    return member.embed(ModelInputs(summaries.inputs.point_in_time(snapshot), seeds, features))
 
 
 def nearest(points: Array, point: Array, k: int) -> tuple[Array, Array]:

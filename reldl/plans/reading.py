@@ -15,17 +15,17 @@ _NAMED = {
 }
 
 
-def read_plans(given: object, network: GNN | None, options: Mapping[str, object]) -> list[Plan]:
+def read_plans(given: object, networks: Sequence[GNN], options: Mapping[str, object]) -> list[Plan]:
     """`options` are those of the fit, by the names that `Plan.excludes` uses."""
     listed = given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
     found = list(map(_plan, listed))
-    options = {**options, "across": network and network.across}
+    options = {**options, "across": any(network.across for network in networks)}
     for plan in found:
         if sum(other.name == plan.name for other in found) > 1:
             raise Error(f"`plans` holds {plan.name} twice. Leave one out.")
         if options.get("ranking"):
             raise Error(f"A ranking task takes no `plans`. Leave {plan.name} out.")
-        if plan.needs_network and not network:
+        if plan.needs_network and not networks:
             raise Error(
                 f'{plan.name} trains a network, and this model is trees alone. Use model="auto" or a GNN.'
             )

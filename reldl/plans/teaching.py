@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from reldl.models.fitting.plan import Plan, PlanContext, Train, Trained
-from reldl.models.scoring.scorer import Parts
-from reldl.models.training.blend import fit_blend
+from reldl.models.estimators.base import Estimators, Members
+from reldl.models.estimators.ensemble import Ensemble
+from reldl.models.estimators.gnn import GNNEstimator
+from reldl.models.fitting.plan import Plan, PlanContext, Train
 from reldl.models.training.examples import Examples
 from reldl.nn.config import GNN
 from reldl.task.labels.clocks import own_cutoffs
@@ -16,7 +17,7 @@ from reldl.utils.errors import Error
 from reldl.utils.jit import Array
 
 if TYPE_CHECKING:
-    from reldl.models.fitting.trainer import Recipe, Trainer
+    from reldl.models.fitting.trainer import Trainer
 
 _MOST_UNLABELLED, _PER_LABEL, _MOST_CUTOFFS = 65_536, 16, 64
 
@@ -44,11 +45,11 @@ class PseudoLabels(Plan):
             )
 
     def again(
-        self, trainer: "Trainer", recipe: "Recipe", examples: Examples, first: Trained, train: Train
-    ) -> Trained:
+        self, trainer: "Trainer", estimators: Estimators, examples: Examples, first: Members, train: Train
+    ) -> Members:
         if not len(others := unlabelled(trainer)):
             return first
-        chances = _predictions(trainer, first[0], others)
+        chances = _predictions(trainer, first, others)
         chances = np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
         sure = replace(others, labels=chances.argmax(1).astype(examples.labels.dtype))[
             chances.max(1) >= self.confidence
@@ -56,7 +57,7 @@ class PseudoLabels(Plan):
         if not len(sure):
             return first
         weights = sure.weights * min(self.weight * examples.weights.sum() / len(sure), 1)
-        return train(recipe, _joined(examples, replace(sure, weights=weights)), trainer.plans)
+        return train(estimators, _joined(examples, replace(sure, weights=weights)), trainer.plans)
 
 
 @dataclass(frozen=True)
@@ -77,11 +78,11 @@ class Distillation(Plan):
             raise Error("The `student` of Distillation is the model's own network. Give a smaller one.")
 
     def again(
-        self, trainer: "Trainer", recipe: "Recipe", examples: Examples, first: Trained, train: Train
-    ) -> Trained:
+        self, trainer: "Trainer", estimators: Estimators, examples: Examples, first: Members, train: Train
+    ) -> Members:
         taught = _joined(examples, unlabelled(trainer))
-        taught = replace(taught, labels=_predictions(trainer, first[0], taught).astype(np.float32))
-        return train(replace(recipe, network=self.student, trees=None), taught, ())
+        taught = replace(taught, labels=_predictions(trainer, first, taught).astype(np.float32))
+        return train({GNNEstimator.name: GNNEstimator(self.student)}, taught, ())
 
 
 def unlabelled(trainer: "Trainer") -> Examples:
@@ -114,13 +115,11 @@ def unlabelled(trainer: "Trainer") -> Examples:
     return Examples(inputs.seeds(*request), trainer.summaries(*request), blank, np.ones(len(rows)))
 
 
-def _predictions(trainer: "Trainer", teacher: Parts, examples: Examples) -> Array:
-    """The parts are blended as they would be in a finished model."""
+def _predictions(trainer: "Trainer", teacher: Members, examples: Examples) -> Array:
+    """The members are combined as they would be in a finished model."""
     validation = trainer.split("val")
-    checked, outputs = (
-        teacher.outputs(trainer.point_in_time, x.seeds, x.summaries) for x in (validation, examples)
-    )
-    return trainer.objective.predictions(fit_blend(trainer.objective, validation, *checked)(*outputs)).numpy()
+    ensemble = Ensemble.fit(trainer.objective, teacher, validation, trainer.outputs(teacher, validation))
+    return ensemble.predictions_by_name(trainer.outputs(teacher, examples))["model"]
 
 
 def _joined(*parts: Examples) -> Examples:

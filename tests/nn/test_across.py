@@ -40,7 +40,7 @@ def clusters(label=lambda x: x < 4, count=120, size=5):
 
 
 def network_of(model):
-    return model._fitted.scorer.parts.gnn.network
+    return model._fitted.ensemble.members["network"].gnn.network
 
 
 def tampered(model, examples):
@@ -51,7 +51,7 @@ def tampered(model, examples):
     )
     memory = network_of(other).memory
     memory.labels[examples] *= -1
-    if model._fitted.scorer.parts.gnn.config.across == "saint":
+    if model._fitted.ensemble.members["network"].gnn.config.across == "saint":
         memory.states[examples] *= -1
     return other
 

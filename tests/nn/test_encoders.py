@@ -12,7 +12,7 @@ from torch_frame.nn import FTTransformer, LinearBucketEncoder, Trompt
 import reldl
 from reldl.features.encoding.columns import Category, Number
 from reldl.features.encoding.tables import TableEncoding
-from reldl.inspection.explaining.network import _cell_effects
+from reldl.models.estimators.gnn_attribution import _cell_effects
 from reldl.nn.config import ENCODERS, NUMBERS
 from reldl.nn.encoders import base, row_encoder
 from reldl.nn.encoders.node import ObliviousTrees

@@ -50,7 +50,7 @@ def file(model, tmp_path_factory):
 
 
 def encoders(model):
-    network = model._scorer.parts.gnn.network
+    network = model._fitted.ensemble.members["network"].gnn.network
     return dict(zip(network.tables, network.rows, strict=True))
 
 

@@ -27,7 +27,7 @@ process_group = test_network.process_group
 
 def weights_heard(model, db, source):
     """The weights of the edges from `source` that the seeds hear, and the row at the far end of each."""
-    network, seen = model._fitted.scorer.parts.gnn.network, []
+    network, seen = model._fitted.ensemble.members["network"].gnn.network, []
     network.register_forward_pre_hook(lambda _, given: seen.extend(given))
     network.gates[-1].register_forward_hook(lambda *found: seen.append(found[-1]))
     model.predict(db)

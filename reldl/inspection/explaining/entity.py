@@ -1,6 +1,7 @@
 """Explaining one entity's score."""
 
 from collections.abc import Iterator
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,11 @@ from reldl.features.inputs import Inputs
 from reldl.inspection.explaining.citing import Citations
 from reldl.inspection.explaining.effects import Effects, effects_on
 from reldl.inspection.explaining.explanation import Explanation
-from reldl.inspection.explaining.network import integrated_gradients
 from reldl.inspection.explaining.reach import Credit, rows_behind, rows_counted
 from reldl.inspection.explaining.removal import Removal, Row
 from reldl.inspection.explaining.sources import Sources
-from reldl.models.scoring.scorer import Scorer
+from reldl.models.estimators.base import ModelInputs
+from reldl.models.estimators.ensemble import Ensemble
 from reldl.models.scoring.summaries import Summaries
 from reldl.models.training.objectives import Multiclass
 from reldl.task.labels.entities import keys_at
@@ -31,31 +32,32 @@ _PEERS = 64
 
 
 def explain(
-    summaries: Summaries, scorer: Scorer, classes: list[Any], snapshot: Snapshot, rows: Array, cutoffs: Array
+    summaries: Summaries,
+    ensemble: Ensemble,
+    classes: list[Any],
+    snapshot: Snapshot,
+    rows: Array,
+    cutoffs: Array,
 ) -> Explanation:
     """Explain the score of the one entity row in `rows`."""
-    inputs, gnn = summaries.inputs, scorer.parts.gnn
+    ensemble.check_explainable()
+    inputs = summaries.inputs
     point_in_time, entity = inputs.point_in_time(snapshot), inputs.task.entity
     seeds, values = inputs.seeds(snapshot, rows, cutoffs), summaries(snapshot, rows, cutoffs)
     sources, seed = Sources(inputs.schema, point_in_time.schema), seeds[0]
     citations = Citations(sources, snapshot, point_in_time, seed[CUTOFF])
-    outputs = scorer.blend(*scorer.parts.outputs(point_in_time, seeds, values))
-    predicted = scorer.objective.predictions(outputs).numpy()[0]
+    model_inputs = ModelInputs(point_in_time, seeds, values)
+    outputs = ensemble.decision_function(model_inputs)
+    predicted = ensemble.objective.predictions(outputs).numpy()[0]
     likeliest, score = int(predicted.argmax()), float(predicted.max())
 
-    peers = _peers(inputs, snapshot, int(cutoffs[0])) if gnn else None
-    effects = effects_on(
-        scorer, sources, point_in_time, seeds, values, np.array([likeliest]), integrated_gradients, peers
-    )
-    visits = gnn.loader(point_in_time).sampler.sample(seeds).visits if gnn else {}
-    nodes = {table: x[:, NODE] for table, x in visits.items()}
-    reads = pl.DataFrame(
-        list(_reads(summaries, values[0], effects, nodes, citations)), _COLUMNS, orient="row"
-    )
+    peers = cache(partial(_peers, inputs, snapshot, int(cutoffs[0])))
+    effects = effects_on(ensemble, sources, model_inputs, np.array([likeliest]), peers)
+    reads = pl.DataFrame(list(_reads(summaries, values[0], effects, citations)), _COLUMNS, orient="row")
     # Effects add up before the sigmoid or exp, so each gets its share of the change after it.
     total = float(reads["effect"].sum()) or 1e-3
     outputs[0, likeliest] -= total
-    baseline = float(scorer.objective.predictions(outputs).ravel()[likeliest])
+    baseline = float(ensemble.objective.predictions(outputs).ravel()[likeliest])
     columns = _summed(reads.with_columns(pl.col("effect") * (score - baseline) / total), "table", "column")
 
     moved: dict[Row, float] = {}
@@ -63,9 +65,12 @@ def explain(
         credits = [
             *rows_behind(point_in_time, summaries.features, effects.summaries[0], seed, summaries.unit),
             *rows_counted(graph_of(point_in_time), entity, seed),
-            *(Credit(x, nodes[x], np.abs([*found.values()]).sum(0)) for x, found in effects.visits.items()),
+            *(
+                Credit(read.table, read.nodes, np.abs([*read.by_origin.values()]).sum(0))
+                for read in effects.visits
+            ),
         ]
-        tried, scores = Removal(summaries, scorer, sources, point_in_time, seed, values[0])(credits)
+        tried, scores = Removal(summaries, ensemble, sources, point_in_time, seed, values[0])(credits)
         now, *others = scores.reshape(len(scores), -1)[:, likeliest]
         moved = {
             row: now - x for row, x in zip(tried, others, strict=True) if abs(now - x) > _NOISE * abs(now)
@@ -76,7 +81,7 @@ def explain(
         entity=entity,
         key=key if len(key) > 1 else key[0],
         cutoff=None if cutoffs[0] == NEVER else to_datetime(cutoffs[0]),
-        prediction=_prediction(scorer, predicted, classes),
+        prediction=_prediction(ensemble, predicted, classes),
         explained_class=classes[likeliest] if predicted.ndim else None,
         score=score,
         baseline=baseline if columns.height else score,
@@ -95,18 +100,23 @@ def _peers(inputs: Inputs, snapshot: Snapshot, cutoff: int) -> Array:
 
 
 def _reads(
-    summaries: Summaries, values: Array, effects: Effects, nodes: dict[str, Array], citations: Citations
+    summaries: Summaries, values: Array, effects: Effects, citations: Citations
 ) -> Iterator[tuple[str, str, float, str]]:
     """Each way in which the model read a column: its table, name, effect and description."""
     for feature, value, effect in zip(summaries.features, values, effects.summaries[0], strict=True):
         table, column, detail = citations.sources.of_feature(feature)
         yield table, column, effect, f"{detail} is {'missing' if np.isnan(value) else written(float(value))}"
-    for read, found in effects.visits.items():
-        for (table, column, detail), amounts in found.items():
+    for read in effects.visits:
+        for (table, column, detail), amounts in read.by_origin.items():
             if len(amounts):
-                strongest = nodes[read][np.argmax(amounts * np.sign(amounts.sum()))]
+                strongest = read.nodes[np.argmax(amounts * np.sign(amounts.sum()))]
                 among = f" in the strongest of {len(amounts)} rows" if len(amounts) > 1 else ""
-                yield table, column, amounts.sum(), detail or citations.cell(read, strongest, column) + among
+                yield (
+                    table,
+                    column,
+                    amounts.sum(),
+                    detail or citations.cell(read.table, strongest, column) + among,
+                )
 
 
 def _summed(frame: pl.DataFrame, *names: str) -> pl.DataFrame:
@@ -119,8 +129,8 @@ def _largest_first(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.filter(pl.col("effect") != 0).sort(-pl.col("effect").abs(), maintain_order=True)
 
 
-def _prediction(scorer: Scorer, predicted: Array, classes: list[Any]) -> Any:
+def _prediction(ensemble: Ensemble, predicted: Array, classes: list[Any]) -> Any:
     if not predicted.ndim:
         return float(predicted)
     ranked = [classes[i] for i in np.argsort(-predicted, kind="stable")]
-    return ranked[0] if isinstance(scorer.objective, Multiclass) else ranked[: (predicted >= 0.5).sum()]
+    return ranked[0] if isinstance(ensemble.objective, Multiclass) else ranked[: (predicted >= 0.5).sum()]

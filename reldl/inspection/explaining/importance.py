@@ -7,16 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 import torch
-from scipy.sparse import csr_array
 
 from reldl.data.snapshot.snapshot import Snapshot
-from reldl.features.graph.sampler import Sample
 from reldl.inspection.explaining.effects import effects_on
-from reldl.inspection.explaining.network import coarse_gradients
 from reldl.inspection.explaining.sources import Sources
-from reldl.models.scoring.scorer import Scorer
+from reldl.models.estimators.base import ModelInputs
+from reldl.models.estimators.ensemble import Ensemble
 from reldl.models.scoring.summaries import Summaries
-from reldl.models.training.devices import repeatable
 from reldl.utils.errors import unknown
 from reldl.utils.jit import Array
 
@@ -27,28 +24,26 @@ _GROUPS = {"table": ["table"], "column": ["table", "column"]}
 
 
 def importance_of(
-    summaries: Summaries, scorer: Scorer, snapshot: Snapshot, rows: Array, cutoffs: Array
+    summaries: Summaries, ensemble: Ensemble, snapshot: Snapshot, rows: Array, cutoffs: Array
 ) -> list[tuple[Any, ...]]:
     """Each table and column with its mean absolute effect on a sample of the examples, as JSON values."""
-    inputs, gnn = summaries.inputs, scorer.parts.gnn
+    if not ensemble.can_explain:
+        return []
+    inputs = summaries.inputs
     sample = np.random.default_rng(0).permutation(len(rows))[:_EXAMPLES]
     request, point_in_time = (snapshot, rows[sample], cutoffs[sample]), inputs.point_in_time(snapshot)
     seeds, sources = inputs.seeds(*request), Sources(inputs.schema, point_in_time.schema)
     # The examples take turns at the commonest classes.
-    shares = scorer.objective.predictions(torch.zeros(1, scorer.objective.outputs)).numpy().ravel()
+    shares = ensemble.objective.predictions(torch.zeros(1, ensemble.objective.outputs)).numpy().ravel()
     classes = np.resize(np.argsort(-shares, kind="stable")[:_MOST_CLASSES], len(sample))
-    with repeatable(0, gnn.frame.device if gnn else torch.device("cpu")):
-        effects = effects_on(
-            scorer, sources, point_in_time, seeds, summaries(*request), classes, coarse_gradients
-        )
+    effects = effects_on(ensemble, sources, ModelInputs(point_in_time, seeds, summaries(*request)), classes)
 
     totals: dict[tuple[str, str], Array] = defaultdict(lambda: np.zeros(len(sample)))
     for feature, values in zip(summaries.features, effects.summaries.T, strict=True):
         totals[sources.of_feature(feature)[:2]] += values
-    if gnn:
-        for table, owners in _owners(gnn.loader(point_in_time).sampler.sample(seeds)).items():
-            for source, values in effects.visits[table].items():
-                totals[source[:2]] += values @ owners
+    for read in effects.visits:
+        for source, values in read.by_origin.items():
+            totals[source[:2]] += values @ read.owners
     return [(*name, size) for name, x in totals.items() if (size := _deviation(x, classes)) > 1e-9]
 
 
@@ -64,19 +59,6 @@ def importance_frame(stored: Sequence[Sequence[Any]], by: str) -> pl.DataFrame:
         .with_columns(importance / importance.sum())
         .sort(-importance, *names)
     )
-
-
-def _owners(sample: Sample) -> dict[str, Array]:
-    """`[visits, seeds]` for each table. Seeds that reach the same visit share its effect evenly."""
-    reached = {table: np.zeros((len(x), len(sample.seeds)), np.float32) for table, x in sample.visits.items()}
-    next(iter(reached.values()))[sample.seeds, np.arange(len(sample.seeds))] = 1
-    for block in sample.blocks:
-        before = {table: reached[table][:count].copy() for table, count in block.targets.items()}
-        for relation, (offsets, places) in block.edges.items():
-            shape = len(offsets) - 1, len(reached[relation.source])
-            edges = csr_array((np.ones(len(places), np.float32), places, offsets), shape)
-            reached[relation.source] += edges.T @ before[relation.target]
-    return {table: x / x.sum(1, keepdims=True).clip(1) for table, x in reached.items()}
 
 
 def _deviation(effects: Array, classes: Array) -> float:

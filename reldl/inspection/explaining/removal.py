@@ -3,21 +3,22 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-import torch
 
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.aggregates.compute import Aggregator
 from reldl.features.aggregates.past_labels import PAST
 from reldl.features.graph.build import graph_of
+from reldl.features.graph.graph import Graph
 from reldl.features.graph.walk import NODE
 from reldl.inspection.explaining.counterfactuals import copies, without
 from reldl.inspection.explaining.reach import Credit
 from reldl.inspection.explaining.sources import Sources
-from reldl.models.scoring.scorer import Scorer
+from reldl.models.estimators.base import ModelInputs
+from reldl.models.estimators.ensemble import Ensemble
 from reldl.models.scoring.summaries import Summaries
-from reldl.models.training.loop import outputs_for
 from reldl.utils.jit import Array
 
 Row = tuple[str, int]
@@ -30,7 +31,7 @@ _MOST_NODES = 2**21
 @dataclass(frozen=True)
 class Removal:
     summaries: Summaries
-    scorer: Scorer
+    ensemble: Ensemble
     sources: Sources
     point_in_time: Snapshot
     seed: Array
@@ -50,14 +51,14 @@ class Removal:
             if (table, node) != (entity, self.seed[NODE])
         )[::-1]
         rows = [x[1:] for x in ranked[: np.clip(_MOST_NODES // size, _FEWEST_TRIED, _MOST_TRIED)]]
-        values, gbdt = (
-            self._summaries_without(rows, {x.table: x.nodes for x in scope}),
-            self.scorer.parts.gbdt,
-        )
-        outputs = self.scorer.blend(
-            self._network_without(rows, values), gbdt.outputs(values) if gbdt else None
-        )
-        return rows, self.scorer.objective.predictions(outputs).numpy()
+        values = self._summaries_without(rows, {x.table: x.nodes for x in scope})
+        inputs = ModelInputs(self.point_in_time, np.tile(self.seed, (len(values), 1)), values)
+        graph_for = partial(self._graph_without, rows)
+        ensemble = self.ensemble
+        outputs = {
+            name: member.counterfactuals(inputs, graph_for) for name, member in ensemble.members.items()
+        }
+        return rows, ensemble.objective.predictions(ensemble.combine(outputs)).numpy()
 
     def _merged(self, credits: list[Credit]) -> list[Credit]:
         """One for each table, with sorted nodes. The credit of late columns also goes to their rows."""
@@ -94,16 +95,10 @@ class Removal:
         moved = found.T + np.nan_to_num(self.values - found[:, 0])
         return np.where(np.isclose(found.T, found[:, 0], 0, 0, equal_nan=True), self.values, moved)
 
-    def _network_without(self, rows: list[Row], values: Array) -> torch.Tensor | None:
-        """One at a time, on the whole graph, since the network also counts the children of each neighbour."""
-        if not (gnn := self.scorer.parts.gnn):
-            return None
+    def _graph_without(self, rows: list[Row], index: int) -> Graph:
+        """The first is the graph as it is, and each of the others lacks one of the rows."""
         graph = graph_of(self.point_in_time)
-
-        def output(row: Row | None, scaled: Array) -> torch.Tensor:
-            world = without(graph, self.sources, row[0], np.array([row[1]])) if row else graph
-            return outputs_for(
-                gnn.network, gnn.loader(self.point_in_time, world), self.seed[None], scaled[None]
-            )
-
-        return torch.cat(list(map(output, [None, *rows], gnn.scaled(values))))
+        if index == 0:
+            return graph
+        table, node = rows[index - 1]
+        return without(graph, self.sources, table, np.array([node]))

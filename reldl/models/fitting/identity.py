@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from reldl.features.graph.build import graph_of
-from reldl.models.fitting.trainer import Recipe, Trainer
+from reldl.models.estimators.base import Estimators
+from reldl.models.fitting.trainer import Trainer
 from reldl.utils.jit import Array
 
 _ROWS_AT_ONCE = 2**16
 
 
-def identity(trainer: Trainer, recipe: Recipe) -> dict[str, Any]:
+def identity(trainer: Trainer, estimators: Estimators) -> dict[str, Any]:
     """By content, never by a name or a path. The keys are the words that an error uses.
 
     Stored checkpoints hold a digest of each value, so its spelling is part of their format.
@@ -26,18 +27,21 @@ def identity(trainer: Trainer, recipe: Recipe) -> dict[str, Any]:
     return {
         "task or schema": trainer.inputs.to_dict(),
         "data": content.hexdigest(),
-        "settings": _settings(trainer, recipe),
+        "settings": _settings(trainer, estimators),
         "seed": trainer.frame.seed,
     }
 
 
-def _settings(trainer: Trainer, recipe: Recipe) -> list[str | None]:
+def _settings(trainer: Trainer, estimators: Estimators) -> list[str | None]:
     """Internal classes are spelt out, so that renaming one strands no checkpoint."""
-    parts = f"Recipe(network={recipe.network!r}, trees={recipe.trees!r})"
+    # Released checkpoints name these two members even where the model has only one.
+    fingerprints = {"network": "None", "trees": "None"}
+    fingerprints |= {name: estimator.fingerprint for name, estimator in estimators.items()}
+    members = ", ".join(f"{name}={fingerprint}" for name, fingerprint in fingerprints.items())
     workers = None
     if trainer.workers:
         workers = f"Workers(count={trainer.workers.count!r}, on_gpus={trainer.workers.on_gpus!r})"
-    return [parts, trainer.frame.device.type, workers, *map(repr, trainer.plans)]
+    return [f"Recipe({members})", trainer.frame.device.type, workers, *map(repr, trainer.plans)]
 
 
 def _arrays(trainer: Trainer) -> Iterator[Array]:

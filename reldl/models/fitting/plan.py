@@ -9,10 +9,9 @@ from torch import nn
 
 from reldl.data.schema import Schema
 from reldl.features.inputs import Inputs
+from reldl.models.estimators.base import Estimators, Members
 from reldl.models.scoring.fitted_gnn import FittedGNN
-from reldl.models.scoring.scorer import Parts
 from reldl.models.scoring.summaries import Summaries
-from reldl.models.training.budget import Curve
 from reldl.models.training.examples import Examples
 from reldl.models.training.loop import TrainingData
 from reldl.nn.config import GNN
@@ -21,10 +20,9 @@ from reldl.task.labels.examples import Labels
 from reldl.utils.errors import Error
 
 if TYPE_CHECKING:
-    from reldl.models.fitting.trainer import Recipe, Trainer
+    from reldl.models.fitting.trainer import Trainer
 
-Trained = tuple[Parts, dict[str, Curve]]
-Train = Callable[["Recipe", Examples, Sequence["Plan"]], Trained]
+Train = Callable[[Estimators, Examples, Sequence["Plan"]], Members]
 
 
 @dataclass(frozen=True)
@@ -67,8 +65,8 @@ class Plan:
         return None
 
     def again(
-        self, trainer: "Trainer", recipe: "Recipe", examples: Examples, first: Trained, train: Train
-    ) -> Trained:
+        self, trainer: "Trainer", estimators: Estimators, examples: Examples, first: Members, train: Train
+    ) -> Members:
         """A second round of training, if `is_second_round`."""
         return first
 

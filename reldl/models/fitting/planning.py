@@ -22,7 +22,7 @@ def settle_plans(
     task: Task,
     labels: Labels,
     decided: Review,
-    network: GNN | None,
+    networks: Sequence[GNN],
     seed: int,
 ) -> None:
     """Refuse the plans that cannot serve the task, and add the columns that they leave out to the audit's."""
@@ -37,7 +37,8 @@ def settle_plans(
         return Trainer(inputs, db, sample, True, seed, torch.device("cpu"), None, Checkpoint(None))
 
     for plan in plans:
-        plan.check(PlanContext(network, labels, inputs, source.schema))
+        for network in list[GNN | None](networks) or [None]:
+            plan.check(PlanContext(network, labels, inputs, source.schema))
     for plan in plans:
         for table, reasons in plan.left_out(trial).items():
             decided.left_out[table] |= reasons

@@ -8,23 +8,20 @@ from scipy.sparse import csr_array
 
 from reldl.features.graph.build import graph_of
 from reldl.features.graph.walk import CUTOFF, NODE
-from reldl.models.fitting.trainer import Outputs, Recipe, Trainer
+from reldl.models.estimators.base import Estimator, FittedEstimator, Members
+from reldl.models.estimators.context import FitContext
+from reldl.models.estimators.ensemble import Ensemble, MemberOutputs
+from reldl.models.estimators.ranking import candidate_outputs, recommend
+from reldl.models.fitting.trainer import Trainer
 from reldl.models.ranking.history import SLATE, InteractionHistory, Scope
 from reldl.models.ranking.metapaths import Interactions, Metapath, routes_between
-from reldl.models.ranking.recommending import Rankers, recommend, tree_inputs
+from reldl.models.ranking.recommending import pair_features
 from reldl.models.ranking.slates import OWN, POPULAR, labelled_slates, pair_codes
-from reldl.models.ranking.towers import RankingFrame, Towers
-from reldl.models.scoring.scorer import Parts, Scorer
-from reldl.models.training.budget import Budget, Curve
+from reldl.models.ranking.towers import RankingFrame
 from reldl.models.training.examples import Examples
-from reldl.models.training.trees import FittedGBDT, Trees
-from reldl.nn.config import GNN
 from reldl.task.labels.lists import rows_listed
 from reldl.utils.errors import Error
 from reldl.utils.jit import Array
-
-USUAL = GNN(neighbors=(8, 4), batch_size=64, learning_rate=0.005, max_steps=800), Trees(max_rounds=200)
-"""What the names of models stand for. An example is some 200 pairs, so fewer and smaller steps will do."""
 
 _MOST_ROUTES = 3
 _ROUTE_SAMPLE = 2048
@@ -32,16 +29,7 @@ _MOST_PAIRS = 400_000
 _AT_ONCE = 512
 
 
-def check_rankable(recipe: Recipe, workers: int | None) -> None:
-    if workers is not None:
-        raise Error("A ranking task trains and scores in one process. Leave `workers` out.")
-    if recipe.network and recipe.network.across:
-        raise Error("A ranking task cannot attend to other examples. Leave `across` out.")
-
-
 class RankingTrainer(Trainer):
-    gnn_type = Towers
-
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         task, seeds, training = self.inputs.task, self.examples.seeds, self.labels.of("train")
@@ -69,25 +57,26 @@ class RankingTrainer(Trainer):
                     f"{task.target!r} exists from its time, or else from the first timed row that refers to it."
                 )
 
-    def train(
-        self, recipe: Recipe, training: Array, validation: Examples | None, budget: Budget
-    ) -> tuple[Parts, dict[str, Curve]]:
-        parts, curves = super().train(recipe, training, validation, budget)
-        return Rankers(parts.gnn, parts.gbdt, self.scope), curves
+    def outputs(self, members: Members, examples: Examples) -> MemberOutputs:
+        return candidate_outputs(members, self.scope, self.point_in_time, examples.seeds)
 
-    def held_out(self, scorer: Scorer, split: str, outputs: Outputs | None = None) -> dict[str, Array]:
+    def held_out(
+        self, ensemble: Ensemble, split: str, outputs: MemberOutputs | None = None
+    ) -> dict[str, Array]:
         """The outputs on a split's slates are of no use here: its labels had a say in those slates."""
         seeds = self.split(split).seeds[:, : SLATE.start]
-        return recommend(scorer, self.point_in_time, seeds, self.inputs.task.k)
+        return recommend(ensemble, self.scope, self.point_in_time, seeds, self.inputs.task.k)
 
-    def tables(self, scorer: Scorer) -> set[str]:
-        return super().tables(scorer).union(*(route.tables for route in self.scope.routes))
+    def tables(self, ensemble: Ensemble) -> set[str]:
+        return super().tables(ensemble).union(*(route.tables for route in self.scope.routes))
 
-    def _train_trees(
-        self, config: Trees, examples: Examples, validation: Examples | None, budget: Budget
-    ) -> tuple[FittedGBDT, Curve]:
+    def _fit_member(
+        self, estimator: Estimator, examples: Examples, validation: Examples | None, context: FitContext
+    ) -> FittedEstimator:
+        if estimator.scores_candidates:
+            return estimator.fit(examples, validation, context)
         checked = validation and self._pairs(validation, _MOST_PAIRS // 4)
-        return super()._train_trees(config, self._pairs(examples, _MOST_PAIRS), checked, budget)
+        return estimator.fit(self._pairs(examples, _MOST_PAIRS), checked, context)
 
     def _pairs(self, examples: Examples, most: int) -> Examples:
         """A sample of the slates' own and popular items, each an example."""
@@ -97,7 +86,10 @@ class RankingTrainer(Trainer):
         seeds = examples.seeds[:, : SLATE.start + OWN + POPULAR].copy()
         seeds[:, SLATE][~kept] = -1
         parts = np.split(seeds, range(_AT_ONCE, len(seeds), _AT_ONCE))
-        table, whose = np.concatenate([tree_inputs(self._history, x)[0] for x in parts]), np.nonzero(kept)[0]
+        table, whose = (
+            np.concatenate([pair_features(self._history, x)[0] for x in parts]),
+            np.nonzero(kept)[0],
+        )
         return Examples(seeds[whose, : SLATE.start], table, labels[kept], examples.weights[whose])
 
     def _routes(self, target: str, hits: csr_array) -> tuple[Metapath, ...]:

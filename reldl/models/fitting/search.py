@@ -1,10 +1,9 @@
 """A search over settings, on validation labels."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from reldl.models.fitting.trainer import Recipe
+from reldl.models.estimators.base import Estimators, Suggester
 from reldl.models.training.budget import Budget
 from reldl.utils.errors import Error
 from reldl.utils.processes import Lock
@@ -23,15 +22,16 @@ def require_optuna() -> Any:
     return optuna
 
 
-def search(start: Recipe, trials: int, loss_of: Callable[[Recipe], float], budget: Budget) -> None:
-    """Call `loss_of` on variations of a recipe that Optuna proposes, while there is time."""
-    trainer = _quiet_study(budget.seed)
+def search(start: Estimators, trials: int, loss_of: Callable[[Estimators], float], budget: Budget) -> None:
+    """Call `loss_of` on variations of the estimators that Optuna proposes, while there is time."""
+    study = _quiet_study(budget.seed)
     for _ in range(trials):
         # Once one attempt has run out of time, the next would have even less.
         if budget.cuts or budget.must_stop():
             break
-        trial = trainer.ask()
-        trainer.tell(trial, loss_of(_vary(start, trial)))
+        trial = study.ask()
+        varied = {name: estimator.varied(_TrialSuggester(trial, name)) for name, estimator in start.items()}
+        study.tell(trial, loss_of(varied))
 
 
 @_verbosity.held()
@@ -46,22 +46,22 @@ def _quiet_study(seed: int) -> Any:
         optuna.logging.set_verbosity(verbosity)
 
 
-def _vary(recipe: Recipe, trial: "Trial") -> Recipe:
-    network, trees = recipe.network, recipe.trees
-    if network:
-        widen = trial.suggest_categorical("neighbors", [0.5, 1.0, 2.0])
-        network = replace(
-            network,
-            channels=network.heads * trial.suggest_categorical("channels", [8, 16, 32]),
-            neighbors=[max(int(k * widen), 1) for k in network.neighbors],
-            dropout=trial.suggest_float("dropout", 0.0, 0.5),
-            learning_rate=trial.suggest_float("network learning rate", 5e-4, 1e-2, log=True),
-        )
-    if trees:
-        trees = replace(
-            trees,
-            leaves=trial.suggest_int("leaves", 4, 128, log=True),
-            min_examples=trial.suggest_int("min examples", 5, 300, log=True),
-            learning_rate=trial.suggest_float("trees learning rate", 0.02, 0.1, log=True),
-        )
-    return Recipe(network, trees)
+class _TrialSuggester(Suggester):
+    """One member's view of an Optuna trial."""
+
+    def __init__(self, trial: "Trial", member: str) -> None:
+        self._trial = trial
+        self._member = member
+
+    def choice(self, setting: str, choices: list[float]) -> float:
+        return self._trial.suggest_categorical(self._parameter(setting), choices)
+
+    def integer(self, setting: str, low: int, high: int, log: bool = False) -> int:
+        return self._trial.suggest_int(self._parameter(setting), low, high, log=log)
+
+    def number(self, setting: str, low: float, high: float, log: bool = False) -> float:
+        return self._trial.suggest_float(self._parameter(setting), low, high, log=log)
+
+    def _parameter(self, setting: str) -> str:
+        """Two members with a setting of the same name each get their own value."""
+        return f"{self._member} {setting}" if setting in self._trial.params else setting

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
 
@@ -12,19 +12,18 @@ import torch
 from reldl.data.reader import Reader
 from reldl.features.inputs import Inputs
 from reldl.models.distributed import Workers
-from reldl.models.fitting.plan import Plan, Trained
+from reldl.models.estimators.base import Estimator, Estimators, FittedEstimator, Members, ModelInputs
+from reldl.models.estimators.context import FitContext
+from reldl.models.estimators.ensemble import Ensemble, MemberOutputs, member_outputs
+from reldl.models.fitting.plan import Plan
 from reldl.models.fitting.selection import choose
 from reldl.models.scoring.fitted_gnn import FittedGNN, NetworkContext
-from reldl.models.scoring.scorer import Parts, Scorer
 from reldl.models.scoring.summaries import Summaries
 from reldl.models.training.budget import Budget, Curve
 from reldl.models.training.checkpoints import Checkpoint, CheckpointFile
-from reldl.models.training.devices import repeatable
 from reldl.models.training.examples import Examples
 from reldl.models.training.loop import TrainingData, train_network
 from reldl.models.training.objectives import fit_objective
-from reldl.models.training.trees import FittedGBDT, Trees, train_trees
-from reldl.nn.config import GNN
 from reldl.nn.network import Network
 from reldl.task.labels.clocks import has_time
 from reldl.task.labels.examples import Labels
@@ -35,23 +34,9 @@ from reldl.utils.times import DAY
 _HALF_LIFE = 0.3
 """As a share of the training period."""
 _PLENTY = 20_000
-_TREES_TIME = 0.35
-
-Outputs = tuple[torch.Tensor | None, torch.Tensor | None]
-"""Of the network and of the trees."""
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """Which parts to train, and how."""
-
-    network: GNN | None
-    trees: Trees | None
 
 
 class Trainer:
-    gnn_type = FittedGNN
-
     def __init__(
         self,
         inputs: Inputs,
@@ -95,127 +80,74 @@ class Trainer:
     def split(self, name: str) -> Examples:
         return self.examples[_run(self.labels.of(name))]
 
-    def outputs(self, parts: Parts, split: str) -> Outputs:
-        examples = self.split(split)
-        return parts.outputs(self.point_in_time, examples.seeds, examples.summaries)
+    def outputs(self, members: Members, examples: Examples) -> MemberOutputs:
+        return member_outputs(members, ModelInputs(self.point_in_time, examples.seeds, examples.summaries))
 
-    def held_out(self, scorer: Scorer, split: str, outputs: Outputs | None = None) -> dict[str, Array]:
-        """What the model and each of its parts predict for a split, whose `outputs` may be known already."""
-        network, trees = outputs or self.outputs(scorer.parts, split)
-        columns = {"model": scorer.blend(network, trees)}
-        if network is not None and trees is not None:
-            columns |= {"network": network, "trees": trees}
-        return {name: scorer.objective.predictions(x).numpy() for name, x in columns.items()}
+    def held_out(
+        self, ensemble: Ensemble, split: str, outputs: MemberOutputs | None = None
+    ) -> dict[str, Array]:
+        """What the model and each of its members predict for a split, whose `outputs` may be known already."""
+        return ensemble.predictions_by_name(outputs or self.outputs(ensemble.members, self.split(split)))
 
-    def tables(self, scorer: Scorer) -> set[str]:
+    def tables(self, ensemble: Ensemble) -> set[str]:
         """Those that the model reads."""
-        return self.summaries.tables.union(scorer.parts.gnn.encodings if scorer.parts.gnn else ())
+        return self.summaries.tables | ensemble.tables
 
-    def train(self, recipe: Recipe, training: Array, validation: Examples | None, budget: Budget) -> Trained:
-        """Train the recipe's parts on the examples at `training`, and then any further rounds of the plans."""
+    def train(
+        self, estimators: Estimators, training: Array, validation: Examples | None, budget: Budget
+    ) -> Members:
+        """Fit the estimators on the examples at `training`, and then run any further rounds of the plans."""
         examples = self.examples[_run(training)]
         examples = replace(examples, weights=_recent_first(examples.weights, self.labels.cutoffs[training]))
-        train = partial(self._train_parts, validation, self._seen_until(training), budget)
+        train = partial(self._fit_members, validation, self._seen_until(training), budget)
         rounds = [plan for plan in self.plans if plan.is_second_round]
         with budget.share(1 / (1 + len(rounds))):
-            trained = train(recipe, examples, self.plans)
+            trained = train(estimators, examples, self.plans)
         for plan in rounds:
             cuts = budget.cuts
             with budget.interruptible():
                 if not budget.must_stop():
-                    second = plan.again(self, recipe, examples, trained, train)
+                    second = plan.again(self, estimators, examples, trained, train)
                     # A round that was cut short must not replace a finished model.
                     trained = second if budget.cuts == cuts else trained
         return trained
 
-    def _train_parts(
+    def _fit_members(
         self,
         validation: Examples | None,
         until: int,
         budget: Budget,
-        recipe: Recipe,
+        estimators: Estimators,
         examples: Examples,
         plans: Sequence[Plan],
-    ) -> Trained:
-        """Trees go first, being the quicker."""
-        gbdt, gnn, curves = None, None, {}
-        if recipe.trees:
-            # Without validation the rounds are fixed, and the trees may take what they need.
-            with budget.share((_TREES_TIME if recipe.network else 0.9) if validation else 1):
-                gbdt, curves["trees"] = self._train_trees(recipe.trees, examples, validation, budget)
-        if recipe.network and not (gbdt and budget.must_stop()):
-            # An interrupt while the tables are being encoded must not lose the trees.
-            with budget.interruptible() if gbdt else nullcontext():
-                gnn, curves["network"] = self._train_network(
-                    recipe.network, examples, validation, until, budget, plans
-                )
-        return Parts(gnn, gbdt), curves
+    ) -> Members:
+        """The quickest go first, so that there is a model even if time runs out for the others."""
+        hooks = _NetworkHooks(self, plans)
+        context = FitContext(
+            self.objective, budget, self.checkpoint, self.point_in_time, until, self.frame, hooks
+        )
+        queue = sorted(estimators, key=lambda name: estimators[name].time_share)
+        members: Members = {}
+        for position, name in enumerate(queue):
+            if members and budget.must_stop():
+                break
+            estimator = estimators[name]
+            shares_left = sum(estimators[waiting].time_share for waiting in queue[position:])
+            share = min(estimator.time_share / shares_left, 1 - estimator.time_reserve)
+            # An interrupt while one member is being prepared must not lose those that are finished.
+            guard = budget.interruptible() if members else nullcontext()
+            # Without validation the steps are fixed, and each member may take what it needs.
+            with budget.share(share if validation else 1), guard:
+                members[name] = self._fit_member(estimator, examples, validation, context)
+        return {name: members[name] for name in estimators if name in members}
 
-    def _train_trees(
-        self, config: Trees, examples: Examples, validation: Examples | None, budget: Budget
-    ) -> tuple[FittedGBDT, Curve]:
-        finished, cuts = self.checkpoint.slot("trees", [config, len(examples)]), budget.cuts
-        if stored := finished.read():
-            return FittedGBDT.from_dict(stored[0]["forest"]), Curve(**stored[0]["curve"])
-        gbdt, curve = train_trees(self.objective, examples, validation, config, budget)
-        if budget.cuts == cuts:
-            finished.write({"forest": gbdt.to_dict(), "curve": asdict(curve)}, {})
-        return gbdt, curve
-
-    def _train_network(
-        self,
-        config: GNN,
-        examples: Examples,
-        validation: Examples | None,
-        until: int,
-        budget: Budget,
-        plans: Sequence[Plan],
-    ) -> tuple[FittedGNN, Curve]:
-        with repeatable(budget.seed, self.frame.device):
-            sample, cuts = examples.at_most(8192, budget.seed).summaries, budget.cuts
-            gnn = self.gnn_type.untrained(self.frame, config, self.point_in_time, until, sample)
-            for plan in plans:
-                gnn = plan.network(gnn, self)
-            # The statistics tell apart text embedders whose code is the same.
-            settings = [config, len(examples), gnn.to_dict() if self.checkpoint.folder else None]
-            finished, running = (self.checkpoint.slot(name, settings) for name in ("network", "running"))
-            if stored := finished.read():
-                gnn.network.load_state_dict(stored[1])
-                return gnn, Curve(**stored[0])
-            training_data = TrainingData(
-                self.objective,
-                gnn.prepared(examples),
-                validation and gnn.prepared(validation),
-                to_score=len(self.examples) - len(examples),
-                gap=self._label_lag if config.across else 0,
-            )
-            for plan in plans:
-                training_data = plan.training_data(training_data, self)
-            learner = next(filter(None, (plan.learner(gnn, self) for plan in plans)), gnn.network)
-        curve = self._teach(gnn, cast(Network, learner), training_data, budget, running)
-        if budget.cuts == cuts:
-            finished.write(asdict(curve), gnn.network.state_dict())
-            running.clear()
-        return gnn, curve
-
-    def _teach(
-        self,
-        gnn: FittedGNN,
-        learner: Network,
-        training_data: TrainingData,
-        budget: Budget,
-        slot: CheckpointFile,
-    ) -> Curve:
-        # Made first in either case, so that workers find a snapshot's tables encoded already.
-        loader = gnn.loader(self.point_in_time)
-        if not self.workers:
-            return train_network(learner, loader, training_data, budget, slot)
-        from reldl.models.distributed.training import train_on
-
-        return train_on(self.workers, self.db, self.inputs, gnn, training_data, budget, slot)
+    def _fit_member(
+        self, estimator: Estimator, examples: Examples, validation: Examples | None, context: FitContext
+    ) -> FittedEstimator:
+        return estimator.fit(examples, validation, context)
 
     @property
-    def _label_lag(self) -> int:
+    def label_lag(self) -> int:
         """The lead time, and how long the rows that make a label take to arrive."""
         task, snapshot = self.inputs.task, self.inputs.snapshot(self.db)
         span = span_of(task, snapshot) if has_time(snapshot) else None
@@ -224,6 +156,51 @@ class Trainer:
     def _seen_until(self, training: Array) -> int:
         """Statistics are fitted on the rows that the latest of these examples could see."""
         return int(self.inputs.task.inputs_end(self.labels.cutoffs[training].max(keepdims=True))[0])
+
+
+@dataclass(frozen=True)
+class _NetworkHooks:
+    """Gives the plans, and then the workers, their turns in the training of a network."""
+
+    trainer: Trainer
+    plans: Sequence[Plan]
+
+    def network(self, untrained: FittedGNN) -> FittedGNN:
+        gnn = untrained
+        for plan in self.plans:
+            gnn = plan.network(gnn, self.trainer)
+        return gnn
+
+    def training_data(self, gnn: FittedGNN, train: Examples, validation: Examples | None) -> TrainingData:
+        trainer = self.trainer
+        data = TrainingData(
+            trainer.objective,
+            gnn.prepared(train),
+            validation and gnn.prepared(validation),
+            to_score=len(trainer.examples) - len(train),
+            gap=trainer.label_lag if gnn.config.across else 0,
+        )
+        for plan in self.plans:
+            data = plan.training_data(data, trainer)
+        return data
+
+    def learner(self, gnn: FittedGNN) -> Network:
+        for plan in self.plans:
+            if learner := plan.learner(gnn, self.trainer):
+                return cast(Network, learner)
+        return gnn.network
+
+    def train(
+        self, gnn: FittedGNN, learner: Network, data: TrainingData, budget: Budget, progress: CheckpointFile
+    ) -> Curve:
+        trainer = self.trainer
+        # Made first in either case, so that workers find a snapshot's tables encoded already.
+        loader = gnn.loader(trainer.point_in_time)
+        if not trainer.workers:
+            return train_network(learner, loader, data, budget, progress)
+        from reldl.models.distributed.training import train_on
+
+        return train_on(trainer.workers, trainer.db, trainer.inputs, gnn, data, budget, progress)
 
 
 def _run(places: Array) -> slice:

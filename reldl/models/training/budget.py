@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from tqdm import tqdm
 
@@ -36,6 +36,18 @@ class Curve:
         """Whether the last checks brought no gain worth the time."""
         earlier = self.val_loss[:-checks]
         return bool(earlier) and min(self.val_loss[-checks:]) > min(earlier) - 2e-4 * abs(min(earlier))
+
+    def to_dict(self) -> dict[str, list[Any]]:
+        return {
+            "step": self.step,
+            "examples": self.examples,
+            "seconds": self.seconds,
+            "val_loss": self.val_loss,
+        }
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, list[Any]]) -> Self:
+        return cls(stored["step"], stored["examples"], stored["seconds"], stored["val_loss"])
 
 
 @dataclass

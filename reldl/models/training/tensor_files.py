@@ -8,7 +8,7 @@ of its header. Format 1 has no checksum, and holds the document in the metadata,
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import metadata as packages
@@ -45,6 +45,8 @@ class Format:
     """The permissions of a new file, before the umask."""
     repair: str
     """What to do about a damaged file."""
+    migrate: Callable[[Stored], Stored] | None = None
+    """What turns the content of a format-1 file into today's, if they differ."""
 
     def save(
         self, path: str | os.PathLike[str], document: dict[str, Any], tensors: dict[str, Tensor]
@@ -90,7 +92,7 @@ class Format:
                 f"{str(path)!r} is not a reldl {self.kind}, or is cut short or damaged. {self.repair}"
             ) from None
         try:
-            yield stored
+            yield self.migrate(stored) if self.migrate and version == 1 else stored
         except (Error, ImportError, MemoryError):
             raise
         except Exception as error:
@@ -130,6 +132,16 @@ class Format:
             header = _header(file)
         signs = (f'"{_KIND}":"{self.kind}"', f'"{self.kind}":"{{')
         return f'"{_VERSION}":'.encode() in header and any(sign.encode() in header for sign in signs)
+
+
+def with_prefix(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The tensors of one part of a file, under their names in the whole."""
+    return {prefix + name: tensor for name, tensor in tensors.items()}
+
+
+def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The reverse of `with_prefix`."""
+    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
 
 
 def reldl_version() -> str:

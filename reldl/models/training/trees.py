@@ -1,7 +1,7 @@
 """Gradient-boosted trees on the summaries."""
 
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -51,6 +51,25 @@ class Trees:
         for option, value in checked.items():
             object.__setattr__(self, option, value)
 
+    def to_dict(self) -> dict[str, Any]:
+        """The settings as JSON values, under their stored names."""
+        return {
+            "leaves": self.leaves,
+            "learning_rate": self.learning_rate,
+            "min_examples": self.min_examples,
+            "max_rounds": self.max_rounds,
+        }
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        """The reverse of `to_dict`."""
+        return cls(
+            leaves=stored["leaves"],
+            learning_rate=stored["learning_rate"],
+            min_examples=stored["min_examples"],
+            max_rounds=stored["max_rounds"],
+        )
+
 
 @dataclass(frozen=True)
 class FittedGBDT:
@@ -64,12 +83,12 @@ class FittedGBDT:
         return torch.from_numpy(np.column_stack(raw)).float()
 
     def to_dict(self) -> dict[str, Any]:
-        return {"config": asdict(self.config), "boosters": [booster.text for booster in self.boosters]}
+        return {"config": self.config.to_dict(), "boosters": [booster.text for booster in self.boosters]}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
         lightgbm_calls()  # If it is missing, say so now and not at the first score.
-        return cls(Trees(**stored["config"]), [Booster(text) for text in stored["boosters"]])
+        return cls(Trees.from_dict(stored["config"]), [Booster(text) for text in stored["boosters"]])
 
 
 def train_trees(

@@ -51,7 +51,7 @@ def test_scores_come_between_the_steps_of_a_fit_and_at_full_precision(monkeypatc
     matmul = torch.backends.mkldnn.matmul
     in_training, in_scoring = [], []
     training, scored = threading.Event(), threading.Event()
-    network = model._scorer.parts.gnn.network
+    network = model._fitted.ensemble.members["network"].gnn.network
     network.register_forward_hook(lambda *_: in_scoring.append(matmul.fp32_precision))
 
     def step(_):

@@ -12,7 +12,7 @@ from polars.testing import assert_frame_equal
 
 import reldl
 from reldl import synthetic
-from reldl.models.fitting import trainer
+from reldl.models.estimators import gbdt
 from reldl.models.training import checkpoints
 from reldl.models.training.budget import Budget
 from reldl.models.training.state import State
@@ -41,7 +41,7 @@ class Work:
 
     def __init__(self, monkeypatch):
         self.steps, self.forests, self.kill_at = 0, 0, None
-        descend, train_trees = State.descend, trainer.train_trees
+        descend, train_trees = State.descend, gbdt.train_trees
 
         def step(state, loss):
             if self.steps == self.kill_at:
@@ -50,12 +50,12 @@ class Work:
             self.steps += 1
             descend(state, loss)
 
-        def gbdt(*arguments):
+        def counted(*arguments):
             self.forests += 1
             return train_trees(*arguments)
 
         monkeypatch.setattr(State, "descend", step)
-        monkeypatch.setattr(trainer, "train_trees", gbdt)
+        monkeypatch.setattr(gbdt, "train_trees", counted)
 
     def killed(self, after, folder, **options):
         self.kill_at = self.steps + after
@@ -77,7 +77,7 @@ def fit(folder, db=None, task=CHURN, model=QUICK, **options):
 def assert_same(model, expected):
     assert_frame_equal(model.history.drop("seconds"), expected.history.drop("seconds"), check_exact=True)
     (header, tensors), (expected_header, expected_tensors) = model._fitted.stored(), expected._fitted.stored()
-    assert header["scorer"] == expected_header["scorer"] and model.notes == expected.notes
+    assert header["ensemble"] == expected_header["ensemble"] and model.notes == expected.notes
     assert all(x.numpy().tobytes() == expected_tensors[name].numpy().tobytes() for name, x in tensors.items())
 
 

@@ -166,9 +166,9 @@ def test_time_budget_stops_training_at_its_deadline(monkeypatch):
 @pytest.mark.parametrize(
     ("work", "calls", "options"),
     [
-        ("Neural.untrained", 0, {}),
-        ("train_trees", 1, {"model": "trees", "search": 2}),
-        ("train_trees", 1, {"model": "trees", "refit": True}),
+        ("gnn.FittedGNN.untrained", 0, {}),
+        ("gbdt.train_trees", 1, {"model": "trees", "search": 2}),
+        ("gbdt.train_trees", 1, {"model": "trees", "refit": True}),
     ],
 )
 def test_an_interrupt_between_trainings_keeps_what_is_finished(monkeypatch, work, calls, options):
@@ -179,7 +179,7 @@ def test_an_interrupt_between_trainings_keeps_what_is_finished(monkeypatch, work
             raise KeyboardInterrupt
         return trees.train_trees(*arguments)
 
-    monkeypatch.setattr(f"reldl.models.fitting.trainer.{work}", interrupted)
+    monkeypatch.setattr(f"reldl.models.estimators.{work}", interrupted)
     assert np.array_equal(scores(reldl.fit(database(300), CHURN, **options)), scores(expected))
 
 

@@ -130,7 +130,7 @@ def test_a_checkpoint_and_a_time_budget(db, trees, tmp_path, monkeypatch):
         reldl.fit(db, task(), time_budget="1s", model=reldl.GNN(max_steps=10**6, learning_rate=1e-4)).notes
     )
     reldl.fit(db, task(), model=FEW_TREES, checkpoint=tmp_path)
-    monkeypatch.setattr("reldl.models.fitting.trainer.train_trees", None)
+    monkeypatch.setattr("reldl.models.estimators.gbdt.train_trees", None)
     assert reldl.fit(db, task(), model=FEW_TREES, checkpoint=tmp_path).predict(db).equals(trees.predict(db))
 
 
