@@ -12,6 +12,7 @@ from reldl.api.views.diagram import Diagram
 from reldl.api.views.models import learning_curves
 from reldl.api.views.tasks import definition
 from reldl.inspection.evaluation.view import evaluation_view
+from reldl.utils.errors import Error
 from reldl.utils.files import saving
 from reldl.utils.views.grid import Grid
 from reldl.utils.views.view import STYLE, Beside, Folded, Note, View, ViewBlock
@@ -46,7 +47,7 @@ def write_report(model: "Model", path: str | PathLike[str]) -> None:
     sections = [
         View("Task", definition(model.task, model.kind)),
         evaluation_view(model.evaluate()),
-        *([] if model.kind == "ranking" else [View("Importance", _importance(model))]),
+        *_importance(model),
         View("Data", [Diagram([box_of(table, audit) for table in model.schema])]),
         View("Audit", _audit(audit)),
         View("Assumptions", _assumptions(audit)),
@@ -65,14 +66,19 @@ def _is_report(path: Path) -> bool:
         return file.read(len(opening)) == opening
 
 
-def _importance(model: "Model") -> list[ViewBlock]:
+def _importance(model: "Model") -> list[View]:
+    """No section for a ranking, or for a model with a member that has no attributions."""
+    try:
+        importances = {by: model.importance(by) for by in ("table", "column")}
+    except Error:
+        return []
     grids = []
-    for by in ("table", "column"):
-        whole = model.importance(by)
+    for by, whole in importances.items():
         top = whole.head(_MOST_IMPORTANT)
         title = f"By {by}" + f": the first {top.height} of {whole.height:,}" * (top.height < whole.height)
         grids.append(Grid(title, top.columns, top.rows(), _percent, bars=top["importance"].to_list()))
-    return [Note("Each input's share of what moved the scores of the validation labels."), Beside(grids)]
+    note = Note("Each input's share of what moved the scores of the validation labels.")
+    return [View("Importance", [note, Beside(grids)])]
 
 
 def _percent(value: object) -> str:
