@@ -1,1 +1,1 @@
-"""Exact, time-cut summaries of each entity's neighbourhood, over the graph's own adjacency."""
+"""Exact, time-cut aggregates of each entity's neighbourhood, over the graph's own adjacency."""

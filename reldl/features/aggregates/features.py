@@ -1,18 +1,19 @@
-"""Which summaries there are."""
+"""What a tabular feature is, and which exact aggregates there are."""
 
 import math
 import sys
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import astuple
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from reldl.data.schema import Link, Schema
+from reldl.data.schema import Link, Schema, Table
 from reldl.data.snapshot.cells import as_items, as_numbers, as_text
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.aggregates.paths import Anchor, Path, paths_from
+from reldl.features.encoding.values import commonest
 from reldl.utils.jit import Array
 from reldl.utils.magnitudes import middle_and_spread
 
@@ -45,8 +46,15 @@ class Measure(NamedTuple):
         return text
 
     def to_list(self) -> list[Any]:
-        is_rescaled = self.offset != 0 or self.scale != 1
-        return list(self) if is_rescaled else [self.column, self.value]
+        if self.offset == 0 and self.scale == 1:
+            return [self.column, self.value]
+        return [self.column, self.value, self.offset, self.scale]
+
+    @classmethod
+    def from_list(cls, stored: list[Any]) -> "Measure":
+        column, value, *rescaling = stored
+        offset, scale = rescaling or (0.0, 1.0)
+        return cls(column=column, value=value, offset=offset, scale=scale)
 
 
 def measure_of_numbers(column: str, cells: pl.Series, rows: Array) -> Measure:
@@ -84,6 +92,8 @@ def measured(cells: pl.Series, measure: Measure) -> Array:
 
 
 class Feature(NamedTuple):
+    """One column of a model's table: a statistic of a measure, over a window of the rows along a path."""
+
     path: Path
     measure: Measure
     statistic: str
@@ -96,14 +106,26 @@ class Feature(NamedTuple):
     def to_list(self) -> list[Any]:
         """The feature as JSON values."""
         path = self.path
-        links = [x and astuple(x) for x in (path.anchor.latest, path.anchor.parent, path.up, *path.down)]
-        return [links, self.measure.to_list(), self.statistic, self.window]
+        links = [path.anchor.latest, path.anchor.parent, path.up, *path.down]
+        stored_links = [_link_to_list(link) if link else None for link in links]
+        return [stored_links, self.measure.to_list(), self.statistic, self.window]
 
     @classmethod
     def from_list(cls, stored: list[Any], entity: str) -> "Feature":
-        links: list[Any] = [x and Link(x[0], tuple(x[1]), x[2], tuple(x[3])) for x in stored[0]]
-        latest, parent, up, *down = links
-        return cls(Path(Anchor(entity, latest, parent), tuple(down), up), Measure(*stored[1]), *stored[2:])
+        stored_links, measure, statistic, window = stored
+        latest, parent, up = (_link_from_list(link) if link else None for link in stored_links[:3])
+        down = tuple(_link_from_list(link) for link in stored_links[3:])
+        path = Path(Anchor(entity, latest=latest, parent=parent), down=down, up=up)
+        return cls(path=path, measure=Measure.from_list(measure), statistic=statistic, window=window)
+
+
+def _link_to_list(link: Link) -> list[Any]:
+    return [link.child, list(link.columns), link.parent, list(link.references)]
+
+
+def _link_from_list(stored: list[Any]) -> Link:
+    child, columns, parent, references = stored
+    return Link(child=child, columns=tuple(columns), parent=parent, references=tuple(references))
 
 
 _FRACTIONS = ["in 1/64 horizon", "in 1/16 horizon", "in 1/4 horizon"]
@@ -133,64 +155,82 @@ _OF_VALUES = [
     ("sum", "in 1 horizon"),
 ]
 _OF_OWN_ROW = [("value", "ever"), ("age", "ever"), ("days since anniversary", "ever")]
-_OWN_VALUES, _SHARED_VALUES = 32, 6
+_MOST_OWN_VALUES = 32
+"""So many of a category's commonest values get a feature in a single row."""
+_MOST_AGGREGATED_VALUES = 6
+"""And so many are aggregated over several rows."""
 
 
 def fits_schema(feature: Feature, schema: Schema) -> bool:
-    """Whether it is a summary that `candidates` could give under the schema."""
+    """Whether it is an aggregate that `candidates` could give under the schema."""
     path = feature.path
-    links = {path.anchor.latest, path.anchor.parent, *path.down, path.up} - {None}
-    summaries = _OF_ROWS + _OF_NUMBERS + _OF_VALUES if path.down else _OF_OWN_ROW
+    aggregates = _OF_ROWS + _OF_NUMBERS + _OF_VALUES if path.down else _OF_OWN_ROW
     return (
-        links.issubset(schema.links)
+        path.links.issubset(schema.links)
         and feature.measure.column in (None, *schema[path.table].types)
-        and (feature.statistic, feature.window) in summaries
+        and (feature.statistic, feature.window) in aggregates
     )
 
 
 def candidates(snapshot: Snapshot, entity: str, until: int) -> Iterator[Feature]:
-    """Every feature, nearest first. Categories are those frequent among the rows before `until`."""
+    """Every exact aggregate, nearest first. Categories are those frequent among the rows before `until`."""
+    schema = snapshot.schema
     measures: dict[str, list[Measure]] = {}
-    for path in paths_from(snapshot.schema, entity):
-        table = snapshot.schema[path.table]
+    for path in paths_from(schema, entity):
         if path.table not in measures:
             measures[path.table] = list(_measures(snapshot, path.table, until))
-        timed = any(snapshot.schema[name].is_timed for name in {link.child for link in path.down})
-        if not path.down:
-            times = [x for x in measures[path.table] if x.column and table.types[x.column].is_temporal]
-            for measure in [Measure()] * table.is_timed + times:
-                yield from (
-                    Feature(path, measure, statistic) for statistic in ("age", "days since anniversary")
-                )
-            yield from (Feature(path, x, "value") for x in measures[path.table] if x not in times)
+        if path.down:
+            yield from _of_several_rows(schema, path, measures[path.table])
+        else:
+            yield from _of_one_row(schema[path.table], path, measures[path.table])
+
+
+def _of_one_row(table: Table, path: Path, measures: list[Measure]) -> Iterator[Feature]:
+    times = [measure for measure in measures if _is_time(table, measure)]
+    if table.is_timed:
+        times.insert(0, Measure())
+    for measure in times:
+        yield Feature(path, measure, "age")
+        yield Feature(path, measure, "days since anniversary")
+    for measure in measures:
+        if not _is_time(table, measure):
+            yield Feature(path, measure, "value")
+
+
+def _of_several_rows(schema: Schema, path: Path, measures: list[Measure]) -> Iterator[Feature]:
+    is_timed = any(schema[link.child].is_timed for link in path.down)
+    # The path without its last step up counts the same rows.
+    if not path.up:
+        measures = [Measure(), *measures]
+    seen = Counter[str | None]()
+    for measure in measures:
+        seen[measure.column] += 1
+        if seen[measure.column] > _MOST_AGGREGATED_VALUES or _is_time(schema[path.table], measure):
             continue
-        shown: dict[str | None, int] = {}
-        for measure in [Measure()] * (not path.up) + measures[path.table]:
-            shown[measure.column] = shown.get(measure.column, 0) + 1
-            if shown[measure.column] > _SHARED_VALUES or (
-                measure.column and table.types[measure.column].is_temporal
-            ):
-                continue
-            summaries = (
-                _OF_ROWS if not measure.column else _OF_NUMBERS if measure.value is None else _OF_VALUES
-            )
-            yield from (Feature(path, measure, *x) for x in summaries if timed or x[1] == "ever")
+        if not measure.column:
+            aggregates = _OF_ROWS
+        elif measure.value is None:
+            aggregates = _OF_NUMBERS
+        else:
+            aggregates = _OF_VALUES
+        for statistic, window in aggregates:
+            if is_timed or window == "ever":
+                yield Feature(path, measure, statistic, window)
+
+
+def _is_time(table: Table, measure: Measure) -> bool:
+    return table.types[measure.column].is_temporal if measure.column else False
 
 
 def _measures(snapshot: Snapshot, table: str, until: int) -> Iterator[Measure]:
     past = snapshot.past_rows(table, until)
     for column, column_type in snapshot.schema.inputs(table).items():
+        cells = snapshot.frames[table][column]
         if column_type.kind in ("category", "list"):
-            cells = snapshot.frames[table][column].gather(past)
-            values = as_text(as_items(cells)[0] if column_type.kind == "list" else cells)
-            counted = (
-                values.drop_nulls()
-                .rename("value")
-                .value_counts()
-                .sort("count", "value", descending=[True, False])
-            )
-            yield from (Measure(column, value) for value in counted["value"].head(_OWN_VALUES))
+            values = as_items(cells.gather(past))[0] if column_type.kind == "list" else cells.gather(past)
+            for value in commonest(values, _MOST_OWN_VALUES)["value"]:
+                yield Measure(column, value)
         elif column_type.kind == "number":
-            yield measure_of_numbers(column, snapshot.frames[table][column], past)
+            yield measure_of_numbers(column, cells, past)
         elif column_type.kind != "vector":
             yield Measure(column)

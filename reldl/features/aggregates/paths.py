@@ -1,4 +1,4 @@
-"""The ways from an entity to rows worth summarising."""
+"""The ways from an entity to rows worth aggregating."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,8 +21,12 @@ class Anchor:
         return self.parent.parent if self.parent else self.entity
 
     def __str__(self) -> str:
-        steps = [f"latest {_down(self.latest)}"] if self.latest else []
-        return " > ".join([self.entity, *steps, *([_up(self.parent)] if self.parent else [])])
+        steps = [self.entity]
+        if self.latest:
+            steps.append(f"latest {_down(self.latest)}")
+        if self.parent:
+            steps.append(_up(self.parent))
+        return " > ".join(steps)
 
 
 @dataclass(frozen=True)
@@ -38,21 +42,35 @@ class Path:
 
     @property
     def table(self) -> str:
-        """The table whose columns are summarised."""
-        return self.up.parent if self.up else self.down[-1].child if self.down else self.anchor.table
+        """The table whose columns are aggregated."""
+        if self.up:
+            return self.up.parent
+        return self.down[-1].child if self.down else self.anchor.table
+
+    @property
+    def steps(self) -> list[Link]:
+        """The links in the order in which they are followed."""
+        links = (self.anchor.latest, self.anchor.parent, *self.down, self.up)
+        return [link for link in links if link]
+
+    @property
+    def links(self) -> set[Link]:
+        return set(self.steps)
 
     @property
     def tables(self) -> set[str]:
-        links = (self.anchor.latest, self.anchor.parent, *self.down, self.up)
-        return {self.anchor.entity}.union(*((link.child, link.parent) for link in links if link))
+        return {self.anchor.entity}.union(*((link.child, link.parent) for link in self.steps))
 
     def __str__(self) -> str:
-        return " > ".join([str(self.anchor), *map(_down, self.down), *([_up(self.up)] if self.up else [])])
+        steps = [str(self.anchor), *map(_down, self.down)]
+        if self.up:
+            steps.append(_up(self.up))
+        return " > ".join(steps)
 
 
 def paths_from(schema: Schema, entity: str) -> list[Path]:
     """The nearest paths first."""
-    return sorted(_paths(schema, entity), key=_length)[:_MOST_PATHS]
+    return sorted(_paths(schema, entity), key=lambda path: len(path.steps))[:_MOST_PATHS]
 
 
 def _paths(schema: Schema, entity: str) -> Iterator[Path]:
@@ -77,10 +95,6 @@ def _paths(schema: Schema, entity: str) -> Iterator[Path]:
     for anchor in anchors:
         yield Path(anchor)
         yield from (Path(anchor, (link,)) for link in children[anchor.table])
-
-
-def _length(path: Path) -> int:
-    return sum(map(bool, (path.anchor.latest, path.anchor.parent, *path.down, path.up)))
 
 
 def _down(link: Link) -> str:

@@ -3,7 +3,7 @@
 The statistics are plain numbers and strings, so that a model file can hold them as JSON.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
 from typing import Any, ClassVar, Self
@@ -16,6 +16,7 @@ from torch_frame.data.stats import StatType
 from reldl.data.schema import Kind
 from reldl.data.snapshot.cells import as_items, as_numbers, as_text
 from reldl.features.encoding.text import hash_text
+from reldl.features.encoding.values import commonest
 from reldl.utils.errors import Error
 from reldl.utils.jit import Array, kernel
 from reldl.utils.magnitudes import binary_scale
@@ -44,7 +45,11 @@ class Encoding:
         raise NotImplementedError
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)  # type: ignore[call-overload,no-any-return]
+        raise NotImplementedError
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
@@ -60,17 +65,24 @@ class Number(Encoding):
     def fit(cls, cells: pl.Series) -> Self:
         numbers = as_numbers(cells)
         known = np.sort(numbers[~np.isnan(numbers)])
-        knots = np.unique(known[np.linspace(0, len(known) - 1, min(len(known), _KNOTS)).round().astype(int)])
+        evenly_spaced = np.linspace(0, len(known) - 1, min(len(known), _KNOTS)).round().astype(int)
+        knots = np.unique(known[evenly_spaced])
         ranks = (np.searchsorted(known, knots, "left") + np.searchsorted(known, knots, "right")) / 2
         scores = [NormalDist().inv_cdf(min(max(rank / len(known), 0.002), 0.998)) for rank in ranks]
         return cls(knots.tolist(), scores, len(known) < len(numbers))
 
     def stats(self, column: str) -> dict[str, Stats]:
-        return {column: _STANDARD} | ({f"{column} is missing": _STANDARD} if self.flagged else {})
+        stats = {column: _STANDARD}
+        if self.flagged:
+            stats[f"{column} is missing"] = _STANDARD
+        return stats
 
     def encode(self, cells: pl.Series) -> list[Array]:
         numbers = as_numbers(cells)
-        return [self.normal_scores(numbers), np.isnan(numbers).astype(np.float32)][: 1 + self.flagged]
+        encoded = [self.normal_scores(numbers)]
+        if self.flagged:
+            encoded.append(np.isnan(numbers).astype(np.float32))
+        return encoded
 
     def normal_scores(self, numbers: Array) -> Array:
         """Zero for NaN."""
@@ -79,6 +91,13 @@ class Number(Encoding):
     @cached_property
     def _curve(self) -> tuple[Array, Array]:
         return np.array(self.knots, np.float64), np.array(self.scores, np.float64)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"knots": self.knots, "scores": self.scores, "flagged": self.flagged}
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        return cls(knots=stored["knots"], scores=stored["scores"], flagged=stored["flagged"])
 
 
 @kernel
@@ -112,8 +131,7 @@ class Category(Encoding):
 
     @classmethod
     def fit(cls, cells: pl.Series) -> Self:
-        counted = as_text(cells).drop_nulls().rename("value").value_counts()
-        top = counted.sort("count", "value", descending=[True, False]).head(_VOCABULARY)
+        top = commonest(cells, _VOCABULARY)
         return cls(top["value"].to_list(), top["count"].to_list())
 
     def stats(self, column: str) -> dict[str, Stats]:
@@ -122,6 +140,13 @@ class Category(Encoding):
     def encode(self, cells: pl.Series) -> list[Any]:
         codes = as_text(cells).cast(pl.Enum(self.values), strict=False).to_physical()
         return [codes.cast(pl.Int64).fill_null(-1).to_numpy()]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"values": self.values, "counts": self.counts}
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        return cls(values=stored["values"], counts=stored["counts"])
 
 
 class Tags(Category):
@@ -163,6 +188,13 @@ class Time(Encoding):
         fields = [year, at.month() - 1, at.day() - 1, at.weekday() - 1, at.hour(), at.minute(), at.second()]
         return [np.column_stack([field.cast(pl.Int64).fill_null(-1).to_numpy() for field in fields])]
 
+    def to_dict(self) -> dict[str, Any]:
+        return {"years": self.years}
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        return cls(years=stored["years"])
+
 
 @dataclass(frozen=True)
 class Text(Encoding):
@@ -180,6 +212,13 @@ class Text(Encoding):
 
     def encode(self, cells: pl.Series) -> list[Array]:
         return [hash_text(as_text(cells), self.width)]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"width": self.width}
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        return cls(width=stored["width"])
 
 
 @dataclass(frozen=True)
@@ -216,6 +255,13 @@ class Vector(Encoding):
 
     def vectors(self, cells: pl.Series) -> Array:
         return _matrix(cells, len(self.means))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"means": self.means, "scales": self.scales}
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        return cls(means=stored["means"], scales=stored["scales"])
 
 
 def _matrix(cells: pl.Series, width: int) -> Array:

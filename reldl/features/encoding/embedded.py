@@ -27,21 +27,24 @@ class Embedded(Vector):
     @classmethod
     def fit_with(cls, cells: pl.Series, embedder: Embedder) -> Self:
         known = as_text(cells).drop_nulls().sort()
-        fitted = Vector.of(embedder(known.gather_every(len(known) // _SAMPLE + 1)).astype(np.float64))
-        return cls(fitted.means, [max(x, _LEAST_SCALE) for x in fitted.scales], embedder.probe, embedder)
+        sample = known.gather_every(len(known) // _SAMPLE + 1)
+        fitted = Vector.of(embedder(sample).astype(np.float64))
+        scales = [max(scale, _LEAST_SCALE) for scale in fitted.scales]
+        return cls(fitted.means, scales, embedder.probe, embedder)
 
     @classmethod
     def restore(cls, stored: dict[str, Any], embedder: Embedder) -> Self:
-        before, now = stored["probe"], embedder.probe
+        before = stored["probe"]
+        now = embedder.probe
         if len(now) != len(before) or not np.allclose(now, before, rtol=1e-2, atol=1e-3):
             raise Error(
                 "`text` does not give the embeddings that this model was fitted on. Pass the same function or "
                 "model to `reldl.load` as `text`."
             )
-        return cls(**stored, embedder=embedder)
+        return cls(means=stored["means"], scales=stored["scales"], probe=before, embedder=embedder)
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "embedder"}
+        return {"means": self.means, "scales": self.scales, "probe": self.probe}
 
     def vectors(self, cells: pl.Series) -> Array:
         return self.embedder(as_text(cells), len(self.means))

@@ -31,7 +31,8 @@ class TableEncoding:
     @classmethod
     def fit(cls, snapshot: Snapshot, table: str, until: int, text: object = "hashed") -> Self:
         """Learn from the rows that exist strictly before `until`. `text` is that of a `GNN`."""
-        inputs, frame = snapshot.schema.inputs(table), snapshot.frames[table]
+        inputs = snapshot.schema.inputs(table)
+        frame = snapshot.frames[table]
         past = snapshot.past_rows(table, until)
 
         def fitted(kind: Kind, cells: pl.Series) -> Encoding:
@@ -39,16 +40,18 @@ class TableEncoding:
                 return Embedded.fit_with(cells, embedder_for(text))
             return ENCODINGS[kind].fit(cells)
 
-        return cls({name: fitted(x.kind, frame[name].gather(past)) for name, x in inputs.items()})
+        return cls(
+            {name: fitted(declared.kind, frame[name].gather(past)) for name, declared in inputs.items()}
+        )
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any], inputs: dict[str, ColumnType], text: object) -> Self:
         def restored(kind: Kind, stats: dict[str, Any]) -> Encoding:
             if kind == "text" and text != "hashed":
                 return Embedded.restore(stats, embedder_for(text))
-            return ENCODINGS[kind](**stats)
+            return ENCODINGS[kind].from_dict(stats)
 
-        return cls({name: restored(x.kind, stored[name]) for name, x in inputs.items()})
+        return cls({name: restored(declared.kind, stored[name]) for name, declared in inputs.items()})
 
     def to_dict(self) -> dict[str, Any]:
         return {name: encoding.to_dict() for name, encoding in self.columns.items()}
@@ -64,13 +67,17 @@ class TableEncoding:
     def encode(self, frame: pl.DataFrame, rows: Array) -> TensorFrame:
         """Encode `rows` of the frame in that order. A row number past the last gives a row of missing values."""
         compact = self.assemble(joined(self.parts(frame, rows)), len(rows))
-        compact.feat_dict |= {x: y.long() for x, y in compact.feat_dict.items() if y.dtype == torch.int16}
+        for kind, cells in compact.feat_dict.items():
+            if cells.dtype == torch.int16:
+                compact.feat_dict[kind] = cells.long()
         return compact
 
     def parts(self, frame: pl.DataFrame, rows: Array) -> Chunks:
         """The same cells as plain arrays of few bytes, a slice at a time, for `assemble`."""
         kinds = list(self.stats)
-        width = sum(x.get(StatType.EMB_DIM, 1) for group in self.stats.values() for x in group.values())
+        width = sum(
+            stats.get(StatType.EMB_DIM, 1) for group in self.stats.values() for stats in group.values()
+        )
         for part in slices(len(rows), width):
             index = pl.Series(rows[part]).set(pl.Series(rows[part] >= frame.height), None)
             columns: dict[stype, list[Any]] = defaultdict(list)
@@ -81,11 +88,14 @@ class TableEncoding:
     def assemble(self, arrays: Sequence[Array], height: int) -> TensorFrame:
         """A frame on the arrays' own memory. Its codes have 16 bits, where encoders take 64."""
         # `from_numpy` warns of arrays that are read-only.
-        tensors, cells, stats = map(from_dlpack, arrays), {}, self.stats
+        tensors = map(from_dlpack, arrays)
+        stats = self.stats
+        cells = {}
         for kind, columns in stats.items():
             cells[kind] = next(tensors)
             if kind == stype.embedding:
-                bounds = torch.tensor([0, *(x[StatType.EMB_DIM] for x in columns.values())]).cumsum(0)
+                widths = [column[StatType.EMB_DIM] for column in columns.values()]
+                bounds = torch.tensor([0, *widths]).cumsum(0)
                 cells[kind] = MultiEmbeddingTensor(height, len(columns), cells[kind], bounds)
             if kind == stype.multicategorical:
                 bounds = torch.cat([torch.zeros(1, dtype=torch.int64), next(tensors).cumsum(0)])

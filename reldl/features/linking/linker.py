@@ -3,7 +3,7 @@
 import warnings
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
 from typing import Any, Self
@@ -84,16 +84,16 @@ class Linker:
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "shared": [asdict(x) for x in self.shared],
-            "nearest": [vars(x) for x in self.nearest],
+            "shared": [edges.to_dict() for edges in self.shared],
+            "nearest": [edges.to_dict() for edges in self.nearest],
             "copies": None if self.stored_copies is None else b64encode(self.stored_copies).decode(),
         }
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
         return cls(
-            [Shared(x["table"], tuple(x["columns"])) for x in stored.get("shared", ())],
-            [Neighbours(**x) for x in stored.get("nearest", ())],
+            [Shared.from_dict(edges) for edges in stored.get("shared", ())],
+            [Neighbours.from_dict(edges) for edges in stored.get("nearest", ())],
             b64decode(stored["copies"]) if stored.get("copies") else None,
         )
 

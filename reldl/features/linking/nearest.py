@@ -1,7 +1,7 @@
 """Edges from each row to the rows most like it."""
 
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -51,6 +51,25 @@ class Neighbours:
     def build(self, pool: Candidates, frames: dict[str, pl.DataFrame]) -> None:
         array_cache = pool.snapshot.array_cache
         frames[self.name] = array_cache.keep_frame(self.name, lambda: 0, lambda: [self._edges(pool)])
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "table": self.table,
+            "k": self.k,
+            "threshold": self.threshold,
+            "scales": self.scales,
+            "centroids": self.centroids,
+        }
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        return cls(
+            table=stored["table"],
+            k=stored["k"],
+            threshold=stored["threshold"],
+            scales=stored["scales"],
+            centroids=stored["centroids"],
+        )
 
     def _edges(self, pool: Candidates) -> pl.DataFrame:
         rows = np.lexsort([pool.contents, pool.born])[: np.count_nonzero(pool.born != NEVER)]

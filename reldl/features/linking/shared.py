@@ -1,6 +1,7 @@
 """Rows that share a value, linked through one node for that value."""
 
 from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -65,6 +66,13 @@ class Shared:
             frames[self.members] = array_cache.keep_frame(
                 self, lambda: 0, lambda: [self._memberships(pool, held)]
             )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"table": self.table, "columns": list(self.columns)}
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        return cls(table=stored["table"], columns=tuple(stored["columns"]))
 
     def _holders(self, schema: Schema) -> list[str]:
         """The tables that link straight to the values: this one, and those of its columns that come late."""

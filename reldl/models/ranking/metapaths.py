@@ -11,9 +11,10 @@ from reldl.data.schema import Link, Schema
 from reldl.data.snapshot.arrays import Chunks
 from reldl.data.snapshot.keys import at_parents
 from reldl.data.snapshot.snapshot import Snapshot
+from reldl.features.aggregates.event_index import EventIndex
 from reldl.features.graph.build import graph_of
 from reldl.features.graph.graph import Graph
-from reldl.utils.jit import Array, kernel
+from reldl.utils.jit import Array
 from reldl.utils.times import NEVER
 
 _LONGEST_CHAIN = 3
@@ -63,36 +64,21 @@ def _chains(schema: Schema, start: str, end: str, most: int = _LONGEST_CHAIN) ->
         yield from ((link, *rest) for rest in _chains(schema, link.parent, end, most - 1))
 
 
-@dataclass(frozen=True)
-class Timelines:
-    """Node `n` has the events `starts[n]:starts[n + 1]`, oldest first."""
-
-    starts: Array
-    times: Array
-
-    def ends(self, nodes: Array, limits: Array) -> Array:
-        """Where each node's events from strictly before its limit end."""
-        return _ends(self.starts, self.times, nodes.astype(np.int64), limits.astype(np.int64))
-
-
 class Interactions:
     """A route's events, by entity and by item. One is visible once its rows are, and its item exists."""
 
     def __init__(self, snapshot: Snapshot, route: Metapath, entity: str, target: str, unit: int) -> None:
         make = partial(_events, snapshot, route, entity, target, unit)
         kept = snapshot.memoize_arrays(("ranking events", route), make, unit)
-        self.by_entity, self.by_item = Timelines(*kept[:2]), Timelines(*kept[2:4])
+        self.by_entity, self.by_item = EventIndex(*kept[:2]), EventIndex(*kept[2:4])
         self.items, self.sorted_times = kept[4:6]
         # Running totals over `by_item`. A quick repeat comes within `unit` of the time before.
         self.repeats, self.quick_repeats, self.prints = kept[6:]
 
     def before(self, owners: Array, limits: Array) -> tuple[Array, Array, Array]:
         """Every event of these entity nodes before their limits: whose it is, its item and its time."""
-        firsts = self.by_entity.starts[owners]
-        counts = self.by_entity.ends(owners, limits) - firsts
-        whose = np.repeat(np.arange(len(owners)), counts)
-        places = np.arange(len(whose)) + (firsts - counts.cumsum() + counts)[whose]
-        return whose, self.items[places], self.by_entity.times[places]
+        query_ids, events = self.by_entity.before(owners, limits)
+        return query_ids, self.items[events], self.by_entity.times[events]
 
 
 def births(snapshot: Snapshot, target: str) -> Array:
@@ -146,11 +132,3 @@ def _follow(graph: Graph, links: tuple[Link, ...], times: Array) -> tuple[Array,
 
 def _running(values: Array) -> Array:
     return np.concatenate([np.zeros(1, values.dtype), values.cumsum()])
-
-
-@kernel
-def _ends(starts: Array, times: Array, nodes: Array, limits: Array) -> Array:
-    ends = np.empty(len(nodes), np.int64)
-    for i, node in enumerate(nodes):
-        ends[i] = starts[node] + np.searchsorted(times[starts[node] : starts[node + 1]], limits[i])
-    return ends

@@ -1,20 +1,23 @@
-"""Summaries of the other rows in a row's group, in which it never counts itself."""
+"""Aggregates of the other rows in a row's group, in which it never counts itself."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from reldl.features.aggregates.windows import STATISTICS, WINDOWS, ages, summarise, window_bounds
+from reldl.features.aggregates.event_index import EventIndex, SortedQueries
+from reldl.features.aggregates.windows import STATISTICS, WINDOWS, ages, summarise
 from reldl.features.graph.build import grouped
 from reldl.utils.jit import Array
 from reldl.utils.times import DAY, NEVER
 
 FOLDS = 10
-_WINDOWS = [list(WINDOWS).index(x) for x in ("ever", "of last 16 rows", "of last 4 rows", "at last time")]
+_WINDOW_NAMES = ("ever", "of last 16 rows", "of last 4 rows", "at last time")
+_WINDOWS = [list(WINDOWS).index(name) for name in _WINDOW_NAMES]
 _MEANS = np.array([(STATISTICS.index("mean"), window) for window in _WINDOWS])
+_NO_CODE = -2
 
 
-class Found(NamedTuple):
+class PeerFeatures(NamedTuple):
     activity: list[Array]
     """How many peers each row has, and then any ages of theirs."""
     means: list[Array]
@@ -27,43 +30,52 @@ class Groups:
     def __init__(self, codes: Array, order: Array) -> None:
         self._codes = np.unique(codes[codes >= 0])
         self.of_row = self.find(codes)
-        self.starts, places = grouped(self.of_row[order], len(self))
-        self.members = order[places].astype(np.int32)
+        self.starts, positions = grouped(self.of_row[order], len(self))
+        self.members = order[positions].astype(np.int32)
 
     def __len__(self) -> int:
         return len(self._codes)
 
     def find(self, codes: Array) -> Array:
-        places = np.searchsorted(self._codes, codes)
-        return np.where(np.append(self._codes, -2)[places] == codes, places, -1)
+        """The group of each code, or -1."""
+        group_ids = np.searchsorted(self._codes, codes)
+        return np.where(np.append(self._codes, _NO_CODE)[group_ids] == codes, group_ids, -1)
 
 
-def earlier(groups: Groups, asked: Array, cutoffs: Array, times: Array, measures: list[Array]) -> Found:
-    """The members before each cutoff."""
-    order = np.argsort(asked, kind="stable")
-    back, dates = np.argsort(order), times[groups.members]
-    bounds = window_bounds(asked[order], cutoffs[order], groups.starts, dates, DAY)
-    ends, dates = bounds[back, -1], np.append(dates, NEVER)
-    starts = [bounds[back, window] for window in _WINDOWS]
-    return Found(
-        [ends - starts[0], *(ages(np.where(ends > x, dates[x], NEVER), cutoffs) for x in starts)],
-        [summarise(x, groups.members, bounds, _MEANS)[:, back] for x in measures],
-    )
+def earlier_peers(
+    groups: Groups, group_ids: Array, cutoffs: Array, times: Array, measures: list[Array]
+) -> PeerFeatures:
+    """Of the members of each group before its cutoff. `times` and `measures` have a value for each row."""
+    index = EventIndex(groups.starts, times[groups.members])
+    queries = SortedQueries.of(group_ids, cutoffs)
+    bounds = index.windows(queries, DAY)
+
+    ends = bounds[queries.positions, -1]
+    starts = [bounds[queries.positions, window] for window in _WINDOWS]
+    padded_times = np.append(index.times, NEVER)
+    activity = [ends - starts[0]]
+    activity += [ages(np.where(ends > start, padded_times[start], NEVER), cutoffs) for start in starts]
+    means = [summarise(values, groups.members, bounds, _MEANS)[:, queries.positions] for values in measures]
+    return PeerFeatures(activity, means)
 
 
-def others(groups: Groups, asked: Array, left_out: Array, folds: Array, measures: list[Array]) -> Found:
-    """The members outside each fold `left_out`.
+def out_of_fold_peers(
+    groups: Groups, group_ids: Array, left_out: Array, folds: Array, measures: list[Array]
+) -> PeerFeatures:
+    """Of the members of each group outside its fold `left_out`. `folds` and `measures` have a value for each row.
 
     Leaving out only the row itself would not do: its cell is then the difference from its group's mean.
     """
-    places = groups.of_row[groups.members] * (FOLDS + 1) + folds[groups.members]
+    width = FOLDS + 1
+    bins = groups.of_row[groups.members] * width + folds[groups.members]
 
     def total(values: Array) -> Array:
-        sums = np.bincount(places, values[groups.members], (len(groups) + 1) * (FOLDS + 1))
-        kept = np.arange(FOLDS + 1) != left_out[:, None]
-        found: Array = (sums.reshape(-1, FOLDS + 1)[asked] * kept).sum(1)
-        return found
+        # The spare last group, which is empty, answers for the group id -1.
+        sums = np.bincount(bins, values[groups.members], (len(groups) + 1) * width)
+        is_kept = np.arange(width) != left_out[:, None]
+        totals: Array = (sums.reshape(-1, width)[group_ids] * is_kept).sum(1)
+        return totals
 
     with np.errstate(invalid="ignore"):
-        means = [(total(np.nan_to_num(x)) / total(~np.isnan(x)))[None] for x in measures]
-    return Found([total(np.ones(len(folds)))], means)
+        means = [(total(np.nan_to_num(values)) / total(~np.isnan(values)))[None] for values in measures]
+    return PeerFeatures([total(np.ones(len(folds)))], means)

@@ -16,7 +16,7 @@ from reldl.features.aggregates.features import Feature, candidates
 from reldl.features.graph.build import graph_of
 from reldl.features.graph.sampler import seed_visits
 from reldl.models.unsupervised.order import order_of
-from reldl.models.unsupervised.peers import FOLDS, Found, Groups, earlier, others
+from reldl.models.unsupervised.peers import FOLDS, Groups, PeerFeatures, earlier_peers, out_of_fold_peers
 from reldl.task.audit.point_in_time import ROW
 from reldl.task.labels.clocks import own_cutoffs
 from reldl.task.labels.past import exists_from
@@ -98,7 +98,7 @@ class Surroundings:
             parts.append(self._summarised(link.parent, summaries, rows, cutoffs, False))
         return np.concatenate(parts, dtype=np.float32).T
 
-    def peers(self, view: VisibleRows, grouping: Grouping, measures: list[Array]) -> Found:
+    def peers(self, view: VisibleRows, grouping: Grouping, measures: list[Array]) -> PeerFeatures:
         """The other rows of each one's group: the earlier ones, if the table is timed."""
         if grouping not in self._groups:
             codes = self._joint_codes(grouping, self.view(np.arange(len(self._times))))
@@ -108,8 +108,8 @@ class Surroundings:
         groups = self._groups[grouping]
         asked = groups.find(self._joint_codes(grouping, view))
         if self.is_timed:
-            return earlier(groups, asked, view.cutoffs, self._times, measures)
-        return others(groups, asked, view.folds, self._folds, measures)
+            return earlier_peers(groups, asked, view.cutoffs, self._times, measures)
+        return out_of_fold_peers(groups, asked, view.folds, self._folds, measures)
 
     def _features(self, entity: str) -> Iterator[Feature]:
         """No path comes back to the table, or to its cells that arrive late, so none reaches the row itself."""
