@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any
 
 import reldl
-from reldl.api.views import View
 from reldl.data.reader import Reader
 from reldl.data.schema import Schema
 from reldl.data.snapshot.memory import Estimate
 from reldl.features.pyg.export import DatabaseGraph
 from reldl.features.pyg.loader import GraphLoader
 from reldl.inspection.explaining import Explanation
+from reldl.utils.views.view import View
 
 RETURNED = (Estimate, Schema, View, DatabaseGraph, GraphLoader, Explanation)
 """Classes that users are handed, but never import."""

@@ -4,13 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from reldl.utils import processes  # noqa: F401 (it must see every fork)
-from reldl.utils.errors import Error, InSampleWarning, StalledFeedWarning
+from reldl.utils.errors import Error, InSampleWarning, StalledFeedError, StalledFeedWarning
 
 if TYPE_CHECKING:
     from reldl import plans, synthetic
     from reldl.api.database import Database, connect
     from reldl.api.fit import fit
     from reldl.api.model import Model, load
+    from reldl.api.scoring_session import ScoringSession
     from reldl.api.writing import write
     from reldl.inspection.evaluation import Evaluation
     from reldl.models.fitting.pretraining import pretrain
@@ -32,6 +33,7 @@ _HOMES = {
     "load": "api.model",
     "pretrain": "models.fitting.pretraining",
     "Pretrained": "models.pretraining.encoder",
+    "ScoringSession": "api.scoring_session",
     "Trees": "models.training.trees",
     "anomalies": "models.unsupervised",
     "impute": "models.unsupervised",
@@ -46,6 +48,8 @@ __all__ = [
     "InSampleWarning",
     "Model",
     "Pretrained",
+    "ScoringSession",
+    "StalledFeedError",
     "StalledFeedWarning",
     "Task",
     "Trees",

@@ -18,19 +18,18 @@ from reldl.data.snapshot.stored import StoredCopy, temporary_copy
 from reldl.data.store.appending import AppendOnly, read_append_only
 from reldl.data.store.folder import is_snapshot
 from reldl.data.store.store import Store, reopen
-from reldl.task.labels.task import task_on
+from reldl.task.labels.task import Task, task_on
 from reldl.utils.errors import Error, unknown
 from reldl.utils.files import as_path, expanded
 from reldl.utils.processes import check_process
-from reldl.utils.times import Moment
+from reldl.utils.times import NEVER, Moment, to_instant
 from reldl_connectors import open_source
 
 if TYPE_CHECKING:
     from sqlalchemy import URL, Engine
 
-    from reldl.api.views import View
     from reldl.features.pyg.export import DatabaseGraph
-    from reldl.task.labels import Task
+    from reldl.utils.views.view import View
 
 
 def connect(
@@ -140,14 +139,28 @@ class Database(Reader):
         self, task: "Task | str | None" = None, key: object = None, at: "Moment | None" = None
     ) -> "View":
         """A view for a notebook or `print`: of the schema, of a task's labels, or of the rows behind one."""
-        from reldl.api.views import database_view, view_of
+        # Imported only now, since most programs show nothing.
+        from reldl.api.views.databases import database_view
+        from reldl.api.views.label_rows import label_rows_view
+        from reldl.api.views.tasks import task_view
 
         if task is None and key is None and at is None:
             return database_view(self.snapshot(), self._declared, self._catalog.skipped)
-        return view_of(self, task_on(self, task) if isinstance(task, str) else task, key, at)
+        if not isinstance(task, Task | str):
+            raise Error(
+                f"Expected a task, not a {type(task).__name__}. Call db.show(task) or db.show(task, key)."
+            )
+        task = task_on(self, task)
+        if key is not None:
+            latest = NEVER if at is None else to_instant(at, "cutoff `at`")
+            return label_rows_view(task, task.snapshot(self), key, latest)
+        if at is not None:
+            raise Error("`at` picks one label of one entity, so it needs a key. Call db.show(task, key, at).")
+        return task_view(task, task.snapshot(self))
 
     def _repr_html_(self) -> str:
-        from reldl.api.views import declared_view
+        from reldl.api.views.databases import declared_view
 
         # Merely displaying a database must not copy it, so until it has been read this shows what is declared.
-        return (self.show() if self._schema else declared_view(self._catalog, self._declared))._repr_html_()
+        view = self.show() if self._schema else declared_view(self._catalog, self._declared)
+        return view._repr_html_()

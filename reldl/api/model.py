@@ -3,6 +3,7 @@
 import pickle
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from os import PathLike
@@ -18,6 +19,8 @@ from reldl.api.database import Database
 from reldl.api.fitted import Fitted, chunks
 from reldl.api.fitted_ranking import FittedRanking
 from reldl.api.reviewing import review_scores, review_split
+from reldl.api.views.models import model_view
+from reldl.api.views.report import Report, write_report
 from reldl.data.schema import Schema
 from reldl.data.snapshot.cells import time_column
 from reldl.data.snapshot.snapshot import Snapshot
@@ -26,6 +29,7 @@ from reldl.inspection.embeddings import cluster, embeddings, nearest
 from reldl.inspection.evaluation import Evaluation
 from reldl.inspection.evaluation.outcomes import predictions_in
 from reldl.inspection.evaluation.quantiles import quantiles_given
+from reldl.inspection.evaluation.view import evaluation_view
 from reldl.inspection.explaining import Explanation, explain, importance_frame
 from reldl.inspection.monitoring.drift import drift
 from reldl.inspection.monitoring.feeds import stall_message
@@ -34,7 +38,7 @@ from reldl.models.scoring.pickling import load_bytes, saved_bytes
 from reldl.models.training.devices import choose_device
 from reldl.task.audit.report import COLUMNS
 from reldl.task.labels import Task
-from reldl.task.labels.clocks import has_time
+from reldl.task.labels.clocks import has_time, own_cutoffs
 from reldl.task.labels.column import labels_in
 from reldl.task.labels.entities import keys_at
 from reldl.task.labels.labelling import span_of
@@ -244,6 +248,23 @@ class Model:
         snapshot = self._inputs.snapshot(db)
         return self._fitted.feeds.at(self.task, snapshot, self._inputs_end(snapshot, at))
 
+    def missing_history(self, db: Database, *, at: Moment | None = None) -> str | None:
+        """Whether a lone table has lost the earlier rows that the model reads beside each new one.
+
+        Returns:
+            What is missing, or None if nothing is.
+
+        Examples:
+            >>> model.missing_history(db) is None
+            True
+        """
+        if self._inputs.history is None:
+            return None
+        snapshot = self._inputs.snapshot(db)
+        latest = NEVER if at is None else to_instant(at, "cutoff `at`")
+        cutoffs = own_cutoffs(snapshot, self.task.entity)
+        return self._inputs.history.missing(snapshot, cutoffs[cutoffs <= latest])
+
     def drift(
         self, db: Database, scores: pl.DataFrame | None = None, *, at: Moment | None = None
     ) -> pl.DataFrame:
@@ -280,14 +301,15 @@ class Model:
 
     def report(self, path: str | PathLike[str]) -> None:
         """Write one self-contained HTML page with the task, data, audit, metrics and importances."""
-        from reldl.api.views import write_report
-
-        write_report(self, path)
+        importance = {}
+        with suppress(Error):  # A ranking measures none, and nor does a member without attributions.
+            importance = {by: self.importance(by) for by in ("table", "column")}
+        evaluation = evaluation_view(self.evaluate())
+        report = Report(self.task, self.kind, self.schema, evaluation, importance, self.audit(), self.history)
+        write_report(report, path)
 
     def _repr_html_(self) -> str:
-        from reldl.api.views import model_html
-
-        return model_html(self)
+        return model_view(self.task, self.kind, self.notes, self.history)._repr_html_()
 
     def audit(self) -> pl.DataFrame:
         """Each `table` and `column`: whether the fit `used` it, whether it `assumed` that safe, and the `reason`."""

@@ -14,6 +14,20 @@ class Error(Exception):
         super().__init__(without_passwords(message))
 
 
+class StalledFeedError(Error):
+    """A `ScoringSession` scored nothing, since these `tables` lack rows. The same call may succeed later."""
+
+    __module__ = "reldl"
+
+    def __init__(self, cause: str, tables: list[str]) -> None:
+        super().__init__(f"{cause} If that is expected, pass allow_stalled={tables}.")
+        self.cause = cause
+        self.tables = tables
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return StalledFeedError, (self.cause, self.tables)
+
+
 class InSampleWarning(UserWarning):
     """Scores were asked for at cutoffs whose outcomes the model has learnt from."""
 

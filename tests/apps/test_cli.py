@@ -64,7 +64,7 @@ def test_predict_streams_and_measures_drift_on_a_sample(run, tmp_path, monkeypat
     predict = "predict", "m", "shop", "--at", "2023-12-01", "-o"
     count = run(*predict, tmp_path / "whole.csv")["count"]
     monkeypatch.setattr("reldl.api.fitted._CHUNK", 7)
-    monkeypatch.setattr("reldl.apps.cli.sample._MOST_ROWS", count // 3)
+    monkeypatch.setattr("reldl.inspection.monitoring.score_sample._MOST_ROWS", count // 3)
     streamed = run(*predict, tmp_path / "streamed.csv")
     assert_frame_equal(pl.read_csv(tmp_path / "streamed.csv"), pl.read_csv(tmp_path / "whole.csv"))
     assert streamed["count"] == count

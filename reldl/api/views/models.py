@@ -1,26 +1,28 @@
 """The view of a fitted model."""
 
-from typing import TYPE_CHECKING
+import polars as pl
 
 from reldl.api.views.tasks import definition
+from reldl.task.labels import Task
 from reldl.utils.views.chart import Chart
 from reldl.utils.views.view import Beside, Note, View
 
-if TYPE_CHECKING:
-    from reldl.api.model import Model
+
+def model_view(task: Task, kind: str, notes: list[str], history: pl.DataFrame) -> View:
+    facts = definition(task, kind)[0]
+    warnings = [Note(note, stressed=True) for note in notes]
+    return View(f"Model of {task.entity}", [facts, *warnings, learning_curves(history)])
 
 
-def model_view(model: "Model") -> View:
-    facts, *_ = definition(model.task, model.kind)
-    notes = [Note(note, stressed=True) for note in model.notes]
-    return View(f"Model of {model.task.entity}", [facts, *notes, learning_curves(model)])
-
-
-def learning_curves(model: "Model") -> Beside:
-    """One chart for each part, with its lowest loss ringed."""
-    charts, history = [], model.history
-    for curve in history.partition_by("part") if history.height else ():
-        part, points = curve["part"][0], curve["step", "val_loss"]
-        best = dict(zip(["best"], points.drop_nans().bottom_k(1, by="val_loss").rows(), strict=False))
-        charts.append(Chart(f"Validation loss of the {part}", "step", {part: points.rows()}, marks=best))
+def learning_curves(history: pl.DataFrame) -> Beside:
+    """One chart for each member of the ensemble, with its lowest loss ringed."""
+    if history.is_empty():
+        return Beside([])
+    charts = []
+    for curve in history.partition_by("part"):
+        member = curve["part"][0]
+        points = curve["step", "val_loss"]
+        lowest = points.drop_nans().bottom_k(1, by="val_loss")
+        marks = {"best": lowest.row(0)} if lowest.height else {}
+        charts.append(Chart(f"Validation loss of the {member}", "step", {member: points.rows()}, marks=marks))
     return Beside(charts)

@@ -1,8 +1,9 @@
 """The report: one page that says what a model is, and what it is worth."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import polars as pl
 from markupsafe import Markup
@@ -11,15 +12,12 @@ from reldl.api.views.databases import box_of, by_reason, left_out
 from reldl.api.views.diagram import Diagram
 from reldl.api.views.models import learning_curves
 from reldl.api.views.tasks import definition
-from reldl.inspection.evaluation.view import evaluation_view
-from reldl.utils.errors import Error
+from reldl.data.schema import Schema
+from reldl.task.labels import Task
 from reldl.utils.files import saving
 from reldl.utils.views.grid import Grid
 from reldl.utils.views.view import STYLE, Beside, Folded, Note, View, ViewBlock
 from reldl.utils.views.wording import counted, written
-
-if TYPE_CHECKING:
-    from reldl.api.model import Model
 
 _PAGE = Markup("""<!doctype html>
 <html lang="en">
@@ -42,20 +40,32 @@ section {{ border-top: 1px solid #8886; margin-top: 20px; padding-top: 6px; }}
 _MOST_IMPORTANT = 15
 
 
-def write_report(model: "Model", path: str | PathLike[str]) -> None:
-    audit = model.audit()
-    sections = [
-        View("Task", definition(model.task, model.kind)),
-        evaluation_view(model.evaluate()),
-        *_importance(model),
-        View("Data", [Diagram([box_of(table, audit) for table in model.schema])]),
-        View("Audit", _audit(audit)),
-        View("Assumptions", _assumptions(audit)),
-        View("Training", [learning_curves(model)]),
+@dataclass(frozen=True)
+class Report:
+    """What the page shows, as `Model`'s methods of the same names give it."""
+
+    task: Task
+    kind: str
+    schema: Schema
+    evaluation: View
+    importance: Mapping[str, pl.DataFrame]
+    """By "table" and by "column". Empty for a model that measures none."""
+    audit: pl.DataFrame
+    history: pl.DataFrame
+
+
+def write_report(report: Report, path: str | PathLike[str]) -> None:
+    sections = [View("Task", definition(report.task, report.kind)), report.evaluation]
+    if report.importance:
+        sections.append(View("Importance", _importance(report.importance)))
+    sections += [
+        View("Data", [Diagram([box_of(table, report.audit) for table in report.schema])]),
+        View("Audit", _audit(report.audit)),
+        View("Assumptions", _assumptions(report.audit)),
+        View("Training", [learning_curves(report.history)]),
     ]
-    page = _PAGE.format(
-        title=f"Model of {model.task.entity}", style=STYLE, sections=Markup().join(x.html() for x in sections)
-    )
+    body = Markup().join(section.html() for section in sections)
+    page = _PAGE.format(title=f"Model of {report.task.entity}", style=STYLE, sections=body)
     with saving(path, "the report", _is_report) as draft:
         draft.write_text(page, "utf-8")
 
@@ -66,19 +76,15 @@ def _is_report(path: Path) -> bool:
         return file.read(len(opening)) == opening
 
 
-def _importance(model: "Model") -> list[View]:
-    """No section for a ranking, or for a model with a member that has no attributions."""
-    try:
-        importances = {by: model.importance(by) for by in ("table", "column")}
-    except Error:
-        return []
+def _importance(importance: Mapping[str, pl.DataFrame]) -> list[ViewBlock]:
     grids = []
-    for by, whole in importances.items():
+    for by, whole in importance.items():
         top = whole.head(_MOST_IMPORTANT)
-        title = f"By {by}" + f": the first {top.height} of {whole.height:,}" * (top.height < whole.height)
+        title = f"By {by}"
+        if top.height < whole.height:
+            title += f": the first {top.height} of {whole.height:,}"
         grids.append(Grid(title, top.columns, top.rows(), _percent, bars=top["importance"].to_list()))
-    note = Note("Each input's share of what moved the scores of the validation labels.")
-    return [View("Importance", [note, Beside(grids)])]
+    return [Note("Each input's share of what moved the scores of the validation labels."), Beside(grids)]
 
 
 def _percent(value: object) -> str:
@@ -86,14 +92,10 @@ def _percent(value: object) -> str:
 
 
 def _audit(audit: pl.DataFrame) -> list[ViewBlock]:
-    return [
-        Note(f"The model reads {audit['used'].sum():,} of {counted(audit.height, 'column')}."),
-        *left_out(audit),
-        *(
-            Folded("Columns used without an assumption", x)
-            for x in by_reason("", audit.filter("used", assumed=False))
-        ),
-    ]
+    summary = Note(f"The model reads {audit['used'].sum():,} of {counted(audit.height, 'column')}.")
+    proven = by_reason("", audit.filter("used", assumed=False))
+    folded = [Folded("Columns used without an assumption", grid) for grid in proven]
+    return [summary, *left_out(audit), *folded]
 
 
 def _assumptions(audit: pl.DataFrame) -> list[ViewBlock]:

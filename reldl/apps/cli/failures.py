@@ -1,15 +1,28 @@
 """The message and the exit code for each way to fail."""
 
-from reldl.utils.errors import Error
+from typing import NamedTuple
+
+from reldl.utils.errors import Error, StalledFeedError
+
+BAD_INPUT = 1
+STALLED = 3
+"""A code of its own, so that a scheduler can try again later."""
+UNEXPECTED = 4
+INTERRUPTED = 130
 
 
-class Stalled(Error):
-    """A feed has stalled. It has a code of its own, so that a scheduler can try again later."""
+class Failure(NamedTuple):
+    message: str
+    exit_code: int
 
 
-def failure(error: BaseException) -> tuple[str, int]:
+def failure(error: BaseException) -> Failure:
     if isinstance(error, KeyboardInterrupt):
-        return "Interrupted.", 130
+        return Failure("Interrupted.", INTERRUPTED)
+    if isinstance(error, StalledFeedError):
+        fix = "If that is expected, pass --allow-stalled TABLE. Nothing was written."
+        return Failure(f"{error.cause} {fix}", STALLED)
     if isinstance(error, Error):
-        return str(error), 3 if isinstance(error, Stalled) else 1
-    return f"Unexpected {type(error).__name__}: {' '.join(str(error).split())} (--debug shows where)", 4
+        return Failure(str(error), BAD_INPUT)
+    words = " ".join(str(error).split())
+    return Failure(f"Unexpected {type(error).__name__}: {words} (--debug shows where)", UNEXPECTED)

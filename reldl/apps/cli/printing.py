@@ -2,10 +2,23 @@
 
 import json
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
 from reldl.utils.errors import without_passwords
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a command has to say."""
+
+    text: str
+    values: dict[str, Any]
+    """For --json."""
+    notices: Sequence[str] = ()
+    """Shown as warnings."""
 
 
 def to_json(value: object) -> str:
@@ -15,7 +28,7 @@ def to_json(value: object) -> str:
 def _plain(value: Any) -> Any:
     match value:
         case dict():
-            return {str(name): _plain(x) for name, x in value.items()}
+            return {str(name): _plain(item) for name, item in value.items()}
         case list() | tuple():
             return list(map(_plain, value))
         case float():
