@@ -19,7 +19,7 @@ from reldl.data.schema.text import summarize
 from reldl.data.snapshot.array_cache import ArrayCache
 from reldl.data.snapshot.columns import conform
 from reldl.data.snapshot.conforming import conformed
-from reldl.data.snapshot.copy import Copy
+from reldl.data.snapshot.copy import Copy, RowCounts
 from reldl.data.snapshot.memory import Estimate, check_heights, machine_limit
 from reldl.data.snapshot.selection import (
     by_position,
@@ -175,7 +175,7 @@ class Reader:
         lines += [f"{name}: left out ({reason})" for name, reason in self._catalog.skipped.items()]
         return "\n  ".join([f"Database {self._name}", *lines])
 
-    def _update(self, catalog: Catalog) -> dict[str, tuple[int | None, int]]:
+    def _update(self, catalog: Catalog) -> dict[str, RowCounts]:
         declared, since = declare(catalog, self._settings.overrides), Since(self._settings.since, catalog)
         skips, columns = since.for_declared(declared), declared_columns(catalog, declared)
         before = self._copy.folder if self._snapshots or self._schema else None

@@ -32,7 +32,10 @@ def discover(
     timezone: str,
     array_cache: ArrayCache,
 ) -> Snapshot:
-    """The stored rows under the schema that they and the declarations give. On disk, it is inferred once."""
+    """Infer all that is not declared, and return the stored rows under the resulting schema.
+
+    For rows on disk the schema is inferred once, and cached with its warnings.
+    """
     if array_cache.folder is None:
         snapshot, doubts = _infer(catalog, declared, stored, timezone, array_cache)
         _warn(doubts)
@@ -40,19 +43,12 @@ def discover(
 
     def infer() -> Chunks:
         snapshot, doubts = _infer(catalog, declared, stored, timezone, array_cache)
-        found = snapshot.schema.to_dict(), list(snapshot.schema.evidence.items()), doubts
-        return [(np.frombuffer(json.dumps(found).encode(), np.uint8),)]
+        return [(np.frombuffer(_to_json(snapshot.schema, doubts), np.uint8),)]
 
     (content,) = array_cache.keep("schema", lambda: (catalog, declared), infer)
-    tables, evidence, doubts = json.loads(content.tobytes())
+    schema, doubts = _from_json(content.tobytes())
     _warn(doubts)
-    schema = Schema(Schema.from_dict(tables).tables, {tuple(place): why for place, why in evidence})
     return conformed(schema, stored, timezone, array_cache)
-
-
-def _warn(doubts: list[str]) -> None:
-    for doubt in doubts:
-        warnings.warn(doubt, stacklevel=3)
 
 
 def _infer(
@@ -62,16 +58,21 @@ def _infer(
     timezone: str,
     array_cache: ArrayCache,
 ) -> tuple[Snapshot, list[str]]:
-    """The snapshot, and what to warn of."""
+    """The snapshot, and what to warn of. Each step fills in more of the findings, and needs those before it."""
     findings = Findings(deepcopy(dict(declared)), dict(stored), timezone)
+
+    # Plain times come first, so that they are not taken for keys. The other types depend on the keys.
     type_times(findings, catalog)
     _find_keys(findings, catalog)
     type_faint_times(findings)
     type_values(findings, catalog)
+
+    # To choose each table's source of time, rows are compared with their parents and children.
     snapshot = conformed(findings.schema(), stored, timezone, array_cache)
     timeline = Timeline(snapshot, likely_clocks(findings, snapshot))
     find_clocks(findings, timeline)
     find_inheritance(findings, timeline)
+
     schema = findings.schema()
     for name in schema.tables:
         check_dated(name, schema, declared[name], timeline, findings.doubts)
@@ -79,10 +80,29 @@ def _infer(
 
 
 def _find_keys(findings: Findings, catalog: Catalog) -> None:
-    keyless = find_primary_keys(findings)
-    if linkless := [name for name in findings.frames if "foreign_keys" not in findings.entries[name]]:
-        # Where a database declares links at all, a table without any most likely has none.
-        find_links(findings, linkless, by_name_only=any(x.foreign_keys for x in catalog.tables.values()))
-        find_composite_links(findings, linkless)
-    adopt_referenced_keys(findings, keyless)
-    adopt_unlinked_keys(findings, keyless)
+    """Primary keys, then the foreign keys to them, then the primary keys that only those reveal."""
+    without_primary_key = find_primary_keys(findings)
+    without_foreign_keys = [name for name in findings.frames if "foreign_keys" not in findings.entries[name]]
+    if without_foreign_keys:
+        # Where a database declares foreign keys at all, a table without any most likely has none.
+        declares_some = any(table.foreign_keys for table in catalog.tables.values())
+        find_links(findings, without_foreign_keys, by_name_only=declares_some)
+        find_composite_links(findings, without_foreign_keys)
+    adopt_referenced_keys(findings, without_primary_key)
+    adopt_unlinked_keys(findings, without_primary_key)
+
+
+def _warn(doubts: list[str]) -> None:
+    for doubt in doubts:
+        warnings.warn(doubt, stacklevel=3)
+
+
+def _to_json(schema: Schema, doubts: list[str]) -> bytes:
+    evidence = [[table, column, why] for (table, column), why in schema.evidence.items()]
+    return json.dumps({"tables": schema.to_dict(), "evidence": evidence, "doubts": doubts}).encode()
+
+
+def _from_json(content: bytes) -> tuple[Schema, list[str]]:
+    cached = json.loads(content)
+    evidence = {(table, column): why for table, column, why in cached["evidence"]}
+    return Schema(Schema.from_dict(cached["tables"]).tables, evidence), cached["doubts"]

@@ -1,4 +1,4 @@
-"""Declarations only: tables, keys, links, clocks and column types."""
+"""Declarations only: tables, primary and foreign keys, time columns and column types."""
 
 from reldl.data.schema.entries import Entry
 from reldl.data.schema.schema import Schema

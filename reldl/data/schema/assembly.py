@@ -1,4 +1,4 @@
-"""From entries to tables whose links and inherited times are sound."""
+"""From entries to tables whose foreign keys and inherited times are sound."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,6 +11,7 @@ from reldl.utils.times import Duration
 
 
 def assemble(entries: Mapping[str, Entry]) -> dict[str, Table]:
+    """The tables, once each foreign key is known to have its target and no time is inherited in a cycle."""
     tables = {name: _table(name, entry, entries) for name, entry in entries.items()}
     inheritance_order(tables)
     return tables
@@ -52,6 +53,7 @@ def _table(name: str, entry: Entry, entries: Mapping[str, Entry]) -> Table:
 
 
 def _complete(link: Link, entries: Mapping[str, Entry]) -> Link:
+    """The foreign key with its `references`, which by default are its parent's primary key."""
     if link.parent not in entries:
         raise unknown("table", link.parent, entries, f"foreign_keys of table {link.child!r}")
     references = link.references or entries[link.parent].get("primary_key", ())

@@ -17,7 +17,7 @@ class Entry(TypedDict, total=False):
 
     primary_key: tuple[str, ...]
     foreign_keys: dict[str, Link]
-    """By label. A link with no `references` points at the primary key."""
+    """By label. One with no `references` points at the primary key."""
     time: str | None
     time_from: tuple[str, ...]
     delay: Duration
@@ -31,73 +31,130 @@ class Entry(TypedDict, total=False):
     nearest: Nearest | None
 
 
+_OPTIONS = (
+    "primary_key",
+    "foreign_keys",
+    "time",
+    "time_from",
+    "delay",
+    "types",
+    "ignore",
+    "keep",
+    "known_at",
+    "derived",
+    "numbered",
+    "shared",
+    "nearest",
+)
+"""The names under which users give a table's options, and under which files store them."""
+
+
 def read_entries(tables: object) -> dict[str, Entry]:
+    """The plain form, checked as far as that can be done without a source."""
     return {name: _entry(name, options) for name, options in _mapping(tables, "the schema").items()}
 
 
 def write_entry(table: Table, primary_keys: Mapping[str, tuple[str, ...]]) -> dict[str, Any]:
-    def target(label: str, link: Link) -> object:
-        if link.columns == (label,) and link.references == primary_keys[link.parent]:
-            return link.parent
-        return {"columns": list(link.columns), "table": link.parent, "references": list(link.references)}
-
+    """A resolved table in the plain form. `primary_keys` are those of all tables."""
     links = labelled(table.links)
-    return {
-        "primary_key": _plain(table.primary_key),
-        "foreign_keys": {label: target(label, link) for label, link in links.items()},
+    foreign_keys: dict[str, object] = {}
+    for label, link in links.items():
+        is_simple = link.columns == (label,) and link.references == primary_keys[link.parent]
+        foreign_keys[label] = link.parent if is_simple else _write_link(link)
+    plain: dict[str, Any] = {
+        "primary_key": _write_names(table.primary_key),
+        "foreign_keys": foreign_keys,
         "time": table.time,
-        "time_from": _plain([label for label, link in links.items() if link in table.time_from]),
-        "delay": str(table.delay) if table.delay else None,
+        "time_from": _write_names([label for label, link in links.items() if link in table.time_from]),
+        "delay": _write_delay(table.delay),
         "ignore": list(table.ignore),
         "keep": list(table.keep),
         "known_at": dict(table.known_at),
-        "types": {column: str(column_type) for column, column_type in table.types.items()},
-        **({"derived": True} if table.derived else {}),
-        **({"numbered": True} if table.numbered else {}),
-        **({"shared": [_plain(columns) for columns in table.shared]} if table.shared else {}),
-        **({"nearest": vars(near) | {"columns": list(near.columns)}} if (near := table.nearest) else {}),
+        "types": _write_types(table.types),
     }
+    if table.derived:
+        plain["derived"] = True
+    if table.numbered:
+        plain["numbered"] = True
+    if table.shared:
+        plain["shared"] = [_write_names(columns) for columns in table.shared]
+    if table.nearest:
+        plain["nearest"] = _write_nearest(table.nearest)
+    return plain
+
+
+def write_override(entry: Entry) -> dict[str, Any]:
+    """An entry in the plain form, with just the options that it has. The others stay to be inferred."""
+    plain: dict[str, Any] = {}
+    for option in entry:
+        match option:
+            case "primary_key" | "time_from" | "ignore" | "keep":
+                plain[option] = list(entry[option])
+            case "time" | "known_at" | "derived" | "numbered":
+                plain[option] = entry[option]
+            case "foreign_keys":
+                plain[option] = {label: _write_link(link) for label, link in entry[option].items()}
+            case "delay":
+                plain[option] = _write_delay(entry[option])
+            case "types":
+                plain[option] = _write_types(entry[option])
+            case "shared":
+                plain[option] = [list(columns) for columns in entry[option]]
+            case "nearest":
+                nearest = entry[option]
+                plain[option] = _write_nearest(nearest) if nearest else None
+    return plain
 
 
 def labelled(links: Iterable[Link]) -> dict[str, Link]:
-    """A link goes by its columns, and by its target too where the same columns have several."""
+    """A foreign key goes by its columns, and by its target too where the same columns have several."""
     links = list(links)
     uses = Counter(link.name for link in links)
-    return {
-        link.name if uses[link.name] == 1 else f"{link.name}->{link.parent}.{'+'.join(link.references)}": link
-        for link in links
-    }
+    by_label = {}
+    for link in links:
+        label = link.name
+        if uses[link.name] > 1:
+            label += f"->{link.parent}.{'+'.join(link.references)}"
+        by_label[label] = link
+    return by_label
 
 
 def _entry(table: str, options: object) -> Entry:
     entry = Entry()
-    for option, value in _mapping(options, f"the schema of table {table!r}", Entry.__annotations__).items():
+    for option, value in _mapping(options, f"the schema of table {table!r}", _OPTIONS).items():
         where = f"{option} of table {table!r}"
         match option:
             case "primary_key" | "time_from" | "ignore" | "keep":
                 entry[option] = _names(value, where)
             case "foreign_keys":
-                entry[option] = {k: _link(table, k, v, where) for k, v in _mapping(value, where).items()}
+                targets = _mapping(value, where).items()
+                entry[option] = {label: _link(table, label, target, where) for label, target in targets}
             case "time":
                 entry[option] = None if value is None else _name(value, where)
             case "delay":
                 entry[option] = Duration.parse(value, where) if value else Duration()
             case "types":
-                entry[option] = {
-                    k: ColumnType.parse(str(v), where) for k, v in _mapping(value, where).items()
-                }
+                types = _mapping(value, where).items()
+                entry[option] = {column: ColumnType.parse(str(text), where) for column, text in types}
             case "known_at":
-                entry[option] = {k: _name(v, where) for k, v in _mapping(value, where).items()}
+                entry[option] = {
+                    column: _name(time, where) for column, time in _mapping(value, where).items()
+                }
             case "derived" | "numbered":
                 entry[option] = str(value).lower() == "true"
             case "shared":
-                groups = (_names(x, where) for x in (value if isinstance(value, list | tuple) else [value]))
-                entry[option] = tuple(dict.fromkeys(filter(None, groups)))
+                entry[option] = _column_groups(value, where)
             case "nearest":
                 entry[option] = None if value is None else _nearest(value, where)
     if entry.get("time") and entry.get("time_from"):
         raise Error(f"Table {table!r} has both a time and a time_from. Set one of them to None.")
     return entry
+
+
+def _column_groups(value: object, where: str) -> tuple[tuple[str, ...], ...]:
+    items = value if isinstance(value, list | tuple) else [value]
+    groups = [_names(item, where) for item in items]
+    return tuple(dict.fromkeys(group for group in groups if group))
 
 
 def _link(child: str, label: str, target: object, where: str) -> Link:
@@ -111,17 +168,17 @@ def _link(child: str, label: str, target: object, where: str) -> Link:
 
 
 def _nearest(value: object, where: str) -> Nearest:
-    parts = _mapping(value, where, Nearest.__annotations__)
-    k, threshold = _number(parts.get("k", Nearest.k)), parts.get("threshold")
+    parts = _mapping(value, where, ("columns", "k", "threshold"))
+    k = _number(parts.get("k", Nearest.k))
+    threshold = parts.get("threshold")
     if k not in range(1, _MOST_NEIGHBOURS + 1):
         raise Error(f"k in {where} is {parts['k']!r:.80}. Give a whole number from 1 to {_MOST_NEIGHBOURS}.")
     if threshold is not None and not -1 <= _number(threshold) <= 1:
         raise Error(
             f"threshold in {where} is {threshold!r:.80}. Give a similarity from -1 to 1, such as 0.8."
         )
-    return Nearest(
-        _names(parts.get("columns"), where), int(k), None if threshold is None else _number(threshold)
-    )
+    columns = _names(parts.get("columns"), where)
+    return Nearest(columns, int(k), None if threshold is None else _number(threshold))
 
 
 def _number(value: object) -> float:
@@ -143,9 +200,12 @@ def _mapping(value: object, where: str, options: Collection[str] | None = None) 
 
 
 def _names(value: object, where: str) -> tuple[str, ...]:
+    """The distinct names in what may be none, one or several."""
+    if value is None:
+        return ()
     if isinstance(value, set | frozenset):
         value = sorted(value, key=str)
-    items = value if isinstance(value, list | tuple) else [] if value is None else [value]
+    items = value if isinstance(value, list | tuple) else [value]
     return tuple(dict.fromkeys(_name(item, where) for item in items))
 
 
@@ -155,5 +215,21 @@ def _name(value: object, where: str) -> str:
     return value
 
 
-def _plain(names: Collection[str]) -> str | list[str] | None:
+def _write_names(names: Collection[str]) -> str | list[str] | None:
     return list(names) if len(names) > 1 else next(iter(names), None)
+
+
+def _write_link(link: Link) -> dict[str, Any]:
+    return {"columns": list(link.columns), "table": link.parent, "references": list(link.references)}
+
+
+def _write_delay(delay: Duration) -> str | None:
+    return str(delay) if delay else None
+
+
+def _write_types(types: Mapping[str, ColumnType]) -> dict[str, str]:
+    return {column: str(column_type) for column, column_type in types.items()}
+
+
+def _write_nearest(nearest: Nearest) -> dict[str, Any]:
+    return {"columns": list(nearest.columns), "k": nearest.k, "threshold": nearest.threshold}

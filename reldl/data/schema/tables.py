@@ -1,4 +1,4 @@
-"""What is known about one table: its key, links, clock and column types."""
+"""What is known about one table: its primary key, foreign keys, time column and column types."""
 
 import re
 from dataclasses import dataclass, field
@@ -22,6 +22,8 @@ EPOCH_UNITS = {
 
 @dataclass(frozen=True)
 class ColumnType:
+    """How a column is read. Schemas spell it as in "number" or "date(%d/%m/%Y)"."""
+
     kind: Kind
     format: str | None = None
     """How stored text or numbers spell a time or a date."""
@@ -30,11 +32,12 @@ class ColumnType:
     def parse(cls, text: str, where: str) -> Self:
         """The inverse of `str`."""
         match = re.fullmatch(r"(\w+)\s*\((.+)\)", text.strip())
-        kind, format = match.groups() if match else (text.strip(), None)
+        kind = match[1] if match else text.strip()
+        format = match[2] if match else None
         if kind not in get_args(Kind):
             raise unknown("type", kind, get_args(Kind), where)
         parsed = cls(cast(Kind, kind), format)
-        if format and not (parsed.is_temporal and (format in EPOCH_UNITS or re.search("%[YyF]", format))):
+        if format and not (parsed.is_temporal and _is_time_format(format)):
             raise Error(
                 f"Cannot read the type {text!r} in {where}. Only a time or a date takes a format: a pattern "
                 f"with a year, as in 'date(%d/%m/%Y)', or one of {', '.join(EPOCH_UNITS)}, as in 'time(ms)'."
@@ -47,6 +50,10 @@ class ColumnType:
     @property
     def is_temporal(self) -> bool:
         return self.kind in ("time", "date")
+
+
+def _is_time_format(format: str) -> bool:
+    return format in EPOCH_UNITS or re.search("%[YyF]", format) is not None
 
 
 @dataclass(frozen=True, order=True)
@@ -75,21 +82,32 @@ class Nearest:
 
 @dataclass(frozen=True)
 class Table:
+    """What a schema says about one table.
+
+    A row's time comes from the table's time column, or else from its parents. A table with neither is static:
+    its rows are visible at every cutoff.
+    """
+
     name: str
     primary_key: tuple[str, ...] = ()
     links: tuple[Link, ...] = ()
+    """Its foreign keys."""
     time: str | None = None
-    """The clock: the column that says when a row came to be."""
+    """The column that says when a row came to be."""
     time_from: tuple[Link, ...] = ()
-    """In a table with no clock, the links whose latest parent gives each row its time."""
+    """In a table with no time column, the foreign keys whose latest parent gives each row its time."""
     delay: Duration = field(default_factory=Duration)
+    """How long after its time a row reaches the database, and so becomes visible."""
     types: dict[str, ColumnType] = field(default_factory=dict)
-    """Every column that is an input or holds times. A key or link column needs no entry otherwise."""
+    """Every column that is an input or holds times. A key column needs no entry otherwise."""
     ignore: tuple[str, ...] = ()
+    """The columns that no model reads."""
     keep: tuple[str, ...] = ()
+    """The columns that the user vouches for, which the audit must not drop."""
     known_at: dict[str, str] = field(default_factory=dict)
+    """For a column that is filled in later than its row, the column that says when."""
     derived: bool = False
-    """The source has no such table: its rows are the distinct keys in the links that point at it."""
+    """The source has no such table: its rows are the distinct values of the foreign keys that point at it."""
     numbered: bool = False
     """The source has no such key column: it holds each row's position."""
     shared: tuple[tuple[str, ...], ...] = ()

@@ -22,13 +22,23 @@ from reldl.data.store.scratch import Scratch
 from reldl.utils.errors import Error
 
 _VERSIONS_KEPT = 3
-_PACKAGE = Path(str(files("reldl")))
+_PACKAGES = ("reldl", "reldl_connectors")
+"""Those whose code decides what is cached. The connectors describe the tables, and say how keys compare."""
 
 
 @dataclass(frozen=True)
 class ArrayCache:
+    """A cache for the large arrays and frames that are derived from one set of rows.
+
+    Without a folder it stores nothing: each result is computed and returned in memory. With one, a result is
+    written a chunk at a time and then mapped, so it takes no private memory and other processes find it ready.
+
+    An entry has a name and a version. Their reprs, the scope and reldl's own code decide where it lies, so they
+    must tell all that it depends on. A version is given as a function, since only a cache with a folder needs it.
+    """
+
     folder: Path | None = None
-    """It belongs to rows that never change. Without one, everything is in memory."""
+    """It belongs to rows that never change."""
     memory_limit: int | None = None
     owner: object = None
     """What keeps the folder on disk, for as long as it is referred to."""
@@ -36,43 +46,36 @@ class ArrayCache:
     """Tells apart the sets of rows that are made from the stored ones."""
 
     def within(self, *about: object) -> "ArrayCache":
-        """The shelf of other rows, which follow from these as the repr of `about` says."""
-        return replace(self, scope=_digest(self.scope, about)) if self.folder else self
+        """The cache for other rows, which follow from these as the repr of `about` says."""
+        if self.folder is None:
+            return self
+        return replace(self, scope=_digest(self.scope, about))
 
     def keep(
         self, name: object, version: Callable[[], object], make: Callable[[], Chunks]
     ) -> list[NDArray[Any]]:
-        """The arrays of `make`, read-only. The reprs of name and version must tell all that they depend on."""
+        """The arrays that `make` gives in chunks, read-only. They are made only if they are not on disk."""
         if self.folder is None:
             arrays = joined(make())
             for array in arrays:
                 array.flags.writeable = False
             return arrays
-        place = self.folder / _digest(name) / _digest(self.scope, version(), code_digest())
+        entry = self.folder / _digest(name) / _digest(self.scope, version(), code_digest())
         with suppress(OSError):
-            os.utime(place)
+            os.utime(entry)  # Eviction goes by the time of last use.
         with suppress(FileNotFoundError):
-            return map_arrays(place)
+            return map_arrays(entry)
         with self._scratch() as scratch:
-            (draft := scratch / "arrays").mkdir(0o700)
+            draft = scratch / "arrays"
+            draft.mkdir(0o700)
             write_arrays(draft, make(), durable=True)
             # Windows renames no folder with a mapped file in it, so mapping comes second.
-            if scratch.parent != self.folder or not _publish(draft, place):
+            is_read_only = scratch.parent != self.folder
+            if is_read_only or not _publish(draft, entry):
                 return map_arrays(draft)
-            arrays = map_arrays(place)
-            _evict(place.parent, scratch)
+            arrays = map_arrays(entry)
+            _evict(entry.parent, scratch)
         return arrays
-
-    def spill(self, parts: Iterable[NDArray[np.float32]], shape: tuple[int, int]) -> NDArray[np.float32]:
-        """A matrix for this process alone. With a folder it is mapped, from a file that has no name."""
-        if self.folder:
-            with self._scratch() as scratch:
-                write_arrays(scratch, ([part] for part in parts), durable=False)
-                return map_arrays(scratch)[0]
-        matrix, filled = np.empty(shape, np.float32), 0
-        for part in parts:
-            matrix[filled : (filled := filled + len(part))] = part
-        return matrix
 
     def keep_frame(
         self, name: object, version: Callable[[], object], make: Callable[[], Iterable[pl.DataFrame]]
@@ -81,23 +84,34 @@ class ArrayCache:
         if self.folder is None:
             return pl.concat(make(), rechunk=True)
 
-        def streams() -> Chunks:
+        def serialized() -> Chunks:
             for part in make():
-                content = part.write_ipc_stream(None, compat_level=pl.CompatLevel.newest()).getbuffer()
-                yield np.frombuffer(content, np.uint8), np.array([len(content)])
+                stream = part.write_ipc_stream(None, compat_level=pl.CompatLevel.newest()).getbuffer()
+                yield np.frombuffer(stream, np.uint8), np.array([len(stream)])
 
-        content, sizes = self.keep(name, version, streams)
-        tables = (
-            pa.ipc.open_stream(pa.py_buffer(x)).read_all() for x in np.split(content, sizes.cumsum()[:-1])
-        )
-        return pl.concat([pl.DataFrame(pl.from_arrow(x, rechunk=False)) for x in tables], rechunk=False)
+        content, sizes = self.keep(name, version, serialized)
+        streams = np.split(content, sizes.cumsum()[:-1])
+        return pl.concat([_read_stream(stream) for stream in streams], rechunk=False)
 
     def keep_rows(self, name: str, frame: pl.DataFrame, kept: NDArray[np.bool_]) -> pl.DataFrame:
-        """Some rows of a frame, as the table `name` of this shelf's scope."""
+        """Some rows of a frame, as the table `name` of this cache's scope."""
         parts = (frame[rows].filter(kept[rows]) for rows in slices(frame.height, frame.width))
-        rows = self.keep_frame(("rows", name), lambda: frame.columns, lambda: parts)
-        rows.columns = frame.columns  # Polars makes up a name for a column whose own is empty.
-        return rows
+        filtered = self.keep_frame(("rows", name), lambda: frame.columns, lambda: parts)
+        filtered.columns = frame.columns  # Polars makes up a name for a column whose own is empty.
+        return filtered
+
+    def spill(self, parts: Iterable[NDArray[np.float32]], shape: tuple[int, int]) -> NDArray[np.float32]:
+        """A matrix for this process alone. With a folder it is mapped, from a file that has no name."""
+        if self.folder:
+            with self._scratch() as scratch:
+                write_arrays(scratch, ([part] for part in parts), durable=False)
+                return map_arrays(scratch)[0]
+        matrix = np.empty(shape, np.float32)
+        filled = 0
+        for part in parts:
+            matrix[filled : filled + len(part)] = part
+            filled += len(part)
+        return matrix
 
     @contextmanager
     def duckdb_settings(self) -> Iterator[dict[str, Any]]:
@@ -105,9 +119,11 @@ class ArrayCache:
         if self.folder is None:
             yield {}
             return
-        share = {"memory_limit": f"{self.memory_limit // 4}B"} if self.memory_limit else {}
         with self._scratch() as scratch:
-            yield {"temp_directory": str(scratch / "spill"), **share}
+            settings = {"temp_directory": str(scratch / "spill")}
+            if self.memory_limit:
+                settings["memory_limit"] = f"{self.memory_limit // 4}B"
+            yield settings
 
     @contextmanager
     def _scratch(self) -> Iterator[Path]:
@@ -120,17 +136,26 @@ def _digest(*about: object) -> str:
     return sha256(ascii(about).encode()).hexdigest()[:32]
 
 
+def _read_stream(stream: NDArray[np.uint8]) -> pl.DataFrame:
+    """A frame whose cells stay where they are, in the mapped Arrow stream."""
+    table = pa.ipc.open_stream(pa.py_buffer(stream)).read_all()
+    return pl.DataFrame(pl.from_arrow(table, rechunk=False))
+
+
 @cache
 def code_digest() -> str:
-    """What another version of reldl worked out is never trusted. It is merely worked out again."""
-    return _digest(*(file.read_bytes() for file in sorted(_PACKAGE.rglob("*.py"))))
+    """A hash of all source files. What other code worked out is never trusted, but merely worked out again."""
+    sources: list[Path] = []
+    for package in _PACKAGES:
+        sources += sorted(Path(str(files(package))).rglob("*.py"))
+    return _digest(*(source.read_bytes() for source in sources))
 
 
-def _publish(draft: Path, place: Path) -> bool:
+def _publish(draft: Path, entry: Path) -> bool:
     """Put a folder of arrays in its place in one step, unless another process was first."""
-    place.parent.mkdir(0o700, exist_ok=True)
+    entry.parent.mkdir(0o700, exist_ok=True)
     try:
-        draft.rename(place)
+        draft.rename(entry)
     except OSError:
         return False
     return True
@@ -147,6 +172,7 @@ def _evict(folder: Path, scratch: Path) -> None:
 
 @contextmanager
 def duckdb_room() -> Iterator[None]:
+    """Report DuckDB's lack of memory or disk as something that the user can put right."""
     try:
         yield
     except (duckdb.OutOfMemoryException, duckdb.IOException) as error:

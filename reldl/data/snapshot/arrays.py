@@ -40,36 +40,46 @@ def sampled(height: int) -> NDArray[np.int64] | slice:
     return np.random.default_rng(0).integers(bounds[:-1], bounds[1:])
 
 
-def joined(parts: Chunks) -> list[NDArray[Any]]:
-    return [x[0] if len(x) == 1 else np.concatenate(x) for x in zip(*parts, strict=True)]
+def joined(chunks: Chunks) -> list[NDArray[Any]]:
+    """The whole arrays, in memory. One that comes in a single piece is not copied."""
+    return [pieces[0] if len(pieces) == 1 else np.concatenate(pieces) for pieces in zip(*chunks, strict=True)]
 
 
-def write_arrays(folder: Path, parts: Chunks, durable: bool) -> None:
-    """By plain writes: a full disk is then an error, where a write to a mapping would kill the process."""
+def write_arrays(folder: Path, chunks: Chunks, durable: bool) -> None:
+    """Write each array to a numbered file, and their types and shapes to one more.
+
+    These are plain writes: a full disk is then an error, where a write to a mapping would kill the process.
+    """
     with ExitStack() as stack:
 
         def create(name: str) -> BinaryIO:
             return stack.enter_context(open_private(folder / name, "wb"))
 
         files: list[BinaryIO] = []
-        for part in parts:
-            files = files or [create(str(i)) for i in range(len(part))]
-            for file, array in zip(files, part, strict=True):
+        for chunk in chunks:
+            if not files:
+                files = [create(str(number)) for number in range(len(chunk))]
+            for file, array in zip(files, chunk, strict=True):
                 file.write(np.ascontiguousarray(array).ravel().data)
-        layout = [(x.dtype.str, x.shape[1:], file.tell()) for x, file in zip(part, files, strict=True)]
-        files.append(create(_LAYOUT))
-        files[-1].write(json.dumps(layout).encode())
+        layout = [
+            {"dtype": array.dtype.str, "row_shape": array.shape[1:], "bytes": file.tell()}
+            for file, array in zip(files, chunk, strict=True)
+        ]
+        layout_file = create(_LAYOUT)
+        layout_file.write(json.dumps(layout).encode())
     if durable:
-        for file in files:
+        for file in (*files, layout_file):
             sync_file(Path(file.name))
 
 
 def map_arrays(folder: Path) -> list[NDArray[Any]]:
+    """The arrays that `write_arrays` wrote, mapped and read-only."""
     arrays = []
-    for i, (dtype, shape, size) in enumerate(json.loads((folder / _LAYOUT).read_bytes())):
-        with (folder / str(i)).open("rb") as file:
-            if os.fstat(file.fileno()).st_size != size:
+    for number, layout in enumerate(json.loads((folder / _LAYOUT).read_bytes())):
+        with (folder / str(number)).open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            if size != layout["bytes"]:
                 raise Error(f"A file in {folder} is cut short. Delete that folder, and it is made again.")
             content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size else b""
-        arrays.append(np.frombuffer(content, dtype).reshape(-1, *shape))
+        arrays.append(np.frombuffer(content, layout["dtype"]).reshape(-1, *layout["row_shape"]))
     return arrays

@@ -13,10 +13,11 @@ _DIGITS = "^[0-9]+$"
 
 
 def code_widths(snapshot: Snapshot) -> Widths:
-    """Of the categories that are stored as numbers, or as text with leading zeros."""
+    """The widths of the categories that are stored as numbers, or as text with leading zeros."""
     widths: Widths = {}
     for table in snapshot.schema:
-        frame, keys = snapshot.frames[table.name], snapshot.schema.key_columns(table.name)
+        frame = snapshot.frames[table.name]
+        keys = snapshot.schema.key_columns(table.name)
         for name in sorted((table.types.keys() - keys).intersection(frame.columns)):
             if table.types[name].kind == "category" and (width := _width(frame[name])) is not None:
                 widths.setdefault(table.name, {})[name] = width
@@ -28,8 +29,11 @@ def respelt(snapshot: Snapshot, widths: Widths) -> Snapshot | None:
     frames = {}
     for table, columns in widths.items():
         frame = snapshot.frames[table]
-        changed = [_respelt(table, frame[x], width) for x, width in columns.items() if x in frame.columns]
-        if changed := [x for x in changed if x is not None]:
+        changed = []
+        for name, width in columns.items():
+            if name in frame.columns and (cells := _respelt(table, frame[name], width)) is not None:
+                changed.append(cells)
+        if changed:
             frames[table] = frame.with_columns(changed)
     if not frames:
         return None
@@ -44,7 +48,8 @@ def _width(cells: pl.Series) -> int | None:
     padded = values.filter(values.str.contains("^0[0-9]+$"))
     if padded.is_empty():
         return None
-    return len(padded[0]) if _padded(values, len(padded[0])).equals(values) else 0
+    width = len(padded[0])
+    return width if _padded(values, width).equals(values) else 0
 
 
 def _respelt(table: str, cells: pl.Series, width: int) -> pl.Series | None:
@@ -56,7 +61,9 @@ def _respelt(table: str, cells: pl.Series, width: int) -> pl.Series | None:
             f"as with pandas.read_csv(..., dtype={{{cells.name!r}: str}})."
         )
     values = as_text(cells.unique())
-    return None if not width or _padded(values, width).equals(values) else _padded(as_text(cells), width)
+    if not width or _padded(values, width).equals(values):
+        return None
+    return _padded(as_text(cells), width)
 
 
 def _padded(text: pl.Series, width: int) -> pl.Series:

@@ -1,7 +1,7 @@
 """One stored column, brought to the form that its type promises."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import polars as pl
@@ -40,6 +40,7 @@ class Mismatch(Exception):
 
 
 def conform(table: str, column: pl.Series, column_type: ColumnType, timezone: str) -> pl.Series:
+    """The column as its type promises, with times in UTC. One that cannot be read so is an error."""
     try:
         return _conform(column, column_type, timezone).alias(column.name)
     except (Mismatch, pl.exceptions.ComputeError, pl.exceptions.InvalidOperationError) as error:
@@ -68,7 +69,8 @@ def instants(column: pl.Series, column_type: ColumnType, timezone: str) -> NDArr
     if column_type.kind == "date":
         period = _PERIODS.get(column_type.format, "1d")
         moments = to_utc(moments.dt.truncate(period).dt.offset_by(period), timezone).cast(pl.Int64) - 1
-    times, as_counts = np.empty(len(column), np.int64), moments.cast(pl.Int64).fill_null(NEVER)
+    as_counts = moments.cast(pl.Int64).fill_null(NEVER)
+    times = np.empty(len(column), np.int64)
     for rows in slices(len(column)):
         times[rows] = column[rows].to_frame("cells").select(as_counts).to_series().to_numpy()
     return times
@@ -81,35 +83,49 @@ def is_number(dtype: pl.DataType) -> bool:
 def read_numbers(text: pl.Series) -> pl.Series:
     """Numbers and sums of money such as $1,200.50, with null for anything else."""
     money = text.str.extract(r"^\s*(-?[$€£¥](?:\d{1,3}(?:,\d{3})*|\d+)(?:\.\d\d)?)\s*$")
-    return (
-        money.str.replace_all(r"[^\d.-]", "").fill_null(text.str.strip_chars()).cast(pl.Float64, strict=False)
-    )
+    amounts = money.str.replace_all(r"[^\d.-]", "")
+    return amounts.fill_null(text.str.strip_chars()).cast(pl.Float64, strict=False)
 
 
 def read_lists(text: pl.Series) -> pl.Series:
     """JSON arrays of scalars as lists of numbers if they all are, or else of text; null for anything else."""
+    lists = {}
+    for cell in text.drop_nulls().unique():
+        if (items := _json_items(cell)) is not None:
+            lists[cell] = items
+    spelt = [list(map(_item_as_text, items)) for items in lists.values()]
+    item_type = _item_type(lists.values())
+    decoded = pl.Series(spelt, dtype=pl.List(pl.String)).cast(pl.List(item_type), strict=False)
+    positions = text.replace_strict(list(lists), range(len(lists)), default=None, return_dtype=pl.UInt32)
+    return decoded.gather(positions)
 
-    def items(cell: str) -> list[object] | None:
-        try:
-            value = json.loads(cell)
-        except ValueError:
-            return None
-        return (
-            value if isinstance(value, list) and not any(isinstance(x, list | dict) for x in value) else None
-        )
 
-    lists = {cell: found for cell in text.drop_nulls().unique() if (found := items(cell)) is not None}
-    kinds = {type(item) for found in lists.values() for item in found} - {type(None)}
-    inner = pl.Int64 if kinds == {int} else pl.Float64 if kinds and kinds <= {int, float} else pl.String
-    spelt = [[x if x is None or isinstance(x, str) else json.dumps(x) for x in xs] for xs in lists.values()]
-    decoded = pl.Series(spelt, dtype=pl.List(pl.String)).cast(pl.List(inner), strict=False)
-    return decoded.gather(
-        text.replace_strict(list(lists), range(len(lists)), default=None, return_dtype=pl.UInt32)
-    )
+def _json_items(cell: str) -> list[object] | None:
+    try:
+        value = json.loads(cell)
+    except ValueError:
+        return None
+    if not isinstance(value, list) or any(isinstance(item, list | dict) for item in value):
+        return None
+    return value
+
+
+def _item_as_text(item: object) -> str | None:
+    return item if item is None or isinstance(item, str) else json.dumps(item)
+
+
+def _item_type(lists: Iterable[list[object]]) -> pl.DataType:
+    kinds = {type(item) for items in lists for item in items if item is not None}
+    if kinds == {int}:
+        return pl.Int64()
+    if kinds and kinds <= {int, float}:
+        return pl.Float64()
+    return pl.String()
 
 
 def _conform(column: pl.Series, column_type: ColumnType, timezone: str) -> pl.Series:
-    kind, dtype = column_type.kind, column.dtype
+    kind = column_type.kind
+    dtype = column.dtype
     if kind == "unused":
         return column
     if not column.count() and (

@@ -1,7 +1,6 @@
 """Stored frames, read under a schema."""
 
 from collections.abc import Mapping
-from functools import partial
 
 import polars as pl
 
@@ -59,35 +58,38 @@ def with_derived(schema: Schema, frames: Mapping[str, pl.DataFrame]) -> dict[str
 def _conformed(
     table: str, column: pl.Series, column_type: ColumnType, timezone: str, array_cache: ArrayCache
 ) -> pl.Series:
-    make = partial(conform, table, column, column_type, timezone)
+    """A column that has to be converted is cached. Any other is only checked."""
     if not is_converted(column, column_type, timezone):
-        return make()
-    name = "conformed", table, column.name
-    return array_cache.keep_frame(name, lambda: column_type, lambda: [make().to_frame("cells")])[
-        "cells"
-    ].alias(column.name)
+        return conform(table, column, column_type, timezone)
+
+    def convert() -> list[pl.DataFrame]:
+        return [conform(table, column, column_type, timezone).to_frame("cells")]
+
+    cached = array_cache.keep_frame(("conformed", table, column.name), lambda: column_type, convert)
+    return cached["cells"].alias(column.name)
 
 
 def _check_unique(snapshot: Snapshot, table: str, key: tuple[str, ...]) -> None:
     keys = snapshot.frames[table][key]
-    twice = snapshot.array_cache.keep_frame(
+    duplicates = snapshot.array_cache.keep_frame(
         ("repeated", table, key),
-        lambda: [snapshot.schema[table].types.get(x) for x in key],
+        lambda: [snapshot.schema[table].types.get(column) for column in key],
         lambda: [repeated(keys).sort(keys.columns).head(1)],
     )
-    if twice.height:
-        name, value = "+".join(key), twice.row(0)
+    if duplicates.height:
+        row = duplicates.row(0)
+        value = row[0] if len(row) == 1 else row
         raise Error(
-            f"Table {table!r} has more than one row with {name} = "
-            f"{value[0] if len(value) == 1 else value!r}, but that is a key. Remove the duplicates, "
-            "or correct the primary_key and foreign_keys in the schema."
+            f"Table {table!r} has more than one row with {'+'.join(key)} = {value!r}, but that is a key. "
+            "Remove the duplicates, or correct the primary_key and foreign_keys in the schema."
         )
 
 
 def _check_comparable(snapshot: Snapshot, link: Link) -> None:
     """Keys of different kinds would leave every row an orphan, without a word."""
-    child, parent = snapshot.frames[link.child], snapshot.frames[link.parent]
-    for ours, theirs in zip(child[list(link.columns)], parent[list(link.references)], strict=True):
+    child_keys = snapshot.frames[link.child][list(link.columns)]
+    parent_keys = snapshot.frames[link.parent][list(link.references)]
+    for ours, theirs in zip(child_keys, parent_keys, strict=True):
         alike = ours.dtype == theirs.dtype or (ours.dtype.is_numeric() and theirs.dtype.is_numeric())
         if not alike and ours.count() and theirs.count() and (snapshot.parents(link) < 0).all():
             raise Error(

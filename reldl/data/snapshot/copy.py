@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 import pyarrow as pa
@@ -21,14 +21,27 @@ from reldl_connectors.collations import split_key
 
 @contextmanager
 def source_errors() -> Iterator[None]:
+    """Report a connector's errors as reldl's own."""
     try:
         yield
     except ConnectorError as error:
         raise Error(str(error)) from None
 
 
+class RowCounts(NamedTuple):
+    """What a refresh did to one table."""
+
+    rows: int | None
+    """None if they have yet to be read."""
+    copied: int
+
+
 class Copy:
-    """The rows read so far, as stored. They always come from one read, so that tables agree."""
+    """A source's rows in memory, in the types in which the source gave them.
+
+    Only the selected columns are held. They always come from one transaction, so that tables agree: to add a
+    column, everything is read again. `StoredCopy` holds the same on disk.
+    """
 
     def __init__(self, source: Source | None, catalog: Catalog) -> None:
         self._source = source
@@ -46,24 +59,28 @@ class Copy:
 
     @property
     def heights(self) -> dict[str, int]:
-        """Of the tables that have been read."""
+        """The number of rows in each table that has been read."""
         return {name: frame.height for name, frame in self._frames.items()}
 
     def array_cache(self, memory_limit: int) -> ArrayCache:
         return ArrayCache(None, memory_limit)
 
     def present_catalog(self) -> Catalog:
+        """The tables that the source has now."""
         if self._source is None:
             raise Error("This database was opened without its source. Connect to the source to refresh it.")
         with source_errors():
             return self._source.catalog()
 
-    def refresh(self, catalog: Catalog, selections: Sequence[Selection]) -> dict[str, tuple[int | None, int]]:
-        """Each table's number of rows, and how many were copied. In memory they are read on next use."""
-        self._catalog, self._held, self._frames = catalog, {}, {}
-        return {selection.table: (None, 0) for selection in selections}
+    def refresh(self, catalog: Catalog, selections: Sequence[Selection]) -> dict[str, RowCounts]:
+        """Catch up with the source. In memory the rows are only forgotten, and read again on next use."""
+        self._catalog = catalog
+        self._held = {}
+        self._frames = {}
+        return {selection.table: RowCounts(rows=None, copied=0) for selection in selections}
 
     def covers(self, selections: Sequence[Selection]) -> bool:
+        """Whether all that is selected is held already."""
         return covers(self._held, selections)
 
     def obtainable(self, selection: Selection) -> Selection:
@@ -83,13 +100,16 @@ class Copy:
 
     def frames(self, selections: Sequence[Selection]) -> dict[str, pl.DataFrame]:
         """The selected columns. If any is not held yet, everything is read again."""
-        catalog = self._catalog
         if not self.covers(selections):
-            wanted = self._held | {x.table: widened(catalog, self._held, x) for x in selections}
+            wanted = dict(self._held)
+            for selection in selections:
+                wanted[selection.table] = widened(self._catalog, self._held, selection)
             self._read(list(wanted.values()))
-        return {
-            x.table: self._frames[x.table][list(ordered(catalog, x.table, x.columns))] for x in selections
-        }
+        frames = {}
+        for selection in selections:
+            columns = ordered(self._catalog, selection.table, selection.columns)
+            frames[selection.table] = self._frames[selection.table][list(columns)]
+        return frames
 
     def _read(self, selections: Sequence[Selection]) -> None:
         if self._source is None:

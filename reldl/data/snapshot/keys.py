@@ -27,30 +27,29 @@ def find_rows(
     keys: pl.DataFrame, table_keys: pl.DataFrame, array_cache: ArrayCache | None = None
 ) -> NDArray[np.int64]:
     """The position in `table_keys`, which are unique, of each row of `keys`. Columns pair up in order."""
-    pairs = [_comparable(ours, theirs) for ours, theirs in zip(keys, table_keys, strict=True)]
-    on = [str(i) for i in range(len(pairs))]
-    left, right = (pl.DataFrame(dict(zip(on, side, strict=True))) for side in zip(*pairs, strict=True))
-    if left.height < right.height // 16:
+    wanted, held = _comparable_frames(keys, table_keys)
+    if wanted.height < held.height // 16:
         # Spares the join a hash table of every key.
-        places = right["0"].is_in(left["0"].implode()).arg_true()
-        rows = _joined(left, right[places].with_columns(row=places))
-    elif right.width == 1 and _is_serial(right["0"]):
-        rows = _looked_up(left["0"], right["0"])
-    elif array_cache and array_cache.folder and left.height + right.height > _MOST_IN_MEMORY:
-        rows = _joined_on_disk(left, right, array_cache)
+        candidates = held["0"].is_in(wanted["0"].implode()).arg_true()
+        rows = _joined(wanted, held[candidates].with_columns(row=candidates))
+    elif held.width == 1 and _is_serial(held["0"]):
+        rows = _looked_up(wanted["0"], held["0"])
+    elif array_cache and array_cache.folder and wanted.height + held.height > _MOST_IN_MEMORY:
+        rows = _joined_on_disk(wanted, held, array_cache)
     else:
-        rows = _joined(left, right.with_row_index("row"))
-    for column in left:
+        rows = _joined(wanted, held.with_row_index("row"))
+    for column in wanted:
         if column.has_nulls():
             rows[column.is_null().to_numpy()] = NULL
     return rows
 
 
 def at_parents(values: NDArray[Any], parents: NDArray[Any], null: float, absent: float) -> NDArray[Any]:
-    """Each child's parent's value."""
-    found = values.take(parents, mode="clip") if len(values) else np.empty(len(parents), values.dtype)
-    found[parents == NULL], found[parents == ABSENT] = null, absent
-    return found
+    """Each child's parent's value, or the given one where the parent is `NULL` or `ABSENT`."""
+    gathered = values.take(parents, mode="clip") if len(values) else np.empty(len(parents), values.dtype)
+    gathered[parents == NULL] = null
+    gathered[parents == ABSENT] = absent
+    return gathered
 
 
 def repeated(keys: pl.DataFrame) -> pl.DataFrame:
@@ -62,12 +61,15 @@ def repeated(keys: pl.DataFrame) -> pl.DataFrame:
     if _rises(keys.to_series()):
         return keys.clear()
     # Sorting hashes takes a fraction of the memory of a set of the keys.
-    hashes, count = np.empty(keys.height, np.uint64), 0
+    hashes = np.empty(keys.height, np.uint64)
+    count = 0
     for part in parts():
-        hashes[count : (count := count + part.height)] = part.hash_rows().to_numpy()
+        hashes[count : count + part.height] = part.hash_rows().to_numpy()
+        count += part.height
     hashes = hashes[:count]
     hashes.sort()
-    suspects = pl.Series(hashes[1:][hashes[1:] == hashes[:-1]][:_MOST_SUSPECTS])
+    is_repeat = hashes[1:] == hashes[:-1]
+    suspects = pl.Series(hashes[1:][is_repeat][:_MOST_SUSPECTS])
     if suspects.is_empty():
         return keys.clear()
     alike = pl.concat(part.filter(part.hash_rows().is_in(suspects.implode())) for part in parts())
@@ -91,29 +93,32 @@ def _is_serial(keys: pl.Series) -> bool:
 
 def _looked_up(keys: pl.Series, table_keys: pl.Series) -> NDArray[np.int64]:
     """Serial keys index an array, whose two ends stand for all that lie beyond."""
-    low, high = cast(int, table_keys.min()) - 1, cast(int, table_keys.max()) + 1
-    index, rows = np.full(high - low + 1, ABSENT, np.int32), np.empty(len(keys), np.int64)
+    low = cast(int, table_keys.min()) - 1
+    high = cast(int, table_keys.max()) + 1
 
-    def places(part: pl.Series) -> Any:
+    def offsets(part: pl.Series) -> Any:
         return part.cast(pl.Int64, strict=False).fill_null(low).to_numpy().clip(low, high) - low
 
+    row_of_key = np.full(high - low + 1, ABSENT, np.int32)
     for part in slices(len(table_keys)):
-        index[places(table_keys[part])] = np.arange(part.start, part.stop)
+        row_of_key[offsets(table_keys[part])] = np.arange(part.start, part.stop)
+    rows = np.empty(len(keys), np.int64)
     for part in slices(len(keys)):
-        rows[part] = index[places(keys[part])]
+        rows[part] = row_of_key[offsets(keys[part])]
     return rows
 
 
 def _joined(keys: pl.DataFrame, numbered: pl.DataFrame) -> NDArray[np.int64]:
-    found = keys.join(numbered, on=keys.columns, how="left", maintain_order="left")["row"]
-    return found.cast(pl.Int64).fill_null(ABSENT).to_numpy(writable=True)
+    rows = keys.join(numbered, on=keys.columns, how="left", maintain_order="left")["row"]
+    return rows.cast(pl.Int64).fill_null(ABSENT).to_numpy(writable=True)
 
 
 def _joined_on_disk(
     keys: pl.DataFrame, table_keys: pl.DataFrame, array_cache: ArrayCache
 ) -> NDArray[np.int64]:
     """By DuckDB, which spills what does not fit."""
-    rows, same = np.full(keys.height, ABSENT), " AND ".join(f'a."{x}" = b."{x}"' for x in keys.columns)
+    rows = np.full(keys.height, ABSENT)
+    same = " AND ".join(f'a."{column}" = b."{column}"' for column in keys.columns)
     with (
         array_cache.duckdb_settings() as settings,
         duckdb.connect(config=settings) as connection,
@@ -136,9 +141,20 @@ def streamed(frame: pl.DataFrame) -> pa.RecordBatchReader:
     return pa.RecordBatchReader.from_batches(frame.clear().to_arrow().schema, batches)
 
 
+def _comparable_frames(keys: pl.DataFrame, table_keys: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Both frames with the same types, and with their columns named by position."""
+    wanted: dict[str, pl.Series] = {}
+    held: dict[str, pl.Series] = {}
+    for position, (ours, theirs) in enumerate(zip(keys, table_keys, strict=True)):
+        name = str(position)
+        wanted[name], held[name] = _comparable(ours, theirs)
+    return pl.DataFrame(wanted), pl.DataFrame(held)
+
+
 def _comparable(ours: pl.Series, theirs: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Bring two key columns to one type without making different keys equal."""
-    ours, theirs = exact(ours), exact(theirs)
+    ours = exact(ours)
+    theirs = exact(theirs)
     if ours.dtype == theirs.dtype:
         return ours, theirs
     common: pl.DataType = pl.String()
@@ -169,4 +185,6 @@ def distinct_keys(columns: list[pl.Series]) -> pl.Series:
     for column in filled[1:]:
         keys = pl.concat(_comparable(keys, column))
     keys = exact(keys).drop_nulls().unique().sort()
-    return keys.cast(pl.Int64) if keys.dtype == pl.Int128 and (keys.abs() < 2**63).all() else keys
+    if keys.dtype == pl.Int128 and (keys.abs() < 2**63).all():
+        return keys.cast(pl.Int64)
+    return keys

@@ -16,22 +16,35 @@ _MOST_ROWS = 2**31 - 2
 _LIBRARIES = 900 * 10**6
 _TRAINING = 300 * 10**6
 # Bytes, measured on the synthetic shop and rounded up.
-_DISK_A_ROW, _DISK_A_CELL = 70, 14
-_WORK_A_ROW, _WORK_A_ROW_OF_THE_LONGEST = 20, 50
+_DISK_A_ROW = 70
+_DISK_A_CELL = 14
+_WORK_A_ROW = 20
+_WORK_A_ROW_OF_THE_LONGEST = 50
 _A_LABEL = 3000
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """About how many bytes a default fit needs. Long text adds to `disk` and `in_memory`."""
+    """About how many bytes a default fit needs, as `Database.estimate` returns it.
+
+    Long text adds to `disk` and `in_memory`.
+
+    Attributes:
+        rows: The number of rows in all tables.
+        disk: The space for a snapshot, with its graph and encodings.
+        on_disk: The least private memory, with a snapshot.
+        in_memory: The least private memory without one.
+
+    Examples:
+        >>> estimate = db.estimate()
+        >>> estimate.in_memory == estimate.on_disk + estimate.disk
+        True
+    """
 
     rows: int
     disk: int
-    """For a snapshot, with its graph and encodings."""
     on_disk: int
-    """The least private memory, with a snapshot."""
     in_memory: int
-    """The least without one."""
 
     @classmethod
     def of(cls, shapes: Mapping[str, tuple[int, int]]) -> Self:
@@ -40,9 +53,10 @@ class Estimate:
         disk = sum(height * (_DISK_A_ROW + _DISK_A_CELL * width) for height, width in shapes.values())
         work = _WORK_A_ROW * sum(heights) + _WORK_A_ROW_OF_THE_LONGEST * max(heights, default=0)
         least = _LIBRARIES + max(work, _TRAINING)
-        return cls(sum(heights), disk, least, least + disk)
+        return cls(rows=sum(heights), disk=disk, on_disk=least, in_memory=least + disk)
 
     def check(self, limit: int) -> None:
+        """Refuse a job that cannot fit in so many bytes, even with its rows on disk."""
         if self.on_disk > limit:
             raise Error(
                 f"These {self.rows:,} rows need about {_shown(self.on_disk)} of memory, even from a snapshot on "

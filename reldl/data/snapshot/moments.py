@@ -12,7 +12,8 @@ MICROSECONDS = pl.Datetime("us")
 BLANKS = ("", "-", "?", "\\n", "n/a", "na", "nan", "nat", "none", "null", "unknown")
 """What people and exports write, in lower case, for a missing value."""
 
-_FIRST, _LAST = datetime(1, 1, 1), datetime(9999, 12, 31)
+_FIRST = datetime(1, 1, 1)
+_LAST = datetime(9999, 12, 31)
 _COUNT_AT_1970 = {"julian": 2_440_587.5, "excel": 25_569}
 _LOCAL_COUNTS = ("d", "excel")
 _ZERO = r"^(0[0\-/.: ]*|-1)$"
@@ -40,7 +41,8 @@ def is_blank(text: pl.Series) -> pl.Series:
 
 def read_moments(column: pl.Series, format: str | None) -> pl.DataFrame:
     """For each value, `wall` as it is written, `utc` if it says its zone, and whether it is `unreadable`."""
-    value, nothing = pl.col("value"), pl.lit(None, MICROSECONDS)
+    value = pl.col("value")
+    nothing = pl.lit(None, MICROSECONDS)
     frame = column.to_frame("value")
     if isinstance(column.dtype, pl.Datetime | pl.Date):
         naive = value.cast(MICROSECONDS) if column.dtype == pl.Date else value.dt.replace_time_zone(None)
@@ -74,7 +76,8 @@ def as_times(moments: pl.DataFrame, timezone: str) -> pl.Series:
 
 def as_dates(moments: pl.DataFrame, timezone: str) -> pl.Series:
     """Unshifted, except that an instant which is no midnight as written is put on the zone's calendar."""
-    wall, utc = pl.col("wall"), pl.col("utc")
+    wall = pl.col("wall")
+    utc = pl.col("utc")
     local = utc.dt.replace_time_zone("UTC").dt.convert_time_zone(timezone).dt.replace_time_zone(None)
     as_written = utc.is_null() | is_midnight(wall) | ~is_real(wall)
     return moments.select(pl.when(as_written).then(wall).otherwise(local)).to_series()
@@ -93,12 +96,15 @@ def to_utc(wall: pl.Expr, timezone: str) -> pl.Expr:
         local = moments.dt.replace_time_zone(timezone, ambiguous="latest", non_existent="null")
         return local.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
 
-    real, day = pl.when(is_real(wall)).then(wall), timedelta(days=1)
+    real = pl.when(is_real(wall)).then(wall)
+    # A time that the clocks skipped takes the offset of the day before.
+    day = timedelta(days=1)
     return pl.coalesce(shifted(real), shifted(real - day) + day, wall)
 
 
 def _from_count(count: pl.Expr, unit: str, *, whole: bool) -> pl.Expr:
-    scale, limit = EPOCH_UNITS[unit], 2**62
+    scale = EPOCH_UNITS[unit]
+    limit = 2**62
     if whole and unit in ("us", "ns"):  # Too large for a float to hold exactly.
         micros = count.cast(pl.Int128) // round(1 / scale)
     else:
@@ -120,7 +126,8 @@ def _from_text(values: pl.Series, format: str | None) -> pl.DataFrame:
     offset = pl.duration(hours=pl.col("hours").cast(pl.Int64).fill_null(0), minutes=minutes)
 
     wall = text.replace_strict(INFINITIES, default=None, return_dtype=MICROSECONDS)
-    days, in_utc = ["%Y-%m-%d"], False
+    days = ["%Y-%m-%d"]
+    in_utc = False
     first_year = None
     if century := _CENTURY.fullmatch(format or ""):
         format = century[1]
@@ -139,12 +146,11 @@ def _from_text(values: pl.Series, format: str | None) -> pl.DataFrame:
     for pattern in (day + time for day in days for time in _TIMES_OF_DAY):
         wall = _parse(wall, plain, pattern, first_year)
     missing = is_blank(text) | text.str.contains(_ZERO)
+    by_offset = pl.when(pl.col("wall").is_not_null()).then(pl.lit(wall) - offset)
     return parts.select(
         value=values,
         wall=wall.clip(_FIRST, _LAST),
-        utc=pl.coalesce(utc, pl.when(pl.col("wall").is_not_null()).then(pl.lit(wall) - offset)).clip(
-            _FIRST, _LAST
-        ),
+        utc=pl.coalesce(utc, by_offset).clip(_FIRST, _LAST),
         unreadable=wall.is_null() & ~missing,
     )
 

@@ -20,7 +20,8 @@ def declared_columns(catalog: Catalog, entries: Mapping[str, Entry]) -> dict[str
         entry = entries[name]
         serving = {entry.get("time"), *entry.get("primary_key", ()), *entry.get("known_at", {}).values()}
         serving.update(column for link in links if link.parent == name for column in link.references)
-        columns[name] = [x for x in table.columns if x in serving or x not in entry.get("ignore", ())]
+        unread = set(entry.get("ignore", ())) - serving
+        columns[name] = [column for column in table.columns if column not in unread]
         if odd := next(filter(_PATTERN.fullmatch, columns[name]), None):
             raise Error(
                 f"Polars takes the name {odd!r} in table {name!r} for a pattern. Rename or ignore it."
@@ -42,13 +43,14 @@ def model_columns(catalog: Catalog, schema: Schema, source: str) -> dict[str, li
                 f"The model needs table {table.name!r}, which cannot be read from {source}: {reason}. "
                 "Restore the table, or fit a new model."
             )
-        present, required = list(catalog.tables[table.name].columns), schema.required(table.name)
+        present = list(catalog.tables[table.name].columns)
+        required = schema.required(table.name)
         if missing := required.difference(present):
             raise Error(
                 f"The model needs column {min(missing)!r} of table {table.name!r}, which {source} lacks. "
                 "Restore the column, or fit a new model."
             )
-        known = required | table.types.keys() - set(table.ignore)
+        known = required | (table.types.keys() - set(table.ignore))
         # Rows cannot be counted without some column.
         columns[table.name] = [column for column in present if column in known] or present[:1]
     return columns
@@ -58,7 +60,8 @@ def under_other_name(catalog: Catalog, schema: Schema) -> Schema | None:
     """A model of one table reads a source of one table, whatever that is called. None if they agree."""
     if len(schema.tables) != 1 or len(catalog.tables) != 1 or schema.tables.keys() == catalog.tables.keys():
         return None
-    (name,), (table,) = catalog.tables, schema
+    (name,) = catalog.tables
+    (table,) = schema
     if table.name in catalog.skipped:
         return None
     links = tuple(Link(name, link.columns, name, link.references) for link in table.links)
@@ -67,15 +70,15 @@ def under_other_name(catalog: Catalog, schema: Schema) -> Schema | None:
 
 def by_position(catalog: Catalog, schema: Schema, sql: str) -> Schema:
     """A model of one table needs its key only to name rows. In a source without it, their positions do."""
-    table, sources = next(iter(schema)), catalog.tables
+    table = next(iter(schema))
+    sources = catalog.tables
     source = next(iter(sources.values())) if len(sources) == 1 else sources.get(table.name)
     if len(schema.tables) > 1 or table.links or table.numbered or source is None:
         return schema
-    if all(x in source.columns for x in table.primary_key) or any(
-        may_read(sql, x) for x in table.primary_key
-    ):
+    has_key = all(column in source.columns for column in table.primary_key)
+    if has_key or any(may_read(sql, column) for column in table.primary_key):
         return schema
-    ignore = (*table.ignore, *(x for x in table.primary_key if x != table.time))
+    ignore = (*table.ignore, *(column for column in table.primary_key if column != table.time))
     table = numbered(replace(table, ignore=ignore), [*source.columns, *table.types])
     return replace(schema, tables={table.name: table})
 
@@ -89,7 +92,7 @@ def numbered(table: Table, columns: Collection[str]) -> Table:
 
 
 def may_read(sql: str, column: str) -> bool:
-    """Errs towards yes: fetching a column in vain costs only time."""
+    """Whether the SQL may read the column. It errs towards yes: fetching a column in vain costs only time."""
     if _PATTERN.fullmatch(column):
         return False
     name = re.escape(column.replace('"', '""'))

@@ -4,31 +4,27 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from reldl.data.schema import Entry, Link
-from reldl.utils.times import Duration
+from reldl.data.schema import Entry
+from reldl.data.schema.entries import write_override
+from reldl.utils.times import Moment
 
 
 @dataclass(frozen=True)
 class Settings:
+    """The options of `connect` that say how to read the rows, rather than where they are."""
+
     overrides: dict[str, Entry]
     timezone: str | None
-    since: Any
+    since: Moment | Mapping[str, Moment] | None
 
     def to_dict(self) -> dict[str, Any]:
         """As the options of `connect`, in JSON's types."""
-        return {"schema": _plain(self.overrides), "timezone": self.timezone, "since": _plain(self.since)}
+        overrides = {table: write_override(entry) for table, entry in self.overrides.items()}
+        return {"schema": overrides, "timezone": self.timezone, "since": self._since_as_text()}
 
-
-def _plain(value: object) -> object:
-    match value:
-        case Link():
-            return _plain({"columns": value.columns, "table": value.parent, "references": value.references})
-        case Mapping():
-            return {key: _plain(item) for key, item in value.items()}
-        case Duration():
-            return str(value) if value else None
-        case tuple():
-            return list(value)
-        case None | bool():
-            return value
-    return str(value)
+    def _since_as_text(self) -> str | dict[str, str] | None:
+        if self.since is None:
+            return None
+        if isinstance(self.since, Mapping):
+            return {table: str(moment) for table, moment in self.since.items()}
+        return str(self.since)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -19,8 +19,24 @@ from reldl.utils.times import ALWAYS, NEVER
 _Result = TypeVar("_Result")
 
 
+class _Memo(NamedTuple):
+    version: object
+    result: Any
+
+
 class Snapshot:
-    """Frames whose columns have been conformed to a schema, and what follows from its links and clocks."""
+    """A database's rows at one moment, typed by a schema. Labels, features and scores are all computed from one.
+
+    Besides the frames it answers the two questions that keep the future out of a model's inputs: which row a
+    foreign key points at (`parents`), and from when each row may be seen (`times`). Rows are named by their
+    positions in the frames. They never change, so whatever is derived from them is computed once (`memoize`).
+
+    Attributes:
+        schema: The keys, time columns and column types.
+        frames: Each table's rows, with every typed column in the form that its type promises.
+        timezone: The zone in which times without one were read.
+        array_cache: Where derived arrays are stored. One with a folder must belong to just these rows.
+    """
 
     def __init__(
         self,
@@ -29,14 +45,13 @@ class Snapshot:
         timezone: str,
         array_cache: ArrayCache | None = None,
     ) -> None:
-        """A `array_cache` with a folder must be one for just these rows."""
-        self.array_cache = array_cache or ArrayCache()
         self.schema = schema
         self.frames = frames
         self.timezone = timezone
+        self.array_cache = array_cache or ArrayCache()
         self._parents: dict[Link, NDArray[np.int64]] = {}
         self._times: dict[str, NDArray[np.int64]] = {}
-        self._remembered: dict[Hashable, tuple[object, Any]] = {}
+        self._memos: dict[Hashable, _Memo] = {}
         self._locks: dict[Hashable, Lock] = {}
 
     def memoize(self, key: Hashable, make: Callable[[], _Result], version: object = None) -> _Result:
@@ -44,32 +59,41 @@ class Snapshot:
         check_process()  # Work that began before a fork, such as `predict_batches`, goes on through here.
         # A lock for each key: threads wait for the first to make a result, but for no other work.
         with self._locks.setdefault(key, Lock()).held():
-            if key not in self._remembered or self._remembered[key][0] != version:
-                self._remembered[key] = version, make()
-            found: _Result = self._remembered[key][1]
-        return found
+            if key not in self._memos or self._memos[key].version != version:
+                self._memos[key] = _Memo(version, make())
+            result: _Result = self._memos[key].result
+        return result
 
     def memoize_arrays(
         self, key: Hashable, make: Callable[[], Chunks], version: object = None
     ) -> list[NDArray[Any]]:
-        """Like `memoize`, for read-only arrays as long as a table. On disk they are mapped, not held."""
-        return self.memoize(
-            key, lambda: self.array_cache.keep(key, lambda: (self.schema.to_dict(), version), make), version
-        )
+        """Like `memoize`, for read-only arrays as long as a table. On disk they are mapped, not held.
+
+        Other processes may find them there, so the key and the version must name all that they depend on,
+        apart from the rows and the schema.
+        """
+
+        def cached() -> list[NDArray[Any]]:
+            return self.array_cache.keep(key, lambda: (self.schema.to_dict(), version), make)
+
+        return self.memoize(key, cached, version)
 
     def under(self, schema: Schema) -> "Snapshot":
-        """The same rows under a schema with other clocks. Links that have been followed stay so."""
+        """The same rows under a schema with other time columns. Foreign keys are not looked up again."""
         other = Snapshot(schema, self.frames, self.timezone, self.array_cache)
         other._parents = self._parents
         return other
 
     def parents(self, link: Link) -> NDArray[np.int64]:
-        """For each row of the child table, its parent's row, `NULL` or `ABSENT`."""
+        """For each row of the foreign key's child table, its parent's row, or else `NULL` or `ABSENT`."""
         if link not in self._parents:
-            ours, theirs = self.frames[link.child][link.columns], self.frames[link.parent][link.references]
-            (self._parents[link],) = self.array_cache.keep(
-                link, lambda: self._reading_of(link), lambda: [(find_rows(ours, theirs, self.array_cache),)]
-            )
+            keys = self.frames[link.child][link.columns]
+            parent_keys = self.frames[link.parent][link.references]
+
+            def look_up() -> Chunks:
+                return [(find_rows(keys, parent_keys, self.array_cache),)]
+
+            (self._parents[link],) = self.array_cache.keep(link, partial(self._version_of, link), look_up)
         return self._parents[link]
 
     def times(self, name: str) -> NDArray[np.int64]:
@@ -78,22 +102,24 @@ class Snapshot:
         pending = [name]
         while name not in self._times:
             table = self.schema[pending[-1]]
-            if unknown := [link.parent for link in table.time_from if link.parent not in self._times]:
-                pending.append(unknown[0])
-            else:
-                (self._times[pending.pop()],) = self.memoize_arrays(
-                    ("times", table.name), partial(self._times_of, table)
-                )
+            untimed_parents = [link.parent for link in table.time_from if link.parent not in self._times]
+            if untimed_parents:
+                pending.append(untimed_parents[0])
+                continue
+            (times,) = self.memoize_arrays(("times", table.name), partial(self._times_of, table))
+            self._times[pending.pop()] = times
         return self._times[name]
 
     def exists_from(self, name: str) -> NDArray[np.int64]:
         """Like `times`, but a static row that timed tables refer to exists from its first reference."""
-        referrers = [x for x in self.schema.links if x.parent == name and self.schema[x.child].is_timed]
-        if self.schema[name].is_timed or not referrers:
+        incoming = [link for link in self.schema.links if link.parent == name]
+        timed = [link for link in incoming if self.schema[link.child].is_timed]
+        if self.schema[name].is_timed or not timed:
             return self.times(name)
-        return self.memoize_arrays(
-            ("exists from", name), lambda: [(self._first_references(name, referrers),)]
-        )[0]
+        (times,) = self.memoize_arrays(
+            ("exists from", name), lambda: [(self._first_references(name, timed),)]
+        )
+        return times
 
     def past_rows(self, name: str, until: int) -> NDArray[np.int64]:
         """The rows to fit statistics on: those that exist before `until`, or a sample if they are very many."""
@@ -103,26 +129,31 @@ class Snapshot:
     def inherited(
         self, links: tuple[Link, ...], rows: slice | NDArray[np.int64] = slice(None)
     ) -> NDArray[np.int64]:
-        """The time that rows of the links' child table would take from their latest parent."""
+        """The time that rows of the foreign keys' child table would take from their latest parent."""
         latest = None
         for link in links:
             # A parent that is named but absent may be of any age, so its children stay hidden.
             times = at_parents(self.times(link.parent), self.parents(link)[rows], null=ALWAYS, absent=NEVER)
             latest = times if latest is None else np.maximum(latest, times, out=latest)
         assert latest is not None
+        # No parent gave these rows a time, so nothing shows that they are in the past.
         latest[latest == ALWAYS] = NEVER
         return latest
 
-    def _reading_of(self, link: Link) -> object:
-        """All that a link's parents depend on, so that schemas which differ elsewhere share them."""
-        ends = ((link.child, link.columns), (link.parent, link.references))
-        types = [self.schema[table].types.get(column) for table, columns in ends for column in columns]
-        return types, self.schema[link.parent].derived and self.schema.to_dict()
+    def _version_of(self, link: Link) -> object:
+        """All that a foreign key's parents depend on, so that schemas which differ elsewhere share them."""
+        child = self.schema[link.child]
+        parent = self.schema[link.parent]
+        child_types = [child.types.get(column) for column in link.columns]
+        parent_types = [parent.types.get(column) for column in link.references]
+        # A derived table's rows come from every foreign key that points at it.
+        whole_schema = self.schema.to_dict() if parent.derived else None
+        return child_types, parent_types, whole_schema
 
-    def _first_references(self, name: str, referrers: list[Link]) -> NDArray[np.int64]:
-        # Two more places, for the parents NULL and ABSENT.
+    def _first_references(self, name: str, incoming: list[Link]) -> NDArray[np.int64]:
+        # NULL and ABSENT are negative, so they index two spare entries at the end.
         first = np.full(self.frames[name].height + 2, NEVER)
-        for link in referrers:
+        for link in incoming:
             np.minimum.at(first, self.parents(link), self.times(link.child))
         return first[:-2]
 
@@ -136,5 +167,6 @@ class Snapshot:
             else:
                 times = np.full(rows.stop - rows.start, ALWAYS)
             if table.delay:
-                times = np.where((times == NEVER) | (times == ALWAYS), times, times + table.delay.longest)
+                is_sentinel = (times == NEVER) | (times == ALWAYS)
+                times = np.where(is_sentinel, times, times + table.delay.longest)
             yield (times,)

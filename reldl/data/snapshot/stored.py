@@ -5,18 +5,20 @@ from pathlib import Path
 from typing import Any
 
 from reldl.data.snapshot.array_cache import ArrayCache
-from reldl.data.snapshot.copy import Copy, source_errors
+from reldl.data.snapshot.copy import Copy, RowCounts, source_errors
 from reldl.data.snapshot.settings import Settings
 from reldl.data.store.generation import Generation, restore_folder
 from reldl.data.store.scratch import Scratch
-from reldl.data.store.selections import covers
 from reldl.data.store.store import Store
 from reldl.utils.errors import Error
 from reldl_connectors import Catalog, Selection, Source
 
 
 class StoredCopy(Copy):
-    """Given a source and a store, it is filled by `refresh`. Given only a generation, it stays as it is."""
+    """A source's rows, mapped from the files of one generation of a snapshot's folder.
+
+    Given a source and a store, it is filled by `refresh`. Given only a generation, it stays as it is.
+    """
 
     def __init__(
         self,
@@ -27,7 +29,8 @@ class StoredCopy(Copy):
         scratch: Scratch | None = None,
     ) -> None:
         super().__init__(source, catalog)
-        self._store, self._scratch = store, scratch
+        self._store = store
+        self._scratch = scratch
         if generation:
             self._hold(generation)
 
@@ -44,13 +47,13 @@ class StoredCopy(Copy):
     def array_cache(self, memory_limit: int) -> ArrayCache:
         return ArrayCache(self.folder, memory_limit, (self, self.generation))
 
-    def refresh(self, catalog: Catalog, selections: Sequence[Selection]) -> dict[str, tuple[int | None, int]]:
+    def refresh(self, catalog: Catalog, selections: Sequence[Selection]) -> dict[str, RowCounts]:
         assert self._source and self._store
         with source_errors():
             generation, copied = self._store.update(self._source, catalog, selections)
         self._catalog = catalog
         self._hold(generation)
-        return {name: (frame.height, copied[name]) for name, frame in self._frames.items()}
+        return {name: RowCounts(frame.height, copied[name]) for name, frame in self._frames.items()}
 
     def _hold(self, generation: Generation) -> None:
         self.generation = generation
@@ -60,18 +63,19 @@ class StoredCopy(Copy):
 
     def _read(self, selections: Sequence[Selection]) -> None:
         if self._source is None:
-            wanted = next(x for x in selections if not covers(self._held, [x]))
-            absent = [x for x in wanted.columns if x not in self._held[wanted.table].columns]
+            wanted = next(selection for selection in selections if not self.covers([selection]))
+            absent = [column for column in wanted.columns if column not in self._held[wanted.table].columns]
+            lacking = f"column {absent[0]!r}" if absent else "the earlier rows"
             raise Error(
-                f"The snapshot in {self.generation.path.parent} lacks "
-                f"{f'column {absent[0]!r}' if absent else 'the earlier rows'} of table {wanted.table!r}. "
+                f"The snapshot in {self.generation.path.parent} lacks {lacking} of table {wanted.table!r}. "
                 "Connect to its source with snapshot= and do the same there, which adds what is needed."
             )
         self.refresh(self._catalog, selections)
 
 
 def temporary_copy(source: Source, catalog: Catalog) -> StoredCopy:
-    """In a snapshot that is filled on first use, and removed with the copy."""
+    """A copy in a snapshot that is filled on first use, and removed with the copy."""
     scratch = Scratch.create()
-    store = Store(scratch.path / "snapshot", {}, Settings({}, None, None).to_dict())
+    settings = Settings(overrides={}, timezone=None, since=None)
+    store = Store(scratch.path / "snapshot", growths={}, settings=settings.to_dict())
     return StoredCopy(source, catalog, store, scratch=scratch)

@@ -17,16 +17,21 @@ _MOST_TIES = 10_000
 
 @dataclass(frozen=True)
 class Growth:
+    """How the new rows of an append-only table are found."""
+
     column: str
-    """Is greater in newer rows."""
+    """The column whose values are greater in newer rows."""
     key: str
-    """Tells rows apart as well as any one column is known to."""
+    """The column that best tells rows apart."""
 
 
 def read_append_only(
     given: AppendOnly, catalog: Catalog, primary_keys: Mapping[str, tuple[str, ...]]
 ) -> dict[str, Growth]:
-    names = [given] if isinstance(given, str) else [] if given is None else given
+    """The option `append_only`, checked against the catalog."""
+    if given is None:
+        return {}
+    names = [given] if isinstance(given, str) else given
     if not isinstance(names, Sequence | Mapping | set):
         raise Error(f"append_only must list tables, or map them to columns; got {given!r}.")
     growths = {}
@@ -34,7 +39,8 @@ def read_append_only(
         if name not in catalog.tables:
             raise unknown("table", name, catalog.tables, "append_only")
         key = primary_keys[name][0] if len(primary_keys[name]) == 1 else None
-        column = (given[name] if isinstance(given, Mapping) else None) or key
+        named = given[name] if isinstance(given, Mapping) else None
+        column = named or key
         if column is None:
             raise Error(
                 f"Table {name!r} declares no primary key of one column. Give it one in the schema, "
@@ -53,12 +59,14 @@ class Append:
         self, source: Transaction, selection: Selection, growth: Growth, old: pl.DataFrame, added: int
     ) -> None:
         """`added` is how much the table's checksum has risen since the `old` rows were stored."""
-        self._source, self._selection, self._old = source, selection, old
+        self._source = source
+        self._selection = selection
+        self._old = old
         self._column = old[growth.column]
-        self._greatest = self._column.alias("x").to_frame().max().to_series()
+        self._greatest = self._column.alias("greatest").to_frame().max().to_series()
         self._key = growth.key if old[growth.key].dtype.is_integer() else None
         self._past = _past(growth.column, self._greatest)
-        self._tally = self._past and source.tally(selection, self._key)
+        self._tally = source.tally(selection, self._key) if self._past else None
         self._added = added
 
     @cached_property
@@ -85,11 +93,13 @@ class Append:
             return True
         present = self._source.batches(replace(self._selection, only=replace(self._past, operator="=")))
         both = concat([as_batch(self._old.filter(is_last)), *present])
-        hashes = pl.DataFrame({str(i): x for i, x in enumerate(both.columns)}).hash_rows()
+        columns = {str(position): cells for position, cells in enumerate(both.columns)}
+        hashes = pl.DataFrame(columns).hash_rows()
         return hashes[:count].sort().equals(hashes[count:].sort())
 
 
 def _past(column: str, greatest: pl.Series) -> Comparison | None:
+    """The test for values above the `greatest`. None if it cannot be put to the source in plain SQL."""
     dtype = greatest.dtype
     if greatest.has_nulls() or not (dtype.is_numeric() or dtype in (pl.String, pl.Date, pl.Datetime)):
         return None

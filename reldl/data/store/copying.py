@@ -1,6 +1,6 @@
 """From one transaction of a source to the segments of a new generation."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +22,9 @@ class Copying:
         self, source: Transaction, folder: Path, previous: Generation | None, checksums: Mapping[str, int]
     ) -> None:
         """`checksums` are those of the append-only tables when the previous generation was copied."""
-        self._source, self._folder, self._previous = source, folder, previous
+        self._source = source
+        self._folder = folder
+        self._previous = previous
         self.copied: dict[str, int] = {}
         self.appended: list[str] = []
         self.checksums: dict[str, int] = {}
@@ -40,15 +42,20 @@ class Copying:
                     self.checksums[name] = self._source.checksum(selection)
                 table = StoredTable(selection, types, ())
                 tables[name] = replace(table, files=tuple(self._files(table, growths.get(name))))
-                used = {file for table in tables.values() for file in table.files}
-                for file in set(self._folder.iterdir()) - used:
-                    with suppress(PermissionError):  # Windows removes no file that is still mapped.
-                        file.unlink()
+                self._remove_unused(tables.values())
         return tables
 
+    def _remove_unused(self, tables: Iterable[StoredTable]) -> None:
+        used = {file for table in tables for file in table.files}
+        for file in set(self._folder.iterdir()) - used:
+            with suppress(PermissionError):  # Windows removes no file that is still mapped.
+                file.unlink()
+
     def _files(self, table: StoredTable, growth: Growth | None) -> Sequence[Path]:
-        selection, name = table.selection, table.selection.table
-        old = self._previous and self._previous.tables.get(name)
+        """The table's segments: the old ones with the new rows where that is enough, or else a whole copy."""
+        selection = table.selection
+        name = selection.table
+        old = self._previous.tables.get(name) if self._previous else None
         if not (self._previous and old and replace(old, files=()) == table):
             return unified(self._fetch(selection), self._folder)
         old_rows = self._previous.frames[name]

@@ -9,6 +9,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from reldl.data.store.files import damaged, make_folder, publish, share
 from reldl.data.store.folder import DERIVED, HOLDS, INDEX, tidy
 from reldl.data.store.locks import hold, make_slots
@@ -23,6 +25,8 @@ _SLOTS_MADE_AHEAD = 16
 
 @dataclass(frozen=True)
 class StoredTable:
+    """A table's entry in the index of a generation."""
+
     selection: Selection
     types: tuple[str, ...]
     """As the source declared them, for the selected columns."""
@@ -30,6 +34,11 @@ class StoredTable:
 
 
 class Generation:
+    """One state of a snapshot's rows: a folder of Arrow segments, with an index that lists them by table.
+
+    Opening it takes a hold on the folder, which no sweep removes until every holder has let go.
+    """
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.derived = path / DERIVED
@@ -39,13 +48,15 @@ class Generation:
             restore_folder(path / HOLDS)
             weakref.finalize(self, _release, hold(path / HOLDS), path.parent)
         try:
-            listed = json.loads((path / INDEX).read_bytes())
-            self.tables = {name: _stored(path, name, **table) for name, table in listed.items()}
-        except (OSError, ValueError, TypeError, AttributeError):
+            index = json.loads((path / INDEX).read_bytes())
+            self.tables = {name: _read_entry(path, name, entry) for name, entry in index.items()}
+        except (OSError, ValueError, KeyError, TypeError, AttributeError):
             raise damaged(path / INDEX) from None
         # In a fork, mapping could hang, and so does a process pool if unpickling raises. The first use says why.
-        mappable = self.tables if polars_works() else {}
-        self.frames = {name: mapped(x.files, x.selection.columns) for name, x in mappable.items()}
+        self.frames: dict[str, pl.DataFrame] = {}
+        if polars_works():
+            for name, table in self.tables.items():
+                self.frames[name] = mapped(table.files, table.selection.columns)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _received, (self.path,)
@@ -53,23 +64,18 @@ class Generation:
 
 def complete(path: Path, tables: Mapping[str, StoredTable]) -> Generation:
     """Turn a folder of new segments into a generation, which shares the others with the one that has them."""
-    listed = {}
+    index = {}
     for name, table in tables.items():
         for file in table.files:
             if file.parent == path:
                 sync_file(file)
             else:
                 share(file, path / file.name)
-        since = table.selection.since
-        listed[name] = {
-            "columns": dict(zip(table.selection.columns, table.types, strict=True)),
-            "since": since and [since[0], since[1].isoformat()],
-            "sizes": {file.name: file.stat().st_size for file in table.files},
-        }
+        index[name] = _write_entry(table)
     make_folder(path / DERIVED)
     make_folder(path / HOLDS)
     make_slots(path / HOLDS, _SLOTS_MADE_AHEAD)
-    publish(path / INDEX, json.dumps(listed, indent=1), is_ours=lambda _: False)
+    publish(path / INDEX, json.dumps(index, indent=1), is_ours=lambda _: False)
     return Generation(path)
 
 
@@ -80,15 +86,32 @@ def restore_folder(path: Path) -> None:
         make_folder(path)
 
 
-def _stored(
-    path: Path, name: str, columns: dict[str, str], since: list[str] | None, sizes: dict[str, int]
-) -> StoredTable:
-    files = tuple(path / file for file in sizes)
-    for file, size in zip(files, sizes.values(), strict=True):
+def _write_entry(table: StoredTable) -> dict[str, Any]:
+    since = None
+    if table.selection.since:
+        time_column, bound = table.selection.since
+        since = [time_column, bound.isoformat()]
+    return {
+        "columns": dict(zip(table.selection.columns, table.types, strict=True)),
+        "since": since,
+        "sizes": {file.name: file.stat().st_size for file in table.files},
+    }
+
+
+def _read_entry(path: Path, name: str, entry: dict[str, Any]) -> StoredTable:
+    """The table, once its files are known to be whole."""
+    files = []
+    for file_name, size in entry["sizes"].items():
+        file = path / file_name
         if not file.is_file() or file.stat().st_size != size:
             raise damaged(file)
-    bound = (since[0], datetime.fromisoformat(since[1])) if since else None
-    return StoredTable(Selection(name, tuple(columns), bound), tuple(columns.values()), files)
+        files.append(file)
+    since = None
+    if entry["since"]:
+        time_column, bound = entry["since"]
+        since = (time_column, datetime.fromisoformat(bound))
+    columns = entry["columns"]
+    return StoredTable(Selection(name, tuple(columns), since), tuple(columns.values()), tuple(files))
 
 
 def _received(path: Path) -> Generation:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +18,16 @@ _BEGINNING = re.compile(rb'\{\s*"format": \d+,\s*"source": ')
 
 @dataclass(frozen=True)
 class Manifest:
+    """The root of a snapshot's folder. Replacing its file is the one step that publishes new rows."""
+
     source: str
     """Its name, for messages."""
     identity: str
     """A hash of the source's identity."""
     stamp: str | None
+    """The source's stamp when its rows were copied."""
     generation: str
+    """The name of the folder that holds the current rows."""
     appended: list[str]
     """The tables whose older rows were taken on trust rather than read."""
     catalog: Catalog
@@ -33,7 +37,20 @@ class Manifest:
     """Of the append-only tables, as the source gave them."""
 
     def to_json(self) -> str:
-        return json.dumps({"format": FORMAT_VERSION, **asdict(self)}, indent=1)
+        tables = {name: _write_table(table) for name, table in self.catalog.tables.items()}
+        stored = {
+            # `begins_as_manifest` knows the file by its first two keys.
+            "format": FORMAT_VERSION,
+            "source": self.source,
+            "identity": self.identity,
+            "stamp": self.stamp,
+            "generation": self.generation,
+            "appended": self.appended,
+            "catalog": {"tables": tables, "skipped": self.catalog.skipped},
+            "settings": self.settings,
+            "checksums": self.checksums,
+        }
+        return json.dumps(stored, indent=1)
 
 
 def begins_as_manifest(file: Path) -> bool:
@@ -46,29 +63,70 @@ def read_manifest(folder: Path) -> Manifest | None:
     """None until a first copy has finished."""
     file = folder / MANIFEST
     try:
-        fields = json.loads(file.read_bytes())
-        if (version := fields.pop("format")) > FORMAT_VERSION:
+        stored = json.loads(file.read_bytes())
+        version = stored["format"]
+        if version > FORMAT_VERSION:
             raise Error(
                 f"The snapshot in {folder} has format {version}, and this reldl reads up to {FORMAT_VERSION}. "
                 "Upgrade reldl."
             )
-        tables = {name: _table(**table) for name, table in fields["catalog"]["tables"].items()}
-        return Manifest(**fields | {"catalog": Catalog(tables, fields["catalog"]["skipped"])})
+        tables = {name: _read_table(table) for name, table in stored["catalog"]["tables"].items()}
+        return Manifest(
+            source=stored["source"],
+            identity=stored["identity"],
+            stamp=stored["stamp"],
+            generation=stored["generation"],
+            appended=stored["appended"],
+            catalog=Catalog(tables, stored["catalog"]["skipped"]),
+            settings=stored["settings"],
+            checksums=stored.get("checksums", {}),
+        )
     except FileNotFoundError:
         return None
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         raise damaged(file) from None
 
 
-def _table(primary_key: list[str], unique: list[list[str]], foreign_keys: list[Any], **rest: Any) -> Table:
-    links = (ForeignKey(tuple(x["columns"]), x["table"], tuple(x["references"])) for x in foreign_keys)
-    collations = {column: Collation(**rule) for column, rule in rest.pop("collations", {}).items()}
-    hidden_columns = tuple(rest.pop("hidden_columns", ()))
+def _write_table(table: Table) -> dict[str, Any]:
+    foreign_keys = [
+        {"columns": key.columns, "table": key.table, "references": key.references}
+        for key in table.foreign_keys
+    ]
+    collations = {
+        column: {"name": rule.name, "precedence": rule.precedence, "normalized": rule.normalized}
+        for column, rule in table.collations.items()
+    }
+    return {
+        "name": table.name,
+        "columns": table.columns,
+        "primary_key": table.primary_key,
+        "unique": table.unique,
+        "foreign_keys": foreign_keys,
+        "rows": table.rows,
+        "collations": collations,
+        "hides_rows": table.hides_rows,
+        "hidden_columns": table.hidden_columns,
+    }
+
+
+def _read_table(stored: dict[str, Any]) -> Table:
+    """Snapshots of format 1 may lack the keys that have a default here."""
+    foreign_keys = [
+        ForeignKey(tuple(key["columns"]), key["table"], tuple(key["references"]))
+        for key in stored["foreign_keys"]
+    ]
+    collations = {
+        column: Collation(rule["name"], rule["precedence"], rule["normalized"])
+        for column, rule in stored.get("collations", {}).items()
+    }
     return Table(
-        primary_key=tuple(primary_key),
-        unique=tuple(map(tuple, unique)),
-        foreign_keys=tuple(links),
+        name=stored["name"],
+        columns=stored["columns"],
+        primary_key=tuple(stored["primary_key"]),
+        unique=tuple(tuple(columns) for columns in stored["unique"]),
+        foreign_keys=tuple(foreign_keys),
+        rows=stored["rows"],
         collations=collations,
-        hidden_columns=hidden_columns,
-        **rest,
+        hides_rows=stored.get("hides_rows", False),
+        hidden_columns=tuple(stored.get("hidden_columns", ())),
     )

@@ -21,45 +21,57 @@ def write_segments(batches: Iterable[pa.RecordBatch], folder: Path) -> list[Path
     """One file or more. Their types may still differ, which `unified` puts right."""
     files: list[Path] = []
     pending: list[pa.RecordBatch] = []
-    rows = size = 0
+    rows = 0
+    size = 0
     for batch in batches:
         for start in range(0, len(batch) or 1, _STEP_ROWS):
             pending.append(batch.slice(start, _STEP_ROWS))
-            rows, size = rows + len(pending[-1]), size + pending[-1].nbytes
+            rows += len(pending[-1])
+            size += pending[-1].nbytes
             if rows >= SEGMENT_ROWS or size >= SEGMENT_BYTES:
                 files.append(_write(_joined(pending), folder))
-                rows = size = 0
-    return [*files, _write(_joined(pending), folder)] if rows or not files else files
+                rows = 0
+                size = 0
+    if rows or not files:
+        files.append(_write(_joined(pending), folder))
+    return files
 
 
 def unified(files: Sequence[Path], folder: Path) -> list[Path]:
     """The segments in the types that `concat` would give. Any that must change is written anew in `folder`."""
     tables = [_table(file) for file in files]
-    mixed = [i for i in range(tables[0].num_columns) if len({table.field(i).type for table in tables}) > 1]
-    widen = {i: widening(partial(_chunks, tables, i)) for i in mixed}
-    kept = list(files)
-    for n, table in enumerate(tables if mixed else ()):
-        stored = _frame(table).get_columns()
-        columns = [
-            pl.Series(widen[i](*_chunks([table], i))) if i in widen else column
-            for i, column in enumerate(stored)
-        ]
-        if [column.dtype for column in columns] != [column.dtype for column in stored]:
-            kept[n] = _write(columns, folder)
-    return kept
+    wideners = {}
+    for position in range(tables[0].num_columns):
+        types = {table.field(position).type for table in tables}
+        if len(types) > 1:
+            wideners[position] = widening(partial(_chunks, tables, position))
+    if not wideners:
+        return list(files)
+    segments = []
+    for file, table in zip(files, tables, strict=True):
+        stored = _frame(table)
+        columns = stored.get_columns()
+        for position, widen in wideners.items():
+            (cells,) = _chunks([table], position)
+            columns[position] = pl.Series(widen(cells))
+        is_unchanged = [column.dtype for column in columns] == stored.dtypes
+        segments.append(file if is_unchanged else _write(columns, folder))
+    return segments
 
 
 def compacted(files: Sequence[Path], folder: Path) -> list[Path]:
-    """With the small segments that many refreshes leave at the end merged into one."""
+    """The segments, with the small ones that many refreshes leave at the end merged into one."""
     start = len(files)
     while start and _is_small(files[start - 1]):
         start -= 1
     if len(files) - start <= _MOST_SMALL_SEGMENTS:
         return list(files)
-    return [*files[:start], *write_segments((as_batch(_frame(_table(x))) for x in files[start:]), folder)]
+    batches = (as_batch(_frame(_table(file))) for file in files[start:])
+    return [*files[:start], *write_segments(batches, folder)]
 
 
 def mapped(files: Sequence[Path], names: Iterable[str]) -> pl.DataFrame:
+    """The segments as one frame with these column names. No cell is read or copied."""
     frame = _frame(pa.concat_tables(map(_table, files)))
     frame.columns = list(names)
     return frame
@@ -86,7 +98,9 @@ def _write(columns: list[pl.Series], folder: Path) -> Path:
     path = folder / f"{uuid4().hex}.arrow"
     # Polars copies decimals that are not aligned to 16 bytes, and Arrow promises 8. A longer name shifts them.
     for padding in ("", "_" * 8):
-        frame = pl.DataFrame({f"{i}{'' if i else padding}": column for i, column in enumerate(columns)})
+        names = [str(position) for position in range(len(columns))]
+        names[0] += padding
+        frame = pl.DataFrame(dict(zip(names, columns, strict=True)))
         with open_private(path, "wb") as file:
             try:
                 frame.write_ipc(file, compat_level=pl.CompatLevel.newest(), record_batch_size=len(frame) or 1)

@@ -8,10 +8,16 @@ from reldl_connectors.collations import split_key
 
 
 def covers(held: Mapping[str, Selection], selections: Sequence[Selection]) -> bool:
-    def within(wanted: Selection, have: Selection) -> bool:
-        return set(wanted.columns) <= set(have.columns) and _earlier(have, wanted) == have.since
-
-    return all(x.table in held and within(x, held[x.table]) for x in selections)
+    """Whether every selected column and row is among those held."""
+    for wanted in selections:
+        have = held.get(wanted.table)
+        if (
+            have is None
+            or not set(wanted.columns) <= set(have.columns)
+            or _earlier(have, wanted) != have.since
+        ):
+            return False
+    return True
 
 
 def widened(catalog: Catalog, held: Mapping[str, Selection], selection: Selection) -> Selection:
@@ -26,7 +32,8 @@ def ordered(catalog: Catalog, table: str, columns: Iterable[str]) -> tuple[str, 
     wanted = set(columns)
     known = catalog.tables[table].columns
     keys = [name for name in sorted(wanted - known.keys()) if _is_comparison_key(catalog, table, name)]
-    return (*filter(wanted.__contains__, known), *keys)
+    own = [name for name in known if name in wanted]
+    return (*own, *keys)
 
 
 def _is_comparison_key(catalog: Catalog, table: str, name: str) -> bool:
@@ -36,5 +43,7 @@ def _is_comparison_key(catalog: Catalog, table: str, name: str) -> bool:
 
 
 def _earlier(one: Selection, other: Selection) -> tuple[str, datetime] | None:
-    comparable = one.since and other.since and one.since[0] == other.since[0]
-    return min(filter(None, (one.since, other.since))) if comparable else None
+    """The bound that includes the rows of both. None, for all rows, unless both bound the same column."""
+    if one.since and other.since and one.since[0] == other.since[0]:
+        return min(one.since, other.since)
+    return None

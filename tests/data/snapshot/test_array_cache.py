@@ -5,6 +5,7 @@ import gc
 import os
 import shutil
 import stat
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -12,9 +13,10 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import reldl
+import reldl_connectors
 from reldl import synthetic
 from reldl.data.snapshot import arrays, keys
-from reldl.data.snapshot.array_cache import ArrayCache
+from reldl.data.snapshot.array_cache import ArrayCache, code_digest
 from reldl.features.graph.build import graph_of
 from tests import shops
 
@@ -50,6 +52,7 @@ def not_again(monkeypatch, *works):
     ("task", "options"),
     [(shops.CHURN, {"timezone": "Asia/Tokyo"}), (shops.CHURN, {"since": "2023-03-01"}), (DELIVERY, {})],
 )
+@pytest.mark.slow
 def test_a_fit_from_disk_in_small_slices_equals_one_in_memory(task, options, tmp_path, monkeypatch):
     tables, options = awkward_shop(), options | {"schema": synthetic.LIVE_SCHEMA}
     db = reldl.connect(tables, **options)
@@ -128,6 +131,30 @@ def test_only_the_versions_last_used_stay(tmp_path):
     assert len(list(tmp_path.glob("*/*"))) == 3
     assert [x.shape for x in first] == [(0,), (0, 2)]
     assert kept.keep("name", lambda: 4, pytest.fail)[0].tolist() == [0, 1, 2, 3]
+
+
+def source_folders():
+    roots = [Path(package.__file__).parent for package in (reldl, reldl_connectors)]
+    return sorted({file.parent for root in roots for file in root.rglob("*.py")})
+
+
+def test_a_change_to_any_package_changes_the_code_digest(monkeypatch):
+    monkeypatch.setattr(Path, "read_bytes", lambda _: b"")
+    digests = {code_digest.__wrapped__()}
+    for folder in source_folders():
+
+        def edited(file, folder=folder):
+            return b"edited" if file.parent == folder else b""
+
+        monkeypatch.setattr(Path, "read_bytes", edited)
+        digests.add(code_digest.__wrapped__())
+    assert len(digests) == len(source_folders()) + 1
+
+
+def test_what_other_code_cached_is_made_again(tmp_path, monkeypatch):
+    ArrayCache(tmp_path).keep("name", tuple, counting(5))
+    monkeypatch.setattr("reldl.data.snapshot.array_cache.code_digest", lambda: "another release")
+    assert len(ArrayCache(tmp_path).keep("name", tuple, counting(2))[0]) == 2
 
 
 def test_a_full_disk_is_an_error_and_leaves_nothing(tmp_path, monkeypatch):

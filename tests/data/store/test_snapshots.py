@@ -131,6 +131,29 @@ def test_a_snapshot_reopens_as_it_was_made_without_its_source(shop, folder):
         db.refresh()
 
 
+def test_a_snapshot_keeps_overrides_that_build_edges(shop, folder):
+    edges = {"shared": ["name", ["name", "note"]], "nearest": {"columns": "name", "k": 3, "threshold": 0.5}}
+    made = reldl.connect(shop, snapshot=folder, schema={"customers": edges})
+    assert reldl.connect(folder)._declared == made._declared
+
+
+def test_the_keys_of_the_manifest_and_the_index_are_those_of_format_1(shop, folder):
+    reldl.connect(shop, snapshot=folder)
+    manifest = json.loads((folder / "reldl-snapshot.json").read_text())
+    keys = "format source identity stamp generation appended catalog settings checksums"
+    assert list(manifest) == keys.split()
+    assert list(manifest["catalog"]) == ["tables", "skipped"]
+    assert list(manifest["settings"]) == ["schema", "timezone", "since"]
+    orders = manifest["catalog"]["tables"]["orders"]
+    keys = "name columns primary_key unique foreign_keys rows collations hides_rows hidden_columns"
+    assert list(orders) == keys.split()
+    assert list(orders["foreign_keys"][0]) == ["columns", "table", "references"]
+    collations = manifest["catalog"]["tables"]["customers"]["collations"]
+    assert list(collations["name"]) == ["name", "precedence", "normalized"]
+    index = json.loads((folder / manifest["generation"] / "tables.json").read_text())
+    assert list(index["orders"]) == ["columns", "since", "sizes"]
+
+
 def test_an_ignored_column_is_added_from_the_source_or_else_named(shop, folder):
     db = reldl.connect(shop, schema=NO_NOTES, snapshot=folder)
     with pytest.raises(reldl.Error, match="lacks column 'note' of table 'customers'"):
