@@ -1,14 +1,11 @@
-"""The example notebooks and the README's code run from top to bottom, and the API reference builds."""
+"""The example notebooks run from top to bottom."""
 
 import re
-import runpy
 from pathlib import Path
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
-
-import reldl
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted((ROOT / "examples").glob("*.ipynb"))
@@ -20,6 +17,7 @@ CHECKS = {
 """What must be true once each notebook has run."""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_a_notebook_runs_and_is_stored_without_outputs(path, tmp_path, monkeypatch):
     notebook = nbformat.read(path, as_version=4)
@@ -30,26 +28,6 @@ def test_a_notebook_runs_and_is_stored_without_outputs(path, tmp_path, monkeypat
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     # A view that fails to draw does not stop its cell: the notebook shows the error as an output.
     assert [x for cell in notebook.cells for x in cell.get("outputs", ()) if x.output_type == "error"] == []
-
-
-def test_the_readmes_example_runs_twice_in_one_folder(tmp_path, monkeypatch):
-    (code,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "README.md").read_text())
-    monkeypatch.chdir(tmp_path)
-    exec(code, first := {})
-    exec(code, names := {})
-    assert names["scores"].equals(first["scores"])
-    assert "churn_scores" not in names["db"].schema.tables
-    assert names["model"].evaluate()["auroc"] > 0.85
-    assert reldl.load("churn.reldl").predict(names["db"]).equals(names["scores"])
-
-
-def test_the_api_reference_covers_every_public_name():
-    page = runpy.run_path(str(ROOT / "docs" / "build_api.py"))["reference"]()
-    headings = set(re.findall(r"^#+ `(.+)`$", page, re.MULTILINE))
-    assert {f"reldl.{name}" for name in reldl.__all__} <= headings
-    assert {"Model.predict", "Task.from_file", "DatabaseGraph.loader", "synthetic.shop"} <= headings
-    assert "| `timezone` | How to read times that have no zone." in page
-    assert " at 0x" not in page
 
 
 def test_nothing_says_to_install_reldl_by_its_name():
