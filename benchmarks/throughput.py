@@ -24,7 +24,6 @@ from benchmarks.run import read_task
 from reldl.features.encoding.tables import TableEncoding
 from reldl.features.graph.build import graph_of
 from reldl.features.graph.sampler import Sampler, seed_visits
-from reldl.models.estimators.base import ModelInputs
 from reldl.models.training.loader import Loader
 from reldl.task.labels.labelling import label
 from reldl.utils.times import NEVER
@@ -75,12 +74,7 @@ def graph_and_sampling(folder: Path, tables: dict, task: reldl.Task) -> dict:
 def network_alone(model: reldl.Model, db: reldl.Database, held_out: pl.DataFrame) -> float:
     """Seeds a second through the sampler and the network, which is all that the peer's figure covers."""
     snapshot, rows, cutoffs = model._request(db, held_out, None)
-    inputs = model._inputs
-    given = ModelInputs(
-        inputs.point_in_time(snapshot),
-        inputs.seeds(snapshot, rows, cutoffs),
-        model._summaries(snapshot, rows, cutoffs),
-    )
+    given = model._pipeline.transform(snapshot, rows, cutoffs)
     return len(rows) / np.median(
         [seconds(lambda: model._fitted.ensemble.decision_function(given)) for _ in range(5)]
     )

@@ -33,7 +33,7 @@ class _Unhurried(Budget):
 
 
 def fit_baselines(trainer: Trainer, snapshot: Snapshot, until: int, seed: int) -> Baselines:
-    labels, entity = trainer.labels, trainer.inputs.task.entity
+    labels, entity = trainer.labels, trainer.pipeline.task.entity
     own = takewhile(
         lambda x: x.path == Path(Anchor(entity)), candidates(trainer.point_in_time, entity, until)
     )
@@ -41,7 +41,7 @@ def fit_baselines(trainer: Trainer, snapshot: Snapshot, until: int, seed: int) -
 
     def examples(split: str, most: int) -> Examples:
         places = _sample(labels.of(split), most, seed)
-        summarise = summariser(trainer.summaries, snapshot, labels.rows[places], labels.cutoffs[places])
+        summarise = summariser(trainer.pipeline, snapshot, labels.rows[places], labels.cutoffs[places])
         return replace(trainer.examples[places], summaries=summarise(features))
 
     gbdt = FittedGBDT(_TREES, [])
@@ -59,8 +59,8 @@ def _rates(trainer: Trainer, snapshot: Snapshot, seed: int) -> list[list[float]]
     cutoffs = labels.cutoffs[training]
     start = min(cutoffs[-_RECENT_LABELS:][0], np.unique(cutoffs)[-_RECENT_CUTOFFS:][0])
     places = _sample(training[cutoffs >= start], _SAMPLE, seed)
-    summarise = summariser(trainer.summaries, snapshot, labels.rows[places], labels.cutoffs[places])
-    previous = previous_labels(trainer.inputs.task, labels.classes, summarise, labels, places)
+    summarise = summariser(trainer.pipeline, snapshot, labels.rows[places], labels.cutoffs[places])
+    previous = previous_labels(trainer.pipeline.task, labels.classes, summarise, labels, places)
     if previous is None:
         return None
     truth = as_columns(labels.kind, labels.targets[places], labels.classes)

@@ -73,4 +73,4 @@ class _Scorer:
             self._opened = Fitted.restore(header, arrays, choose_device(device), own), db
         fitted, db = self._opened
         # Ray's arrays are read-only, for which Numba would compile its kernels again.
-        return fitted.predict(fitted.summaries.inputs.snapshot(db), rows.copy(), cutoffs.copy())
+        return fitted.predict(fitted.pipeline.snapshot(db), rows.copy(), cutoffs.copy())

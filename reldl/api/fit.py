@@ -15,7 +15,7 @@ from reldl.api.database import Database
 from reldl.api.fitted import Fitted, Record
 from reldl.api.fitted_ranking import FittedRanking
 from reldl.api.model import Model
-from reldl.features.inputs import Inputs
+from reldl.features.pipeline import FeaturePipeline
 from reldl.inspection.explaining import importance_of
 from reldl.inspection.monitoring.drift import profile
 from reldl.inspection.monitoring.feeds import Feeds
@@ -24,7 +24,7 @@ from reldl.models.estimators.base import Estimator, Estimators
 from reldl.models.estimators.ensemble import Ensemble, MemberOutputs
 from reldl.models.estimators.gnn import networks_among
 from reldl.models.estimators.registry import read_estimators
-from reldl.models.fitting.checks import check_learnable, label_notes, settle_population
+from reldl.models.fitting.checks import check_learnable, label_notes, population_notes
 from reldl.models.fitting.identity import identity
 from reldl.models.fitting.plan import Plan
 from reldl.models.fitting.planning import settle_plans
@@ -117,21 +117,21 @@ def fit(
     check_learnable(task, source, labels)
     decided = review(source, task, labels)
     settle_plans(planned, db, task, labels, decided, networks, budget.seed)
-    inputs = Inputs(task, decided.apply(source.schema), source.timezone, decided.outcomes)
-    snapshot = inputs.snapshot(db)
-    notes = settle_population(inputs, snapshot, labels) + label_notes(task, snapshot, labels)
+    pipeline = FeaturePipeline.after_audit(source, decided, task)
+    snapshot = pipeline.snapshot(db)
+    all_labels = labels
     labels = within_budget(labels, source.array_cache.memory_limit, budget.seed)
+    pipeline = pipeline.fit(snapshot, labels)
+    notes = population_notes(pipeline, snapshot, all_labels) + label_notes(task, snapshot, all_labels)
     if not ranking and not has_lightgbm():
         notes.append(
             "LightGBM could not load, so aggregates were ranked by correlation, and no baseline has trees."
         )
     if labels.whole:
         notes.append(f"The fit used a random {len(labels.rows):,} of the {len(labels.whole.rows):,} labels.")
-    inputs.fit_edges(snapshot, labels)
-    inputs.note_storage(snapshot, labels)
     summarised = not ranking and any(estimator.reads_features for estimator in estimators.values())
     trainer = (RankingTrainer if ranking else Trainer)(
-        inputs, db, labels, summarised, budget.seed, where, team, saved, planned
+        pipeline, db, labels, summarised, budget.seed, where, team, saved, planned
     )
     saved.begin(lambda: identity(trainer, estimators))
 
@@ -165,7 +165,7 @@ def fit(
         learnt_until=None if last == NEVER else task.horizon.after(last),
         notes=notes,
         curves=best.curves,
-        importance=[] if ranking else importance_of(trainer.summaries, ensemble, *sample),
+        importance=[] if ranking else importance_of(trainer.pipeline, ensemble, *sample),
         audit=report(source, decided, task, labels.whole or labels, reached).rows(),
         refitted=ensemble is not best.ensemble,
     )
@@ -174,12 +174,12 @@ def fit(
     if task.column is not None and not trainer.point_in_time.schema.links:
         read = set()  # A row that is scored by its own columns misses no earlier ones.
     fitted = (FittedRanking if ranking else Fitted)(
-        trainer.summaries,
+        trainer.pipeline,
         ensemble,
         record,
         None if ranking else fit_baselines(trainer, snapshot, until, budget.seed),
         Feeds.fit(task, snapshot, read, until),
-        profile(snapshot, reached, until, trainer.summaries.unit),
+        profile(snapshot, reached, until, trainer.pipeline.unit),
         holdouts={},
         scope=trainer.scope if isinstance(trainer, RankingTrainer) else None,
     )

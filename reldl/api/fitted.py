@@ -1,28 +1,23 @@
 """Everything that a fit leaves behind, and its form in the model file."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Self
 
 import numpy as np
 import torch
 
-from reldl.data.schema import Schema
 from reldl.data.snapshot.snapshot import Snapshot
-from reldl.features.aggregates.features import fits_schema
-from reldl.features.aggregates.past_labels import is_past_label
-from reldl.features.inputs import Inputs
+from reldl.features.pipeline import FeaturePipeline
 from reldl.inspection.evaluation.baselines import Baselines, Summarise, previous_labels
 from reldl.inspection.evaluation.holdout import Holdout
 from reldl.inspection.monitoring.drift import Histogram, Profile
 from reldl.inspection.monitoring.feeds import Feeds
-from reldl.models.estimators.base import ModelInputs
 from reldl.models.estimators.context import LoadContext
 from reldl.models.estimators.ensemble import Ensemble
 from reldl.models.ranking.history import Scope
 from reldl.models.ranking.towers import RankingFrame
 from reldl.models.scoring.fitted_gnn import NetworkContext
-from reldl.models.scoring.summaries import Summaries
 from reldl.models.training.budget import Curve
 from reldl.models.training.objectives import OBJECTIVES
 from reldl.models.training.tensor_files import Stored, reldl_version
@@ -66,7 +61,7 @@ class Record:
 
 @dataclass(frozen=True)
 class Fitted:
-    summaries: Summaries
+    pipeline: FeaturePipeline
     ensemble: Ensemble
     record: Record
     baselines: Baselines | None
@@ -78,15 +73,10 @@ class Fitted:
     """What a ranking ranks."""
 
     def predict(self, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Array:
-        inputs, objective = self.summaries.inputs, self.ensemble.objective
+        objective = self.ensemble.objective
         parts = [objective.predictions(torch.zeros(0, objective.outputs)).numpy()]
         for part in chunks(rows, cutoffs) if len(rows) else ():
-            chunk = snapshot, *part
-            parts.append(
-                self.ensemble.predict(
-                    ModelInputs(inputs.point_in_time(snapshot), inputs.seeds(*chunk), self.summaries(*chunk))
-                )
-            )
+            parts.append(self.ensemble.predict(self.pipeline.transform(snapshot, *part)))
         return np.concatenate(parts)
 
     def beside_baselines(
@@ -95,8 +85,8 @@ class Fitted:
         """The labels at `places`, with what was predicted for them and what the baselines predict."""
         assert self.baselines
         rows, cutoffs, classes = labels.rows[places], labels.cutoffs[places], self.record.classes
-        summarise = summariser(self.summaries, snapshot, rows, cutoffs)
-        previous = previous_labels(self.summaries.inputs.task, classes, summarise, labels, places)
+        summarise = summariser(self.pipeline, snapshot, rows, cutoffs)
+        previous = previous_labels(self.pipeline.task, classes, summarise, labels, places)
         return Holdout.of(
             rows,
             cutoffs,
@@ -110,8 +100,7 @@ class Fitted:
         ensemble, weights = self.ensemble.state()
         holdouts = {split: holdout.to_arrays() for split, holdout in self.holdouts.items()}
         header = {
-            "inputs": self.summaries.inputs.to_dict(),
-            "summaries": self.summaries.to_dict(),
+            **self.pipeline.to_dict(),
             "objective": [type(objective).__name__, vars(objective)],
             "ensemble": ensemble,
             "ranking": self.scope and self.scope.to_dict(),
@@ -132,23 +121,22 @@ class Fitted:
     def restore(
         cls, header: dict[str, Any], arrays: dict[str, torch.Tensor], device: torch.device, own: Own
     ) -> Self:
-        inputs = Inputs.from_dict(header["inputs"])
-        summaries = Summaries.from_dict(header["summaries"], inputs)
+        pipeline = FeaturePipeline.from_dict(header)
         curves = {part: Curve(**curve) for part, curve in header["record"]["curves"].items()}
         record = Record(**header["record"] | {"curves": curves})
         objective = OBJECTIVES[header["objective"][0]](**header["objective"][1])
-        schema = inputs.point_in_time_schema
+        schema = pipeline.point_in_time_schema
         frame = NetworkContext(
-            schema, inputs.task.entity, objective.outputs, summaries.unit, record.seed, device
+            schema, pipeline.task.entity, objective.outputs, pipeline.unit, record.seed, device
         )
         scope = header["ranking"] and Scope.from_dict(header["ranking"], schema)
         if scope:
             frame = RankingFrame(**vars(frame), scope=scope)
         fitted = cls(
-            summaries,
+            pipeline,
             Ensemble.restore((header["ensemble"], arrays), LoadContext(objective, frame, own)),
             record,
-            header["baselines"] and Baselines.from_dict(header["baselines"], inputs.task.entity),
+            header["baselines"] and Baselines.from_dict(header["baselines"], pipeline.task.entity),
             Feeds(**header["feeds"]),
             {
                 table: {x: Histogram(**y) for x, y in found.items()}
@@ -160,20 +148,9 @@ class Fitted:
             },
             scope,
         )
-        fitted._check_features(schema)
+        if fitted.baselines:
+            pipeline.check_features(fitted.baselines.features)
         return fitted
-
-    def _check_features(self, schema: Schema) -> None:
-        """Format 1 has no checksum, and a damaged name would otherwise fail only once it is scored."""
-        stage = self.summaries.stage
-        features = set(self.summaries.features)
-        if stage:
-            features = features.difference(stage.features).union(stage.reads)
-        if self.baselines:
-            features.update(self.baselines.features)
-        for feature in features:
-            if not is_past_label(feature) and not fits_schema(feature, schema):
-                raise ValueError(f"Unknown aggregate: {feature}")
 
 
 def chunks(rows: Array, cutoffs: Array) -> list[tuple[Array, Array]]:
@@ -181,6 +158,6 @@ def chunks(rows: Array, cutoffs: Array) -> list[tuple[Array, Array]]:
     return [(rows[i : i + _CHUNK], cutoffs[i : i + _CHUNK]) for i in range(0, max(len(rows), 1), _CHUNK)]
 
 
-def summariser(summaries: Summaries, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Summarise:
+def summariser(pipeline: FeaturePipeline, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Summarise:
     """Any features of these entities, sharing what the model's own have already computed."""
-    return lambda features: replace(summaries, features=features)(snapshot, rows, cutoffs)
+    return lambda features: pipeline.with_features(features).transform(snapshot, rows, cutoffs).features

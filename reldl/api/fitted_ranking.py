@@ -27,12 +27,12 @@ class FittedRanking(Fitted):
     scope: Scope
 
     def predict(self, snapshot: Snapshot, rows: Array, cutoffs: Array, k: int | None = None) -> Array:
-        inputs = self.summaries.inputs
-        k = inputs.task.k if k is None else k
+        pipeline = self.pipeline
+        k = pipeline.task.k if k is None else k
         # A shorter list is the start of the usual one, and none is longer than the table.
-        width = min(max(k, inputs.task.k), max(snapshot.frames[self.scope.target].height, inputs.task.k))
-        seeds = inputs.seeds(snapshot, rows, cutoffs)
-        return recommend(self.ensemble, self.scope, inputs.point_in_time(snapshot), seeds, width)["model"][
+        width = min(max(k, pipeline.task.k), max(snapshot.frames[self.scope.target].height, pipeline.task.k))
+        seeds = pipeline.seeds(snapshot, rows, cutoffs)
+        return recommend(self.ensemble, self.scope, pipeline.point_in_time(snapshot), seeds, width)["model"][
             :, :k
         ]
 
@@ -53,7 +53,7 @@ class FittedRanking(Fitted):
 
     def lists_in(self, snapshot: Snapshot, scores: pl.DataFrame) -> Array:
         """The lists of a frame that `predict` returned. An item that has since been deleted is a miss."""
-        target, k = self.scope.target, self.summaries.inputs.task.k
+        target, k = self.scope.target, self.pipeline.task.k
         table = snapshot.frames[target][target_key(snapshot.schema, target)]
         if (
             column := scores.get_column("prediction", default=None)
@@ -76,22 +76,22 @@ class FittedRanking(Fitted):
     ) -> Holdout:
         """It holds no item: a label is the length of its list, and a score is negated where it missed."""
         rows, cutoffs, history = labels.rows[places], labels.cutoffs[places], self._history(snapshot)
-        inputs, everyone = self.summaries.inputs, np.arange(len(places))[:, None]
-        seeds = inputs.seeds(snapshot, rows, cutoffs)
+        pipeline, everyone = self.pipeline, np.arange(len(places))[:, None]
+        seeds = pipeline.seeds(snapshot, rows, cutoffs)
         whose, listed = rows_listed(labels.values.gather(places), snapshot, self.scope.target)
         items = history.nodes.of_row[listed]
         allowed = ~among(whose, items, *history.barred(seeds))
         whose, items = whose[allowed], items[allowed]
         outcomes = {
             name: (x["score"] * np.where(among(everyone, x["item"], whose, items), 1, -1)).astype(np.float32)
-            for name, x in (predictions | baselines(history, seeds, inputs.task.k)).items()
+            for name, x in (predictions | baselines(history, seeds, pipeline.task.k)).items()
         }
         weights = np.ones(len(places)) if labels.weights is None else labels.weights[places]
         return Holdout.of(rows, cutoffs, np.bincount(whose, minlength=len(places)), weights, outcomes)
 
     def reasons(self, snapshot: Snapshot, rows: Array, cutoffs: Array) -> pl.DataFrame:
         """For one entity, each listed item with what the model knew of it."""
-        history, seed = self._history(snapshot), self.summaries.inputs.seeds(snapshot, rows, cutoffs)
+        history, seed = self._history(snapshot), self.pipeline.seeds(snapshot, rows, cutoffs)
         listed = self.predict(snapshot, rows, cutoffs)[0]
         items, scores = (listed[x][listed["item"] >= 0] for x in ("item", "score"))
         via: list[str | None] = [None] * len(items)
@@ -114,7 +114,7 @@ class FittedRanking(Fitted):
         )
 
     def _history(self, snapshot: Snapshot) -> InteractionHistory:
-        return InteractionHistory(self.summaries.inputs.point_in_time(snapshot), self.scope)
+        return InteractionHistory(self.pipeline.point_in_time(snapshot), self.scope)
 
 
 def _decoded(texts: pl.Series, keys: pl.DataFrame) -> pl.Series | None:

@@ -13,6 +13,7 @@ def from_format_1(stored: Stored) -> Stored:
     old, old_tensors = stored
     scorer = old["scorer"]
     document = {name: value for name, value in old.items() if name != "scorer"}
+    document["summaries"] = _features(old["summaries"])
     document["ensemble"] = _ensemble(scorer)
     document["ranking"] = scorer.get("scope")
     document["record"] = old["record"] | {"fitted_at": None, "fitted_by": None}
@@ -21,6 +22,24 @@ def from_format_1(stored: Stored) -> Stored:
     for split in old["holdouts"]:
         tensors |= with_prefix(f"holdouts/{split}/", under(f"{split}/", old_tensors))
     return document, tensors
+
+
+def _features(summaries: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 named no blocks. It told its three kinds of feature apart by their statistic and column."""
+    block_of_feature = []
+    for _links, measure, statistic, _window in summaries["features"]:
+        if statistic != "past":
+            block_of_feature.append("aggregates")
+        elif measure[0] == "(pretrained)":
+            block_of_feature.append("pretrained")
+        else:
+            block_of_feature.append("past labels")
+    return {
+        "unit": summaries["unit"],
+        "features": summaries["features"],
+        "block_of_feature": block_of_feature,
+        "blocks": {name: summaries["stage"] if name == "pretrained" else {} for name in block_of_feature},
+    }
 
 
 def _ensemble(scorer: dict[str, Any]) -> dict[str, Any]:

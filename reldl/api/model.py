@@ -24,6 +24,7 @@ from reldl.api.views.report import Report, write_report
 from reldl.data.schema import Schema
 from reldl.data.snapshot.cells import time_column
 from reldl.data.snapshot.snapshot import Snapshot
+from reldl.features.requests import resolve_request
 from reldl.inspection.active_learning import uncertain_and_diverse, uncertainty
 from reldl.inspection.embeddings import cluster, embeddings, nearest
 from reldl.inspection.evaluation import Evaluation
@@ -53,12 +54,12 @@ class Model:
     """What `fit` and `load` return. It needs no connection to the database that it was fitted on."""
 
     def __init__(self, fitted: Fitted) -> None:
-        self._fitted, self._inputs, self._record = fitted, fitted.summaries.inputs, fitted.record
-        self._summaries, self._ensemble = fitted.summaries, fitted.ensemble
+        self._fitted, self._pipeline, self._record = fitted, fitted.pipeline, fitted.record
+        self._ensemble = fitted.ensemble
 
     @property
     def task(self) -> Task:
-        return self._inputs.task
+        return self._pipeline.task
 
     @property
     def kind(self) -> str:
@@ -67,7 +68,7 @@ class Model:
     @property
     def schema(self) -> Schema:
         """The schema under which the model reads every database."""
-        return self._inputs.schema
+        return self._pipeline.schema
 
     @property
     def fitted_at(self) -> datetime | None:
@@ -143,10 +144,10 @@ class Model:
                 "A ranking model reads no aggregates of its entities. `explain` says why an item was listed."
             )
         snapshot, rows, cutoffs = self._request(db, entities, at)
-        table = self._summaries(snapshot, rows, cutoffs)
+        table = self._pipeline.transform(snapshot, rows, cutoffs).features
         columns = {
             name: pl.Series(x, nan_to_null=True)
-            for name, x in zip(self._summaries.names, table.T, strict=True)
+            for name, x in zip(self._pipeline.names, table.T, strict=True)
         }
         return self._frame(snapshot, rows, cutoffs, columns)
 
@@ -245,7 +246,7 @@ class Model:
 
     def feeds(self, db: Database, *, at: Moment | None = None) -> pl.DataFrame:
         """Each feed's `table`, `last_row`, the `silence` since, what is `allowed`, and whether it has `stalled`."""
-        snapshot = self._inputs.snapshot(db)
+        snapshot = self._pipeline.snapshot(db)
         return self._fitted.feeds.at(self.task, snapshot, self._inputs_end(snapshot, at))
 
     def missing_history(self, db: Database, *, at: Moment | None = None) -> str | None:
@@ -258,12 +259,12 @@ class Model:
             >>> model.missing_history(db) is None
             True
         """
-        if self._inputs.history is None:
+        if self._pipeline.history is None:
             return None
-        snapshot = self._inputs.snapshot(db)
+        snapshot = self._pipeline.snapshot(db)
         latest = NEVER if at is None else to_instant(at, "cutoff `at`")
         cutoffs = own_cutoffs(snapshot, self.task.entity)
-        return self._inputs.history.missing(snapshot, cutoffs[cutoffs <= latest])
+        return self._pipeline.history.missing(snapshot, cutoffs[cutoffs <= latest])
 
     def drift(
         self, db: Database, scores: pl.DataFrame | None = None, *, at: Moment | None = None
@@ -272,7 +273,7 @@ class Model:
 
         Given `scores` from `predict`, it computes none again, and `at` defaults to their latest cutoff.
         """
-        snapshot, fitted = self._inputs.snapshot(db), self._fitted
+        snapshot, fitted = self._pipeline.snapshot(db), self._fitted
         scores = self.predict(db, at=at) if scores is None else scores
         if isinstance(fitted, FittedRanking):
             before, now = fitted.leading_scores(scores)
@@ -280,7 +281,7 @@ class Model:
             before = fitted.holdouts["val"].predictions["model"]
             now = predictions_in(scores, self._record.classes)
         end = self._inputs_end(snapshot, at or next(iter(scores["cutoff"].top_k(1)), None))
-        return drift(fitted.profile, before, snapshot, now, end, self._summaries.unit)
+        return drift(fitted.profile, before, snapshot, now, end, self._pipeline.unit)
 
     def explain(self, db: Database, key: object, at: Moment | None = None) -> Explanation | pl.DataFrame:
         """The tables, columns and past rows that moved one entity's score.
@@ -289,7 +290,7 @@ class Model:
         """
         if isinstance(self._fitted, FittedRanking):
             return self._fitted.reasons(*self._request(db, [key], at))
-        return explain(self._summaries, self._ensemble, self._record.classes, *self._request(db, [key], at))
+        return explain(self._pipeline, self._ensemble, self._record.classes, *self._request(db, [key], at))
 
     def importance(self, by: str = "column") -> pl.DataFrame:
         """How much each "column" or "table" moved the validation scores, the most first."""
@@ -384,9 +385,9 @@ class Model:
 
     def _request(self, db: Database, entities: object, at: Moment | None) -> tuple[Snapshot, Array, Array]:
         """The rows and cutoffs asked for: in the order given, or else in that of their keys."""
-        snapshot = self._inputs.snapshot(db)
-        rows, cutoffs = self._inputs.request(
-            snapshot, entities, None if at is None else to_instant(at, "cutoff `at`")
+        snapshot = self._pipeline.snapshot(db)
+        rows, cutoffs = resolve_request(
+            self._pipeline, snapshot, entities, None if at is None else to_instant(at, "cutoff `at`")
         )
         if entities is not None:
             return snapshot, rows, cutoffs
@@ -400,7 +401,7 @@ class Model:
                 'The trees of a ranking model place pairs, not entities. Fit with model="auto" to embed.'
             )
         return np.concatenate(
-            [embeddings(self._summaries, self._ensemble, snapshot, *part) for part in chunks(rows, cutoffs)]
+            [embeddings(self._pipeline, self._ensemble, snapshot, *part) for part in chunks(rows, cutoffs)]
         )
 
     def _inputs_end(self, snapshot: Snapshot, at: Moment | None) -> int:

@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
+import reldl.models.scoring.frozen_encoder  # noqa: F401 (registers a feature block that files may name)
 from reldl.api.migration import from_format_1
 from reldl.models.training.tensor_files import Format, Stored
 from reldl.utils.errors import Error

@@ -9,7 +9,7 @@ from reldl.api.database import Database
 from reldl.api.fitted import Fitted
 from reldl.api.fitted_ranking import FittedRanking
 from reldl.data.snapshot.snapshot import Snapshot
-from reldl.features.inputs import Inputs
+from reldl.features.pipeline import FeaturePipeline
 from reldl.inspection.evaluation import Evaluation
 from reldl.inspection.evaluation.outcomes import match_scores, outcomes
 from reldl.inspection.evaluation.segments import segments
@@ -24,8 +24,8 @@ from reldl.utils.times import NEVER, show
 
 def review_split(fitted: Fitted, db: Database, split: str, by: str | None) -> Evaluation:
     """Label and score a held-out period again, since the model file holds no keys."""
-    task, held = fitted.summaries.inputs.task, fitted.holdouts[split]
-    snapshot, (first, last) = _snapshot(fitted.summaries.inputs, db, by), held.cutoffs[[0, -1]]
+    task, held = fitted.pipeline.task, fitted.holdouts[split]
+    snapshot, (first, last) = _snapshot(fitted.pipeline, db, by), held.cutoffs[[0, -1]]
     if first == NEVER:
         labels = label(task, snapshot)
         if not _are_the_fits(fitted, labels):
@@ -53,11 +53,11 @@ def review_split(fitted: Fitted, db: Database, split: str, by: str | None) -> Ev
 
 def review_scores(fitted: Fitted, db: Database, scores: object, by: str | None) -> Evaluation:
     """Compare stored scores with what then happened."""
-    inputs, record = fitted.summaries.inputs, fitted.record
+    pipeline, record = fitted.pipeline, fitted.record
     if (frame := as_frame(scores)) is None:
         raise Error(f"`scores` is a {type(scores).__name__}. Give a frame such as `predict` returned.")
-    snapshot, notes = _snapshot(inputs, db, by), []
-    labels, places, predicted = match_scores(inputs.task, record.kind, record.classes, snapshot, frame)
+    snapshot, notes = _snapshot(pipeline, db, by), []
+    labels, places, predicted = match_scores(pipeline.task, record.kind, record.classes, snapshot, frame)
     if isinstance(fitted, FittedRanking):
         predicted = fitted.lists_in(snapshot, frame[predicted])
     if waiting := frame.height - len(places):
@@ -79,7 +79,7 @@ def _are_the_fits(fitted: Fitted, labels: Labels) -> bool:
 def _in_sample_without_time(fitted: Fitted, snapshot: Snapshot, rows: Array) -> str | None:
     # New rows may have no labels that can be split, and labels that were given are not in the model file.
     with suppress(Error):
-        if _are_the_fits(fitted, labels := label(fitted.summaries.inputs.task, snapshot)):
+        if _are_the_fits(fitted, labels := label(fitted.pipeline.task, snapshot)):
             learnt = (labels.splits != "test").to_numpy() | fitted.record.refitted
             if count := int(np.isin(rows, labels.rows[learnt]).sum()):
                 return (
@@ -100,20 +100,20 @@ def _evaluation(
     by: str | None,
     notes: list[str],
 ) -> Evaluation:
-    task, groups = fitted.summaries.inputs.task, None
+    task, groups = fitted.pipeline.task, None
     if by is not None:
         groups = segments(snapshot.frames[task.entity][by].gather(pl.Series(labels.rows[places])))
     holdout = fitted.beside_baselines(snapshot, labels, places, {"model": predicted})
     return Evaluation(labels.kind, split, holdout, notes, task.metric, groups)
 
 
-def _snapshot(inputs: Inputs, db: Database, by: str | None) -> Snapshot:
+def _snapshot(pipeline: FeaturePipeline, db: Database, by: str | None) -> Snapshot:
     """With the segment column, which may be one that the model ignores."""
-    snapshot, entity = inputs.snapshot(db), inputs.task.entity
-    ignored = inputs.schema[entity].ignore
+    snapshot, entity = pipeline.snapshot(db), pipeline.task.entity
+    ignored = pipeline.schema[entity].ignore
     if by in ignored and by not in snapshot.frames[entity].columns:
-        sql = inputs.task.all_sql + '\n;"' + str(by).replace('"', '""') + '"'
-        snapshot = inputs.snapshot(db, sql)
+        sql = pipeline.task.all_sql + '\n;"' + str(by).replace('"', '""') + '"'
+        snapshot = pipeline.snapshot(db, sql)
     if by is not None and by not in (present := snapshot.frames[entity].columns):
         raise unknown("column", by, {*present, *ignored} - {by}, f"table {entity!r}")
     return snapshot

@@ -1,6 +1,6 @@
 """Whether the rows of one table are being scored together with the earlier rows that the model reads."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.utils.errors import StalledFeedWarning
@@ -33,3 +33,11 @@ class RequiredHistory(NamedTuple):
             f"{found:,} rows before {show(self.until)}, where the fit had {self.rows:,}. Score the new rows "
             "in one table with the earlier ones."
         )
+
+    def to_list(self) -> list[Any]:
+        return [self.table, self.until, self.rows]
+
+    @classmethod
+    def from_list(cls, stored: list[Any]) -> Self:
+        table, until, rows = stored
+        return cls(table=table, until=until, rows=rows)

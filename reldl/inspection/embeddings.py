@@ -4,24 +4,16 @@ import numpy as np
 from scipy.cluster.vq import kmeans, vq
 
 from reldl.data.snapshot.snapshot import Snapshot
-from reldl.models.estimators.base import ModelInputs
+from reldl.features.pipeline import FeaturePipeline
 from reldl.models.estimators.ensemble import Ensemble
-from reldl.models.scoring.summaries import Summaries
 from reldl.utils.jit import Array
 
 
 def embeddings(
-    summaries: Summaries, ensemble: Ensemble, snapshot: Snapshot, rows: Array, cutoffs: Array
+    pipeline: FeaturePipeline, ensemble: Ensemble, snapshot: Snapshot, rows: Array, cutoffs: Array
 ) -> Array:
     """`[rows, width]` in float32, from the member that embeds."""
-    member = ensemble.embedder
-    seeds = summaries.inputs.seeds(snapshot, rows, cutoffs)
-    features = (
-        summaries(snapshot, rows, cutoffs)
-        if len(rows)
-        else np.zeros((0, len(summaries.features)), np.float32)
-    )
-    return member.embed(ModelInputs(summaries.inputs.point_in_time(snapshot), seeds, features))
+    return ensemble.embedder.embed(pipeline.transform(snapshot, rows, cutoffs))
 
 
 def nearest(points: Array, point: Array, k: int) -> tuple[Array, Array]:

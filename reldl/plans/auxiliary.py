@@ -18,7 +18,7 @@ from reldl.nn.penalties import add_to_loss
 from reldl.utils.errors import check_no_password
 
 if TYPE_CHECKING:
-    from reldl.features.inputs import Inputs
+    from reldl.features.pipeline import FeaturePipeline
     from reldl.models.fitting.trainer import Trainer
 
 
@@ -35,12 +35,12 @@ class Auxiliary(Plan):
         check_no_password(objectives=self.objectives)
 
     def check(self, setting: PlanContext) -> None:
-        self._names(setting.inputs)
+        self._names(setting.pipeline)
 
     def training_data(self, training_data: TrainingData, trainer: "Trainer") -> TrainingData:
-        if "links" not in self._names(trainer.inputs):
+        if "links" not in self._names(trainer.pipeline):
             return training_data
-        task, seeds = trainer.inputs.task, training_data.examples.seeds
+        task, seeds = trainer.pipeline.task, training_data.examples.seeds
         # As far as each label's own window, which the splits allow for.
         starts, places = np.unique(seeds[:, CUTOFF], return_inverse=True)
         ahead = seeds.copy()
@@ -50,12 +50,12 @@ class Auxiliary(Plan):
         )
 
     def learner(self, gnn: FittedGNN, trainer: "Trainer") -> nn.Module:
-        return _WithPretexts(gnn, self._names(trainer.inputs), self.weight)
+        return _WithPretexts(gnn, self._names(trainer.pipeline), self.weight)
 
-    def _names(self, inputs: "Inputs") -> list[str]:
-        task = inputs.task
+    def _names(self, pipeline: "FeaturePipeline") -> list[str]:
+        task = pipeline.task
         ahead = bool(task.horizon) and not task.per_row
-        return objectives_for(self.objectives, inputs.point_in_time_schema, task.entity, ahead)
+        return objectives_for(self.objectives, pipeline.point_in_time_schema, task.entity, ahead)
 
 
 class _WithPretexts(nn.Module):

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
+from reldl.features.pipeline import FeaturePipeline
 from reldl.models.fitting.plan import Plan, PlanContext
 from reldl.models.pretraining.encoder import Pretrained
 from reldl.models.pretraining.probe import fit_probe
 from reldl.models.scoring.fitted_gnn import FittedGNN
-from reldl.models.scoring.summaries import Summaries
 from reldl.models.training.devices import repeatable
 from reldl.models.training.examples import Examples
 from reldl.nn.config import GNN
@@ -36,9 +36,9 @@ class _WithEncoder(Plan):
             )
 
     def check(self, setting: PlanContext) -> None:
-        task, labels = setting.inputs.task, setting.labels
+        task, labels = setting.pipeline.task, setting.labels
         first = int(task.inputs_end(np.delete(labels.cutoffs, labels.of("train"))).min())
-        self.encoder.check_task(task, setting.declared, setting.inputs.point_in_time_schema, first)
+        self.encoder.check_task(task, setting.declared, setting.pipeline.point_in_time_schema, first)
 
 
 class FineTune(_WithEncoder):
@@ -59,10 +59,10 @@ class FineTune(_WithEncoder):
                 "or pretrain with this GNN as `model`."
             )
 
-    def summaries(self, trainer: "Trainer") -> Summaries:
+    def features(self, trainer: "Trainer") -> FeaturePipeline:
         self.encoder.check_links(trainer.frame.schema)
-        features = [*self.encoder.readable(trainer.frame.schema), *trainer.summaries.features]
-        return replace(trainer.summaries, features=list(dict.fromkeys(features)))
+        features = [*self.encoder.readable(trainer.frame.schema), *trainer.pipeline.features]
+        return trainer.pipeline.with_features(dict.fromkeys(features))
 
     def network(self, untrained: FittedGNN, trainer: "Trainer") -> FittedGNN:
         training, validation = (
@@ -76,7 +76,7 @@ class FineTune(_WithEncoder):
         )
         pace = float(np.clip(len(trainer.split("train")) / _PLENTY, _SLOWEST, 1)) if is_familiar else 1.0
         config = replace(untrained.config, learning_rate=untrained.config.learning_rate * pace)
-        gnn = self.encoder.adapt(replace(untrained, config=config), trainer.summaries.features)
+        gnn = self.encoder.adapt(replace(untrained, config=config), trainer.pipeline.features)
         last, learnt = gnn.network.head[-1], self.encoder.stage.gnn.network.head[-1]
         # The probe reads the coming links where there are any, since few directions of the state tell of them.
         reading = (
@@ -106,17 +106,17 @@ class Frozen(_WithEncoder):
         if setting.network and not setting.network.aggregates:
             raise Error("A network reads a Frozen encoder among its `aggregates`. Set those above 0.")
 
-    def summaries(self, trainer: "Trainer") -> Summaries:
+    def features(self, trainer: "Trainer") -> FeaturePipeline:
         stage, schema = self.encoder.stage, trainer.frame.schema
         self.encoder.check_links(schema)
         frame = replace(stage.gnn.frame, schema=schema, device=torch.device("cpu"))
-        reads, until = self.encoder.readable(schema), trainer.inputs.task.trained_until(trainer.labels)
+        reads, until = self.encoder.readable(schema), trainer.pipeline.task.trained_until(trainer.labels)
         with repeatable(frame.seed, frame.device):
             fresh = FittedGNN.untrained(
                 frame, self.encoder.config, trainer.point_in_time, until, np.zeros((1, len(reads)))
             )
             stage = replace(stage, gnn=self.encoder.adapt(fresh, reads), reads=reads)
         # A network reads only the first so many, which must not all be the encoder's.
-        ours, theirs, half = stage.features, trainer.summaries.features, GNN.aggregates // 2
+        ours, theirs, half = stage.features, trainer.pipeline.features, GNN.aggregates // 2
         features = [*ours[:half], *theirs[:half], *ours[half:], *theirs[half:]]
-        return replace(trainer.summaries, features=features, stage=stage)
+        return trainer.pipeline.with_features(features, blocks=[stage])

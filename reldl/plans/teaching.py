@@ -87,12 +87,16 @@ class Distillation(Plan):
 
 def unlabelled(trainer: "Trainer") -> Examples:
     """The population at training cutoffs, or the rows of the training period, less all that have a label."""
-    inputs, labels, random = (
-        trainer.inputs,
+    pipeline, labels, random = (
+        trainer.pipeline,
         trainer.labels.whole or trainer.labels,
         np.random.default_rng(trainer.frame.seed),
     )
-    task, snapshot, training = inputs.task, inputs.snapshot(trainer.db), labels.cutoffs[labels.of("train")]
+    task, snapshot, training = (
+        pipeline.task,
+        pipeline.snapshot(trainer.db),
+        labels.cutoffs[labels.of("train")],
+    )
     most = min(_PER_LABEL * len(training), _MOST_UNLABELLED)
     if task.per_row:
         own = own_cutoffs(snapshot, task.entity)
@@ -100,7 +104,7 @@ def unlabelled(trainer: "Trainer") -> Examples:
         cutoffs = own[rows]
     else:
         times = probes(np.unique(training), _MOST_CUTOFFS)
-        query = task.population or (task.query if inputs.sql_population else None)
+        query = task.population or (task.query if pipeline.sql_population else None)
         found = [
             random.permutation(np.setdiff1d(everyone, labels.rows[labels.cutoffs == time]))[
                 : -(-most // len(times))
@@ -111,8 +115,8 @@ def unlabelled(trainer: "Trainer") -> Examples:
     if not len(rows):
         return trainer.examples[:0]
     blank = np.zeros((len(rows), *labels.targets.shape[1:]), labels.targets.dtype)
-    request = snapshot, rows, cutoffs
-    return Examples(inputs.seeds(*request), trainer.summaries(*request), blank, np.ones(len(rows)))
+    model_inputs = pipeline.transform(snapshot, rows, cutoffs)
+    return Examples(model_inputs.seeds, model_inputs.features, blank, np.ones(len(rows)))
 
 
 def _predictions(trainer: "Trainer", teacher: Members, examples: Examples) -> Array:

@@ -103,7 +103,7 @@ def test_another_task_with_other_columns_gets_the_weights_of_those_that_stay():
     task = reldl.Task(SPEND, entity="customers", horizon="14d")
     reldl.fit(db, task, model=config, plans=[plans.FineTune(deep), plans.Frozen(encoder()), spy := Spy()])
     ours, theirs = (
-        dict(_named(spy.gnn, spy.trainer.summaries.features)),
+        dict(_named(spy.gnn, spy.trainer.pipeline.features)),
         dict(_named(deep.stage.gnn, deep.stage.reads)),
     )
     shared = [x for x in ours.keys() & theirs.keys() if "head.3" not in x]

@@ -17,6 +17,8 @@ from reldl.features.encoding.values import commonest
 from reldl.utils.jit import Array
 from reldl.utils.magnitudes import middle_and_spread
 
+AGGREGATES = "aggregates"
+"""The name of the block of exact aggregates."""
 LARGEST = 1e28
 """Numbers are held to this, so that their sums fit float32."""
 _USUAL_SIZES = (1e-25, 1e25)
@@ -98,25 +100,34 @@ class Feature(NamedTuple):
     measure: Measure
     statistic: str
     window: str = "ever"
+    block: str = AGGREGATES
+    """The name of the `FeatureBlock` that computes it. To other blocks, the fields above mean what they choose."""
+
+    @property
+    def is_aggregate(self) -> bool:
+        """Whether it is an exact aggregate, and so can be traced to the rows along its path."""
+        return self.block == AGGREGATES
 
     def __str__(self) -> str:
         window = f" {self.window}" if self.path.down or self.window != "ever" else ""
         return f"{self.path}: {self.statistic}({self.measure}){window}"
 
     def to_list(self) -> list[Any]:
-        """The feature as JSON values."""
+        """The feature as JSON values, without its entity and block."""
         path = self.path
         links = [path.anchor.latest, path.anchor.parent, path.up, *path.down]
         stored_links = [_link_to_list(link) if link else None for link in links]
         return [stored_links, self.measure.to_list(), self.statistic, self.window]
 
     @classmethod
-    def from_list(cls, stored: list[Any], entity: str) -> "Feature":
+    def from_list(cls, stored: list[Any], entity: str, block: str = AGGREGATES) -> "Feature":
         stored_links, measure, statistic, window = stored
         latest, parent, up = (_link_from_list(link) if link else None for link in stored_links[:3])
         down = tuple(_link_from_list(link) for link in stored_links[3:])
         path = Path(Anchor(entity, latest=latest, parent=parent), down=down, up=up)
-        return cls(path=path, measure=Measure.from_list(measure), statistic=statistic, window=window)
+        return cls(
+            path=path, measure=Measure.from_list(measure), statistic=statistic, window=window, block=block
+        )
 
 
 def _link_to_list(link: Link) -> list[Any]:

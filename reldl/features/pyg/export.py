@@ -1,14 +1,16 @@
 """The graph as users hold it, and its export to PyG."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, NamedTuple, get_args
 
 import numpy as np
 
+from reldl.data.reader import Reader
 from reldl.data.snapshot.snapshot import Snapshot
-from reldl.features.linking.linker import Linker
-from reldl.task.audit.point_in_time import to_point_in_time
-from reldl.task.audit.review import Review, review
+from reldl.features.graph.build import graph_of
+from reldl.features.graph.sampler import Sampler, Strategy
+from reldl.features.pipeline import FeaturePipeline
+from reldl.task.audit.review import review
 from reldl.task.labels import Task
 from reldl.task.labels.clocks import own_cutoffs
 from reldl.task.labels.entities import as_frame, cutoffs_in, key_columns_in, rows_of
@@ -16,25 +18,50 @@ from reldl.task.labels.examples import Labels
 from reldl.task.labels.labelling import label
 from reldl.task.labels.task import task_on
 from reldl.utils.errors import Error, unknown
+from reldl.utils.jit import Array
 from reldl.utils.processes import check_process
-from reldl.utils.times import NEVER, Duration, Moment, to_instant
+from reldl.utils.times import NEVER, Moment, to_instant
+from reldl.utils.validation import check_count
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
 
-    from reldl.data.reader import Reader
-    from reldl.features.graph.sampler import Strategy
     from reldl.features.pyg.loader import GraphLoader
-    from reldl.utils.validation import check_count
-from reldl.utils.jit import Array
+
+
+class _PreparedTask(NamedTuple):
+    """What the loaders of one task share."""
+
+    pipeline: FeaturePipeline
+    source: Snapshot
+    """The rows before the audit."""
+    labels: Labels
+
+
+class _Examples(NamedTuple):
+    rows: Array
+    cutoffs: Array
+    targets: dict[str, Array]
+    """By their names in a batch: `y` and `weight`, where there are any."""
 
 
 class DatabaseGraph:
-    """A database as a graph: one node type a table, and one edge type for each direction of each link."""
+    """A database as a graph: one node type a table, and one edge type for each direction of each link.
 
-    def __init__(self, db: "Reader") -> None:
-        self._db, self._snapshot = db, db.snapshot()
-        self._prepared: dict[Task, tuple[Task, Snapshot, Labels, Snapshot]] = {}
+    `Database.graph` returns one. Use it to train a PyTorch Geometric model of your own.
+
+    Examples:
+        >>> graph = db.graph()
+        >>> graph.num_nodes["customers"]
+        300
+        >>> ("orders", "customer_id", "customers") in graph.num_edges
+        True
+    """
+
+    def __init__(self, db: Reader) -> None:
+        self._db = db
+        self._snapshot = db.snapshot()
+        self._prepared: dict[Task, _PreparedTask] = {}
 
     @property
     def num_nodes(self) -> dict[str, int]:
@@ -44,9 +71,9 @@ class DatabaseGraph:
     @property
     def num_edges(self) -> dict[tuple[str, str, str], int]:
         """Counts by (child table, link, parent table). Each edge also has its reverse."""
-        snapshot = self._snapshot
         return {
-            (x.child, x.name, x.parent): int((snapshot.parents(x) >= 0).sum()) for x in snapshot.schema.links
+            (link.child, link.name, link.parent): int((self._snapshot.parents(link) >= 0).sum())
+            for link in self._snapshot.schema.links
         }
 
     def to_pyg(self, until: Moment | None = None) -> "HeteroData":
@@ -57,33 +84,31 @@ class DatabaseGraph:
         time is strictly less. Edge types are `(child, link, parent)` and `(parent, "rev_" + link, child)`.
         Columns and links that the audit leaves out, or that are `known_at` a later time, are not exported.
         Edges that the schema declares with `shared` or `nearest` come as further node types.
-        """
-        import torch
-        from torch_geometric.data import HeteroData
 
-        from reldl.features.encoding.tables import TableEncoding
-        from reldl.features.graph.graph import Relation
-        from reldl.features.pyg.loader import col_stats, edge_type
+        Args:
+            until: Statistics and built edges are fitted on the rows before this. By default, on all.
+
+        Returns:
+            The whole graph as PyG's `HeteroData`.
+
+        Examples:
+            >>> data = db.graph().to_pyg(until="2023-09-01")
+            >>> data["customers"].num_nodes
+            300
+            >>> ("customers", "rev_customer_id", "orders") in data.edge_types
+            True
+        """
+        from reldl.features.pyg.whole_graph import to_hetero_data
 
         check_process()
         limit = NEVER if until is None else to_instant(until, "`until`")
-        audited, data = _audited(self._snapshot, review(self._snapshot), Duration()), HeteroData()
-        snapshot = Linker.fit(audited, limit).link(self._snapshot, audited, None)
-        late = audited.frames.keys() - self._snapshot.frames.keys()
-        for name in (x for x in snapshot.schema.tables if x not in late):
-            encoding, height = TableEncoding.fit(snapshot, name, limit), snapshot.frames[name].height
-            nodes = data.get_node_store(name)
-            nodes.num_nodes = height
-            nodes.tf = encoding.encode(snapshot.frames[name], np.arange(height))
-            nodes.col_stats = col_stats(encoding)
-            if snapshot.schema[name].is_timed:
-                nodes.time = torch.tensor(snapshot.times(name))
-            for link in snapshot.schema[name].links:
-                parents = snapshot.parents(link)
-                edges = torch.from_numpy(np.stack([np.flatnonzero(parents >= 0), parents[parents >= 0]]))
-                data[edge_type(Relation(link, True))].edge_index = edges
-                data[edge_type(Relation(link, False))].edge_index = edges.flip(0)
-        return data
+        source = self._snapshot
+        pipeline = FeaturePipeline.after_audit(source, review(source))
+        audited = pipeline.restrict(source)
+        late_tables = pipeline.point_in_time_schema.tables.keys() - source.frames.keys()
+        point_in_time = pipeline.fit_edges(audited, limit).point_in_time(audited)
+        tables = [name for name in point_in_time.schema.tables if name not in late_tables]
+        return to_hetero_data(point_in_time, tables, limit)
 
     def loader(
         self,
@@ -94,7 +119,7 @@ class DatabaseGraph:
         batch_size: int = 256,
         shuffle: bool = False,
         until: Moment | None = None,
-        strategy: "Strategy" = "recent",
+        strategy: Strategy = "recent",
         seed: int = 0,
     ) -> "GraphLoader":
         """Mini-batches of `HeteroData` for a PyG model of your own, under the time rules and audit of `fit`.
@@ -111,41 +136,47 @@ class DatabaseGraph:
             until: Statistics are fitted on the rows before this. By default, those that training sees.
             strategy: Which children to take: the most "recent", or a "uniform" draw.
             seed: For shuffling and drawing.
+
+        Returns:
+            A `GraphLoader`, which can be iterated over any number of times.
+
+        Examples:
+            >>> loader = db.graph().loader(task, "train", neighbors=[8, 4], batch_size=32)
+            >>> batch = next(iter(loader))
+            >>> batch["customers"].y.shape
+            torch.Size([32])
         """
-        from reldl.features.graph.build import graph_of
-        from reldl.features.graph.sampler import Sampler, Strategy, seed_visits
         from reldl.features.pyg.loader import GraphLoader
 
         _check_sizes(neighbors, batch_size, seed)
         if strategy not in get_args(Strategy):
             raise unknown("strategy", strategy, get_args(Strategy))
-        task, source, labels, snapshot = self._prepare(task)
+        pipeline, source, labels = self._prepare(task)
         if isinstance(examples, str):
-            rows, per_seed = _split(labels, examples)
+            rows, cutoffs, targets = _split(labels, examples)
         else:
-            rows, per_seed = _unlabelled(source, task, examples)
-        graph, own = graph_of(snapshot), task.per_row & (source.times(task.entity)[rows] != NEVER)
-        seeds = seed_visits(graph.nodes[task.entity], rows, task.inputs_end(per_seed["seed_time"]), own)
+            rows, cutoffs, targets = _unlabelled(source, pipeline, examples)
+        inputs = pipeline.transform(pipeline.restrict(source), rows, cutoffs)
         return GraphLoader(
-            snapshot,
-            Sampler(graph, task.entity, neighbors, strategy, seed),
-            seeds,
-            per_seed,
-            labels.classes,
-            task.trained_until(labels) if until is None else to_instant(until, "`until`"),
-            batch_size,
-            np.random.default_rng(seed) if shuffle else None,
+            inputs.point_in_time,
+            Sampler(graph_of(inputs.point_in_time), pipeline.task.entity, neighbors, strategy, seed),
+            inputs.seeds,
+            per_seed={"seed_time": cutoffs, **targets},
+            classes=labels.classes,
+            until=pipeline.task.trained_until(labels) if until is None else to_instant(until, "`until`"),
+            batch_size=batch_size,
+            shuffler=np.random.default_rng(seed) if shuffle else None,
         )
 
     def __repr__(self) -> str:
-        nodes, edges = self.num_nodes, self.num_edges
+        nodes = self.num_nodes
+        edges = self.num_edges
         return (
             f"<graph of {sum(nodes.values()):,} rows in {len(nodes)} tables, "
             f"{sum(edges.values()):,} edges in {len(edges)} links>"
         )
 
-    def _prepare(self, given: Task) -> tuple[Task, Snapshot, Labels, Snapshot]:
-        """The rows as stored, the labels, and the rows as a model may see them. A task's loaders share these."""
+    def _prepare(self, given: Task) -> _PreparedTask:
         task = task_on(self._db, given)
         if given not in self._prepared:
             source = task.snapshot(self._db)
@@ -154,41 +185,37 @@ class DatabaseGraph:
                 raise Error(
                     "The task has no training labels, which the audit and the statistics need. Add some."
                 )
-            audited = _audited(source, review(source, task, labels), task.horizon)
-            linker = Linker.fit(audited, task.trained_until(labels))
-            self._prepared[given] = task, source, labels, linker.link(source, audited, task)
+            pipeline = FeaturePipeline.after_audit(source, review(source, task, labels), task)
+            pipeline = pipeline.fit_edges(pipeline.restrict(source), task.trained_until(labels))
+            self._prepared[given] = _PreparedTask(pipeline, source, labels)
         return self._prepared[given]
 
 
-def _audited(snapshot: Snapshot, decided: Review, horizon: Duration) -> Snapshot:
-    return to_point_in_time(snapshot.under(decided.apply(snapshot.schema)), decided.outcomes, horizon)
-
-
-def _split(labels: Labels, split: str) -> tuple["Array", dict[str, "Array"]]:
-    """The split's rows, and what goes with each."""
+def _split(labels: Labels, split: str) -> _Examples:
     if labels.kind == "ranking":
         raise Error(
             "A ranking's labels are lists, which make no `y`. Give `examples` as a frame of keys and `cutoff`."
         )
-    places = labels.of(split)
-    if not len(places):
+    indices = labels.of(split)
+    if not len(indices):
         raise unknown("split", split, labels.splits.unique(maintain_order=True))
-    y = labels.targets[places].astype(np.int64 if labels.kind == "multiclass" else np.float32)
-    weight = {} if labels.weights is None else {"weight": labels.weights[places].astype(np.float32)}
-    return labels.rows[places], {"seed_time": labels.cutoffs[places], "y": y, **weight}
+    targets = {"y": labels.targets[indices].astype(np.int64 if labels.kind == "multiclass" else np.float32)}
+    if labels.weights is not None:
+        targets["weight"] = labels.weights[indices].astype(np.float32)
+    return _Examples(labels.rows[indices], labels.cutoffs[indices], targets)
 
 
-def _unlabelled(snapshot: Snapshot, task: Task, examples: object) -> tuple["Array", dict[str, "Array"]]:
-    frame, what = as_frame(examples), "`examples`"
+def _unlabelled(source: Snapshot, pipeline: FeaturePipeline, examples: object) -> _Examples:
+    task = pipeline.task
+    frame = as_frame(examples)
     if frame is None or not (task.per_row or "cutoff" in frame.columns):
         raise Error(
-            f"{what} must be the name of a split, or a frame with the key of {task.entity!r} and `cutoff`."
+            f"`examples` must be the name of a split, or a frame with the key of {task.entity!r} and `cutoff`."
         )
-    keys = key_columns_in(frame, snapshot.schema, task.entity, what)
-    rows = rows_of(snapshot, task.entity, keys, f"{what} holds")
-    return rows, {
-        "seed_time": own_cutoffs(snapshot, task.entity)[rows] if task.per_row else cutoffs_in(frame, what)
-    }
+    keys = key_columns_in(frame, source.schema, task.entity, "`examples`")
+    rows = rows_of(source, task.entity, keys, "`examples` holds")
+    cutoffs = own_cutoffs(source, task.entity)[rows] if task.per_row else cutoffs_in(frame, "`examples`")
+    return _Examples(rows, cutoffs, {})
 
 
 def _check_sizes(neighbors: Sequence[int], batch_size: int, seed: int) -> None:

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,7 +14,8 @@ from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.encoding.tables import TableEncoding
 from reldl.features.graph.graph import Relation, relations_into
 from reldl.features.graph.sampler import Sample, Sampler, tables_of
-from reldl.features.graph.walk import CUTOFF, NODE, distinct
+from reldl.features.graph.visits import Visits
+from reldl.features.graph.walk import distinct
 from reldl.utils.jit import Array
 from reldl.utils.times import DAY, NEVER
 
@@ -33,6 +34,12 @@ class GraphLoader:
         col_stats: By table and column, the statistics that pytorch-frame's encoders take.
         col_names_dict: By table and type, the columns of its TensorFrame.
         classes: What the class numbers of a multiclass `y`, or the columns of a multilabel one, stand for.
+
+    Examples:
+        >>> loader = db.graph().loader(task, "val", batch_size=16)
+        >>> for batch in loader:
+        ...     seeds = batch["customers"]
+        ...     assert len(seeds.y) == seeds.batch_size <= 16
     """
 
     def __init__(
@@ -46,17 +53,28 @@ class GraphLoader:
         batch_size: int,
         shuffler: np.random.Generator | None,
     ) -> None:
-        self._sampler, self._seeds, self._per_seed = sampler, seeds, per_seed
-        self._batch_size, self._shuffler = batch_size, shuffler
-        tables, nodes = tables_of(sampler.hops[-1]), sampler.graph.nodes
-        self._relations = [
-            x for t in tables for x in relations_into(snapshot.schema, t) if x.source in tables
-        ]
+        self._sampler = sampler
+        self._seeds = seeds
+        self._per_seed = per_seed
+        self._batch_size = batch_size
+        self._shuffler = shuffler
+        tables = tables_of(sampler.hops[-1])
+        self._relations = []
+        for table in tables:
+            into = relations_into(snapshot.schema, table)
+            self._relations += [relation for relation in into if relation.source in tables]
+
         encodings = {table: TableEncoding.fit(snapshot, table, until) for table in tables}
-        # After each table's nodes comes a blank one, for entities that are not yet visible.
-        self._rows = {table: np.append(nodes[table].rows, len(nodes[table])) for table in tables}
-        self._times = {x: np.append(nodes[x].times, NEVER) for x in tables if snapshot.schema[x].is_timed}
-        self._frames = {x: encodings[x].encode(snapshot.frames[x], self._rows[x]) for x in tables}
+        self._rows = {}
+        self._times = {}
+        self._frames = {}
+        for table, encoding in encodings.items():
+            # After each table's nodes comes a blank one, for entities that are not yet visible.
+            nodes = sampler.graph.nodes[table]
+            self._rows[table] = np.append(nodes.rows, len(nodes))
+            self._frames[table] = encoding.encode(snapshot.frames[table], self._rows[table])
+            if snapshot.schema[table].is_timed:
+                self._times[table] = np.append(nodes.times, NEVER)
         self.col_stats = {table: col_stats(encoding) for table, encoding in encodings.items()}
         self.col_names_dict: dict[str, dict[stype, list[str]]] = {
             table: frame.col_names_dict for table, frame in self._frames.items()
@@ -64,7 +82,16 @@ class GraphLoader:
         self.classes = classes
 
     def metadata(self) -> tuple[list[str], list[EdgeType]]:
-        """The node types and edge types that every batch has, in this order, even where some are empty."""
+        """The node types and edge types that every batch has, in this order, even where some are empty.
+
+        Returns:
+            The two lists, as PyG's `to_hetero` and `HGTConv` take them.
+
+        Examples:
+            >>> node_types, edge_types = db.graph().loader(task).metadata()
+            >>> node_types[0]
+            'customers'
+        """
         return list(self._frames), [edge_type(relation) for relation in self._relations]
 
     def __len__(self) -> int:
@@ -76,29 +103,31 @@ class GraphLoader:
         for start in range(0, count, self._batch_size):
             yield self._batch(order[start : start + self._batch_size])
 
-    def _batch(self, places: Array) -> HeteroData:
-        entity, data = self._sampler.entity, HeteroData()
-        sample = self._sampler.sample(self._seeds[places])
+    def _batch(self, indices: Array) -> HeteroData:
+        entity = self._sampler.entity
+        sample = self._sampler.sample(self._seeds[indices])
         members, edges = _unroll(sample, entity)
+        data = HeteroData()
         for table, frame in self._frames.items():
-            owners, visits = members[table][:, 0], sample.visits[table][members[table][:, 1]]
-            nodes, store = visits[:, NODE], data.get_node_store(table)
-            blank = nodes == len(frame) - 1
-            store.num_nodes = len(nodes)
-            store.tf = frame[torch.tensor(nodes)]
-            store.batch = torch.tensor(owners)
-            store.n_id = torch.tensor(np.where(blank, -1, self._rows[table][nodes]), dtype=torch.int64)
+            visits = Visits.of(sample.visits[table][members[table].visit_ids])
+            is_blank = visits.nodes == len(frame) - 1
+            store = data.get_node_store(table)
+            store.num_nodes = len(visits.nodes)
+            store.tf = frame[torch.tensor(visits.nodes)]
+            store.batch = torch.tensor(members[table].seed_ids)
+            store.n_id = torch.tensor(
+                np.where(is_blank, -1, self._rows[table][visits.nodes]), dtype=torch.int64
+            )
             if table in self._times:
                 # A row that is scored as of its own date counts from the day's start, so would be negative.
-                ages = np.where(blank, 0, visits[:, CUTOFF] - self._times[table][nodes]).clip(min=0)
+                ages = np.where(is_blank, 0, visits.cutoffs - self._times[table][visits.nodes]).clip(min=0)
                 store.age = torch.tensor(ages / DAY, dtype=torch.float32)
+        no_edges = np.empty((2, 0), np.int64)
         for relation in self._relations:
-            data[edge_type(relation)].edge_index = torch.tensor(
-                edges.get(relation, np.empty((2, 0), np.int64))
-            )
-        per_seed = {name: torch.tensor(values[places]) for name, values in self._per_seed.items()}
+            data[edge_type(relation)].edge_index = torch.tensor(edges.get(relation, no_edges))
+        per_seed = {name: torch.tensor(values[indices]) for name, values in self._per_seed.items()}
         data.get_node_store(entity).update(
-            {"batch_size": len(places), "input_id": torch.tensor(places), **per_seed}
+            {"batch_size": len(indices), "input_id": torch.tensor(indices), **per_seed}
         )
         return data
 
@@ -107,29 +136,42 @@ def col_stats(encoding: TableEncoding) -> dict[str, Any]:
     return {column: stats for group in encoding.stats.values() for column, stats in group.items()}
 
 
-def _unroll(sample: Sample, entity: str) -> tuple[dict[str, Array], dict[Relation, Array]]:
-    """Each table's members, as rows of (seed, visit), and each relation's `[2, edges]` index into them.
+class _Members(NamedTuple):
+    """One table's nodes in a batch. Each is a visit of the sample, in the subgraph of one seed."""
+
+    seed_ids: Array
+    visit_ids: Array
+
+    def codes(self) -> Array:
+        """Each as one integer."""
+        codes: Array = self.seed_ids.astype(np.int64) << 32 | self.visit_ids
+        return codes
+
+
+def _unroll(sample: Sample, entity: str) -> tuple[dict[str, _Members], dict[Relation, Array]]:
+    """Each table's members, and each relation's `[2, edges]` index into them.
 
     A sample's seeds share visits, and it has other edges for each layer. PyG's models run every layer on the
     same edges, and merging them would let a row's neighbours depend on the other seeds of its batch.
     So each seed gets its own members, which gather neighbours once, in the hop after they are found.
     """
-    members = {table: np.empty((0, 2), np.int64) for table in sample.visits}
-    members[entity] = np.column_stack([np.arange(len(sample.seeds)), sample.seeds])
-    done, edges = dict.fromkeys(members, 0), defaultdict(list)
+    members = dict.fromkeys(sample.visits, _Members(np.empty(0, np.int64), np.empty(0, np.int64)))
+    members[entity] = _Members(np.arange(len(sample.seeds)), sample.seeds)
+    gathered = dict.fromkeys(members, 0)
+    edges = defaultdict(list)
     for block in sample.blocks:
-        found = {table: len(x) for table, x in members.items()}
+        reached = {table: len(known.seed_ids) for table, known in members.items()}
         for relation, (offsets, sources) in block.edges.items():
-            fresh = np.arange(done[relation.target], found[relation.target])
-            seeds, visits = members[relation.target][fresh].T
-            counts = offsets[visits + 1] - offsets[visits]
-            picks = np.arange(counts.sum()) + np.repeat(offsets[visits] + counts - counts.cumsum(), counts)
-            known, heard = (
-                members[relation.source],
-                np.column_stack([np.repeat(seeds, counts), sources[picks]]),
-            )
-            codes, places = distinct(np.concatenate([known, heard]) @ [2**32, 1])
-            members[relation.source] = np.column_stack(np.divmod(codes, 2**32))
-            edges[relation].append(np.stack([places[len(known) :], np.repeat(fresh, counts)]))
-        done = found
+            targets = np.arange(gathered[relation.target], reached[relation.target])
+            seed_ids = members[relation.target].seed_ids[targets]
+            visit_ids = members[relation.target].visit_ids[targets]
+            counts = offsets[visit_ids + 1] - offsets[visit_ids]
+            picks = np.arange(counts.sum()) + np.repeat(offsets[visit_ids] + counts - counts.cumsum(), counts)
+            neighbours = _Members(np.repeat(seed_ids, counts), sources[picks])
+
+            known = members[relation.source].codes()
+            codes, member_ids = distinct(np.concatenate([known, neighbours.codes()]))
+            members[relation.source] = _Members(*np.divmod(codes, 2**32))
+            edges[relation].append(np.stack([member_ids[len(known) :], np.repeat(targets, counts)]))
+        gathered = reached
     return members, {relation: np.hstack(parts) for relation, parts in edges.items()}

@@ -10,8 +10,7 @@ import torch
 
 from reldl.data.snapshot.cells import as_text
 from reldl.features.aggregates.features import Feature, Measure, measure_of_numbers
-from reldl.features.aggregates.past_labels import PAST, PREVIOUS
-from reldl.features.aggregates.paths import Anchor, Path
+from reldl.features.blocks.past_labels import past_label
 from reldl.models.training.boosters import Booster
 from reldl.models.training.objectives import Multiclass, Objective
 from reldl.models.training.trees import FittedGBDT, Trees
@@ -82,11 +81,11 @@ def previous_labels(
         return None
     if task.query and known.kind == "regression":
         measure = measure_of_numbers("label", known.values, places)
-        rescaled = summarise([Feature(Path(Anchor(task.entity)), measure, PAST, PREVIOUS)])
+        rescaled = summarise([past_label(task.entity, measure)])
         return rescaled.astype(np.float64) * measure.scale + measure.offset
     if task.query:
-        own, values = Path(Anchor(task.entity)), as_text(pl.Series(classes)) if classes else [None]
-        return summarise([Feature(own, Measure("label", x), PAST, PREVIOUS) for x in values])
+        values = as_text(pl.Series(classes)) if classes else [None]
+        return summarise([past_label(task.entity, Measure("label", value)) for value in values])
     # Labels that were given cannot be computed again, so take the latest whose window had closed.
     asked = pl.DataFrame({"row": known.rows[places], "time": task.inputs_end(known.cutoffs[places])})
     known = known.whole or known

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from reldl.features.pipeline import ModelInputs
 from reldl.inspection.explaining.sources import InputOrigin, Sources
-from reldl.models.estimators.base import ModelInputs, VisitAttributions
+from reldl.models.estimators.base import VisitAttributions
 from reldl.models.estimators.ensemble import Ensemble
 from reldl.models.training.objectives import Multiclass
 from reldl.utils.jit import Array

@@ -10,16 +10,15 @@ import polars as pl
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.graph.build import graph_of
 from reldl.features.graph.walk import ALONE, CUTOFF, NODE, REACH
-from reldl.features.inputs import Inputs
+from reldl.features.pipeline import FeaturePipeline
+from reldl.features.requests import resolve_request
 from reldl.inspection.explaining.citing import Citations
 from reldl.inspection.explaining.effects import Effects, effects_on
 from reldl.inspection.explaining.explanation import Explanation
 from reldl.inspection.explaining.reach import Credit, rows_behind, rows_counted
 from reldl.inspection.explaining.removal import Removal, Row
 from reldl.inspection.explaining.sources import Sources
-from reldl.models.estimators.base import ModelInputs
 from reldl.models.estimators.ensemble import Ensemble
-from reldl.models.scoring.summaries import Summaries
 from reldl.models.training.objectives import Multiclass
 from reldl.task.labels.entities import keys_at
 from reldl.utils.jit import Array
@@ -32,7 +31,7 @@ _PEERS = 64
 
 
 def explain(
-    summaries: Summaries,
+    pipeline: FeaturePipeline,
     ensemble: Ensemble,
     classes: list[Any],
     snapshot: Snapshot,
@@ -41,19 +40,20 @@ def explain(
 ) -> Explanation:
     """Explain the score of the one entity row in `rows`."""
     ensemble.check_explainable()
-    inputs = summaries.inputs
-    point_in_time, entity = inputs.point_in_time(snapshot), inputs.task.entity
-    seeds, values = inputs.seeds(snapshot, rows, cutoffs), summaries(snapshot, rows, cutoffs)
-    sources, seed = Sources(inputs.schema, point_in_time.schema), seeds[0]
+    model_inputs = pipeline.transform(snapshot, rows, cutoffs)
+    point_in_time = model_inputs.point_in_time
+    seeds = model_inputs.seeds
+    values = model_inputs.features
+    entity = pipeline.task.entity
+    sources, seed = Sources(pipeline.schema, point_in_time.schema), seeds[0]
     citations = Citations(sources, snapshot, point_in_time, seed[CUTOFF])
-    model_inputs = ModelInputs(point_in_time, seeds, values)
     outputs = ensemble.decision_function(model_inputs)
     predicted = ensemble.objective.predictions(outputs).numpy()[0]
     likeliest, score = int(predicted.argmax()), float(predicted.max())
 
-    peers = cache(partial(_peers, inputs, snapshot, int(cutoffs[0])))
+    peers = cache(partial(_peers, pipeline, snapshot, int(cutoffs[0])))
     effects = effects_on(ensemble, sources, model_inputs, np.array([likeliest]), peers)
-    reads = pl.DataFrame(list(_reads(summaries, values[0], effects, citations)), _COLUMNS, orient="row")
+    reads = pl.DataFrame(list(_reads(pipeline, values[0], effects, citations)), _COLUMNS, orient="row")
     # Effects add up before the sigmoid or exp, so each gets its share of the change after it.
     total = float(reads["effect"].sum()) or 1e-3
     outputs[0, likeliest] -= total
@@ -63,14 +63,14 @@ def explain(
     moved: dict[Row, float] = {}
     if seed[REACH] != ALONE:
         credits = [
-            *rows_behind(point_in_time, summaries.features, effects.summaries[0], seed, summaries.unit),
+            *rows_behind(point_in_time, pipeline.features, effects.summaries[0], seed, pipeline.unit),
             *rows_counted(graph_of(point_in_time), entity, seed),
             *(
                 Credit(read.table, read.nodes, np.abs([*read.by_origin.values()]).sum(0))
                 for read in effects.visits
             ),
         ]
-        tried, scores = Removal(summaries, ensemble, sources, point_in_time, seed, values[0])(credits)
+        tried, scores = Removal(pipeline, ensemble, sources, point_in_time, seed, values[0])(credits)
         now, *others = scores.reshape(len(scores), -1)[:, likeliest]
         moved = {
             row: now - x for row, x in zip(tried, others, strict=True) if abs(now - x) > _NOISE * abs(now)
@@ -91,19 +91,19 @@ def explain(
     )
 
 
-def _peers(inputs: Inputs, snapshot: Snapshot, cutoff: int) -> Array:
+def _peers(pipeline: FeaturePipeline, snapshot: Snapshot, cutoff: int) -> Array:
     """Seeds spread evenly over the task's population, in an order that owes nothing to keys or storage."""
-    seeds = inputs.seeds(snapshot, *inputs.request(snapshot, None, cutoff))
+    seeds = pipeline.seeds(snapshot, *resolve_request(pipeline, snapshot, None, cutoff))
     places = np.linspace(0, len(seeds) - 1, min(len(seeds), _PEERS)).astype(int)
     peers: Array = seeds[np.argsort(seeds[:, NODE])[places]]
     return peers
 
 
 def _reads(
-    summaries: Summaries, values: Array, effects: Effects, citations: Citations
+    pipeline: FeaturePipeline, values: Array, effects: Effects, citations: Citations
 ) -> Iterator[tuple[str, str, float, str]]:
     """Each way in which the model read a column: its table, name, effect and description."""
-    for feature, value, effect in zip(summaries.features, values, effects.summaries[0], strict=True):
+    for feature, value, effect in zip(pipeline.features, values, effects.summaries[0], strict=True):
         table, column, detail = citations.sources.of_feature(feature)
         yield table, column, effect, f"{detail} is {'missing' if np.isnan(value) else written(float(value))}"
     for read in effects.visits:

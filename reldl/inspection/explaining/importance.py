@@ -9,11 +9,10 @@ import polars as pl
 import torch
 
 from reldl.data.snapshot.snapshot import Snapshot
+from reldl.features.pipeline import FeaturePipeline
 from reldl.inspection.explaining.effects import effects_on
 from reldl.inspection.explaining.sources import Sources
-from reldl.models.estimators.base import ModelInputs
 from reldl.models.estimators.ensemble import Ensemble
-from reldl.models.scoring.summaries import Summaries
 from reldl.utils.errors import unknown
 from reldl.utils.jit import Array
 
@@ -24,22 +23,21 @@ _GROUPS = {"table": ["table"], "column": ["table", "column"]}
 
 
 def importance_of(
-    summaries: Summaries, ensemble: Ensemble, snapshot: Snapshot, rows: Array, cutoffs: Array
+    pipeline: FeaturePipeline, ensemble: Ensemble, snapshot: Snapshot, rows: Array, cutoffs: Array
 ) -> list[tuple[Any, ...]]:
     """Each table and column with its mean absolute effect on a sample of the examples, as JSON values."""
     if not ensemble.can_explain:
         return []
-    inputs = summaries.inputs
     sample = np.random.default_rng(0).permutation(len(rows))[:_EXAMPLES]
-    request, point_in_time = (snapshot, rows[sample], cutoffs[sample]), inputs.point_in_time(snapshot)
-    seeds, sources = inputs.seeds(*request), Sources(inputs.schema, point_in_time.schema)
+    model_inputs = pipeline.transform(snapshot, rows[sample], cutoffs[sample])
+    sources = Sources(pipeline.schema, model_inputs.point_in_time.schema)
     # The examples take turns at the commonest classes.
     shares = ensemble.objective.predictions(torch.zeros(1, ensemble.objective.outputs)).numpy().ravel()
     classes = np.resize(np.argsort(-shares, kind="stable")[:_MOST_CLASSES], len(sample))
-    effects = effects_on(ensemble, sources, ModelInputs(point_in_time, seeds, summaries(*request)), classes)
+    effects = effects_on(ensemble, sources, model_inputs, classes)
 
     totals: dict[tuple[str, str], Array] = defaultdict(lambda: np.zeros(len(sample)))
-    for feature, values in zip(summaries.features, effects.summaries.T, strict=True):
+    for feature, values in zip(pipeline.features, effects.summaries.T, strict=True):
         totals[sources.of_feature(feature)[:2]] += values
     for read in effects.visits:
         for source, values in read.by_origin.items():

@@ -10,7 +10,6 @@ from reldl.data.schema import Link
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.aggregates.events import anchor_nodes
 from reldl.features.aggregates.features import Feature, measured
-from reldl.features.aggregates.past_labels import PAST
 from reldl.features.aggregates.paths import Anchor, Path
 from reldl.features.aggregates.windows import TIED, WINDOWS
 from reldl.features.graph.build import graph_of
@@ -37,7 +36,7 @@ def rows_behind(
     """Every row that the features read for a visible seed, or would read if one of those were gone."""
     graph, by_path = graph_of(point_in_time), defaultdict(list)
     for feature, effect in zip(features, effects, strict=True):
-        if feature.statistic != PAST:
+        if feature.is_aggregate:
             by_path[feature.path].append((feature, abs(effect)))
     for path, weighed in by_path.items():
         anchor, total = path.anchor, sum(weight for _, weight in weighed)

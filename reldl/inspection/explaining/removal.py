@@ -9,16 +9,14 @@ import numpy as np
 
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.aggregates.compute import Aggregator
-from reldl.features.aggregates.past_labels import PAST
 from reldl.features.graph.build import graph_of
 from reldl.features.graph.graph import Graph
 from reldl.features.graph.walk import NODE
+from reldl.features.pipeline import FeaturePipeline, ModelInputs
 from reldl.inspection.explaining.counterfactuals import copies, without
 from reldl.inspection.explaining.reach import Credit
 from reldl.inspection.explaining.sources import Sources
-from reldl.models.estimators.base import ModelInputs
 from reldl.models.estimators.ensemble import Ensemble
-from reldl.models.scoring.summaries import Summaries
 from reldl.utils.jit import Array
 
 Row = tuple[str, int]
@@ -30,7 +28,7 @@ _MOST_NODES = 2**21
 
 @dataclass(frozen=True)
 class Removal:
-    summaries: Summaries
+    pipeline: FeaturePipeline
     ensemble: Ensemble
     sources: Sources
     point_in_time: Snapshot
@@ -40,7 +38,7 @@ class Removal:
 
     def __call__(self, credits: Iterable[Credit]) -> tuple[list[Row], Array]:
         """The rows with the most credit, and the predictions: as they are, and then without each row."""
-        entity = self.summaries.inputs.task.entity
+        entity = self.pipeline.task.entity
         scope = self._merged([Credit(entity, self.seed[[NODE]], np.zeros(1)), *credits])
         size = sum(len(x.nodes) for x in scope)
         ranked = sorted(
@@ -84,13 +82,13 @@ class Removal:
             ]
             worlds = without(worlds, self.sources, table, np.array(gone, np.int64))
         seeds = np.tile(self.seed, (count, 1))
-        first = np.searchsorted(scope[self.summaries.inputs.task.entity], self.seed[NODE]) * count
+        first = np.searchsorted(scope[self.pipeline.task.entity], self.seed[NODE]) * count
         seeds[:, NODE] = first + np.arange(count)
         frames = {x: self.point_in_time.frames[x][graph.nodes[x].rows[kept]] for x, kept in scope.items()}
         excerpt = Snapshot(graph.schema, frames, self.point_in_time.timezone)
         found = np.tile(self.values[:, None], count)
-        features = {i: x for i, x in enumerate(self.summaries.features) if x.statistic != PAST}
-        Aggregator(excerpt, worlds).fill(found, features, seeds, self.summaries.unit)
+        features = {i: x for i, x in enumerate(self.pipeline.features) if x.is_aggregate}
+        Aggregator(excerpt, worlds).fill(found, features, seeds, self.pipeline.unit)
         # Of a very long history only the end was copied, so apply each change to the true value.
         moved = found.T + np.nan_to_num(self.values - found[:, 0])
         return np.where(np.isclose(found.T, found[:, 0], 0, 0, equal_nan=True), self.values, moved)

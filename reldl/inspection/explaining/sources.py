@@ -4,13 +4,9 @@ from typing import NamedTuple
 
 from reldl.data.schema import Link, Schema
 from reldl.features.aggregates.features import Feature
-from reldl.features.aggregates.past_labels import PAST
 from reldl.features.graph.context import PER_LINK, context_width
 from reldl.features.graph.graph import relations_into
 from reldl.features.linking.candidates import OWNER
-from reldl.models.scoring.frozen_encoder import PRETRAINED
-
-PAST_LABELS = "(past labels)"
 
 
 class InputOrigin(NamedTuple):
@@ -37,12 +33,8 @@ class Sources:
 
     def of_feature(self, feature: Feature) -> InputOrigin:
         table, column = feature.path.table, feature.measure.column
-        if feature.statistic == PAST:
-            return InputOrigin(
-                table,
-                PRETRAINED if column == PRETRAINED else PAST_LABELS,
-                f"{feature.measure}, {feature.window}",
-            )
+        if not feature.is_aggregate:
+            return InputOrigin(table, f"({feature.block})", f"{feature.measure}, {feature.window}")
         link = feature.path.down[-1] if feature.path.down else None
         return InputOrigin(self.home(table), column or self._rows_column(table, link), str(feature))
 

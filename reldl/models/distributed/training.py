@@ -16,7 +16,7 @@ from ray.train.torch import TorchTrainer, get_device
 from torch import Tensor
 
 from reldl.data.reader import Reader
-from reldl.features.inputs import Inputs
+from reldl.features.pipeline import FeaturePipeline
 from reldl.models.distributed.cluster import Workers
 from reldl.models.distributed.hooks import MeetThroughFile, NoRestartAfterError
 from reldl.models.scoring.fitted_gnn import FittedGNN, NetworkContext
@@ -36,7 +36,7 @@ _RESTARTS = 3
 def train_on(
     workers: Workers,
     db: Reader,
-    inputs: Inputs,
+    pipeline: FeaturePipeline,
     gnn: FittedGNN,
     training_data: TrainingData,
     budget: Budget,
@@ -51,7 +51,7 @@ def train_on(
     with TemporaryDirectory(prefix="reldl-ray-", dir=slot.path and slot.path.parent) as scratch:
         job = _Job(
             db,
-            inputs.to_dict(),
+            pipeline.with_features([]).to_dict(),
             replace(gnn.frame, device=torch.device("cpu")),
             (gnn.to_dict(), _weights(gnn)),
             gnn.config.own,
@@ -80,7 +80,7 @@ def train_on(
 @dataclass(frozen=True)
 class _Job:
     db: Reader
-    inputs: dict[str, Any]
+    pipeline: dict[str, Any]
     frame: NetworkContext
     gnn: Stored
     own: Own
@@ -143,9 +143,9 @@ def _work(config: dict[str, "ray.ObjectRef[_Job]"]) -> _Outcome:
     job: _Job = ray.get(config["job"])
     device = get_device()
     team = _meet(job.stop_file.parent, device)
-    inputs, budget = Inputs.from_dict(job.inputs), _Remote(job)
+    pipeline, budget = FeaturePipeline.from_dict(job.pipeline), _Remote(job)
     gnn = FittedGNN.from_dict(*job.gnn, replace(job.frame, device=device), job.own)
-    loader = gnn.loader(inputs.point_in_time(inputs.snapshot(job.db)))
+    loader = gnn.loader(pipeline.point_in_time(pipeline.snapshot(job.db)))
     curve = train_network(gnn.network, loader, job.training_data, budget, job.slot, team)
     weights = {name: x.numpy() for name, x in _weights(gnn).items()}  # Ray Train returns no tensors.
     return weights, curve, int(team.total(budget.cuts, device))

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.graph.graph import Graph
+from reldl.features.pipeline import ModelInputs
 from reldl.models.estimators.context import FitContext, LoadContext
 from reldl.models.ranking.towers import Retriever
 from reldl.models.training.budget import Curve
@@ -18,18 +19,6 @@ from reldl.models.training.tensor_files import Stored
 from reldl.nn.own import Own
 from reldl.utils.errors import Error
 from reldl.utils.jit import Array
-
-
-@dataclass(frozen=True)
-class ModelInputs:
-    """Entities at their cutoffs, in the two forms that an estimator may read."""
-
-    point_in_time: Snapshot
-    """The snapshot from which the graph is built."""
-    seeds: Array
-    """Each example's node and cutoff in that graph."""
-    features: Array
-    """`[examples, features]` in float32, with NaN where a value is missing."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 from torch import Tensor
 
-from reldl.models.estimators.base import Attributions, FittedEstimator, Members, ModelInputs
+from reldl.features.pipeline import ModelInputs
+from reldl.models.estimators.base import Attributions, FittedEstimator, Members
 from reldl.models.estimators.context import LoadContext
 from reldl.models.estimators.registry import registered_estimator
 from reldl.models.estimators.weighting import Calibration, fit_calibration, fit_weights, weighted_sum

@@ -8,7 +8,8 @@ from typing import Self
 import numpy as np
 from torch import Tensor
 
-from reldl.models.estimators.base import Attributions, Estimator, FittedEstimator, ModelInputs, Suggester
+from reldl.features.pipeline import ModelInputs
+from reldl.models.estimators.base import Attributions, Estimator, FittedEstimator, Suggester
 from reldl.models.estimators.context import FitContext, LoadContext
 from reldl.models.estimators.registry import register_estimator
 from reldl.models.training.boosters import lightgbm_calls

@@ -5,7 +5,8 @@ import torch
 from torch import Tensor
 
 from reldl.data.snapshot.snapshot import Snapshot
-from reldl.models.estimators.base import FittedEstimator, Members, ModelInputs
+from reldl.features.pipeline import ModelInputs
+from reldl.models.estimators.base import FittedEstimator, Members
 from reldl.models.estimators.ensemble import Ensemble, MemberOutputs
 from reldl.models.ranking.history import SLATE, InteractionHistory, Scope
 from reldl.models.ranking.recommending import empty_lists, pair_features

@@ -3,7 +3,7 @@
 import numpy as np
 
 from reldl.data.snapshot.snapshot import Snapshot
-from reldl.features.inputs import Inputs
+from reldl.features.pipeline import FeaturePipeline
 from reldl.task.labels import Task
 from reldl.task.labels.clocks import has_time
 from reldl.task.labels.duplicates import twins_note
@@ -70,14 +70,10 @@ def label_notes(task: Task, snapshot: Snapshot, labels: Labels) -> list[str]:
     return list(filter(None, [positive or None, twins]))
 
 
-def settle_population(inputs: Inputs, snapshot: Snapshot, labels: Labels) -> list[str]:
-    """Decide whom `predict` scores by default, and return a note if the labels cover fewer."""
-    task = inputs.task
-    if task.per_row:
+def population_notes(pipeline: FeaturePipeline, snapshot: Snapshot, labels: Labels) -> list[str]:
+    """A note if the labels cover fewer entities than `predict` scores by default."""
+    task = pipeline.task
+    if task.per_row or pipeline.sql_population or labels_everyone(task, task.population, snapshot, labels):
         return []
-    if task.query and not task.population and labels_everyone(task, task.query, snapshot, labels):
-        inputs.sql_population = True
-    elif not labels_everyone(task, task.population, snapshot, labels):
-        whom = "the whole population" if task.population else "every entity that exists"
-        return [f"These metrics cover only entities with an outcome, while predict() scores {whom}."]
-    return []
+    whom = "the whole population" if task.population else "every entity that exists"
+    return [f"These metrics cover only entities with an outcome, while predict() scores {whom}."]

@@ -25,7 +25,7 @@ def identity(trainer: Trainer, estimators: Estimators) -> dict[str, Any]:
         for start in range(0, len(array), _ROWS_AT_ONCE):
             content.update(array[start : start + _ROWS_AT_ONCE].tobytes())
     return {
-        "task or schema": trainer.inputs.to_dict(),
+        "task or schema": trainer.pipeline.to_dict()["inputs"],
         "data": content.hexdigest(),
         "settings": _settings(trainer, estimators),
         "seed": trainer.frame.seed,

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, ClassVar
 from torch import nn
 
 from reldl.data.schema import Schema
-from reldl.features.inputs import Inputs
+from reldl.features.pipeline import FeaturePipeline
 from reldl.models.estimators.base import Estimators, Members
 from reldl.models.scoring.fitted_gnn import FittedGNN
-from reldl.models.scoring.summaries import Summaries
 from reldl.models.training.examples import Examples
 from reldl.models.training.loop import TrainingData
 from reldl.nn.config import GNN
@@ -31,7 +30,7 @@ class PlanContext:
 
     network: GNN | None
     labels: Labels
-    inputs: Inputs
+    pipeline: FeaturePipeline
     declared: Schema
     """The schema before the audit."""
 
@@ -51,8 +50,8 @@ class Plan:
         """Columns to do without. `trial` prepares a study that has them all."""
         return {}
 
-    def summaries(self, trainer: "Trainer") -> Summaries:
-        return trainer.summaries
+    def features(self, trainer: "Trainer") -> FeaturePipeline:
+        return trainer.pipeline
 
     def network(self, untrained: FittedGNN, trainer: "Trainer") -> FittedGNN:
         return untrained

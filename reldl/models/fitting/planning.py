@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 
 from reldl.data.reader import Reader
-from reldl.features.inputs import Inputs
+from reldl.features.pipeline import FeaturePipeline
 from reldl.models.fitting.plan import Plan, PlanContext
 from reldl.models.fitting.trainer import Trainer
 from reldl.models.training.checkpoints import Checkpoint
@@ -29,16 +29,16 @@ def settle_plans(
     if not plans:
         return
     source = task.snapshot(db)
-    inputs = Inputs(task, decided.apply(source.schema), source.timezone, decided.outcomes)
+    pipeline = FeaturePipeline.after_audit(source, decided, task)
 
     def trial() -> Trainer:
         sample = within_budget(labels, source.array_cache.memory_limit, seed)
-        inputs.fit_edges(inputs.snapshot(db), sample)
-        return Trainer(inputs, db, sample, True, seed, torch.device("cpu"), None, Checkpoint(None))
+        fitted = pipeline.fit(pipeline.snapshot(db), sample)
+        return Trainer(fitted, db, sample, True, seed, torch.device("cpu"), None, Checkpoint(None))
 
     for plan in plans:
         for network in list[GNN | None](networks) or [None]:
-            plan.check(PlanContext(network, labels, inputs, source.schema))
+            plan.check(PlanContext(network, labels, pipeline, source.schema))
     for plan in plans:
         for table, reasons in plan.left_out(trial).items():
             decided.left_out[table] |= reasons

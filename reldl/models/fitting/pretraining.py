@@ -1,6 +1,7 @@
 """`reldl.pretrain`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 from itertools import islice
 from typing import cast
@@ -13,15 +14,15 @@ from reldl.data.reader import Reader
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.aggregates.features import Feature, candidates
 from reldl.features.aggregates.paths import Anchor, Path
-from reldl.features.inputs import Inputs
-from reldl.models.fitting.selection import choose
+from reldl.features.blocks.aggregates import ExactAggregates
+from reldl.features.pipeline import FeaturePipeline
+from reldl.models.fitting.selection import select_features
 from reldl.models.pretraining.coming import coming_links
 from reldl.models.pretraining.encoder import Pretrained
 from reldl.models.pretraining.moments import active_moments, own_moments
 from reldl.models.pretraining.pretexts import Unlabelled, UnlabelledLoss, objectives_for
 from reldl.models.scoring.fitted_gnn import FittedGNN, NetworkContext
 from reldl.models.scoring.frozen_encoder import FrozenEncoder
-from reldl.models.scoring.summaries import Summaries
 from reldl.models.training.budget import Budget
 from reldl.models.training.checkpoints import CheckpointFile
 from reldl.models.training.devices import choose_device, repeatable
@@ -41,9 +42,11 @@ from reldl.utils.times import DAY, NEVER, to_instant
 from reldl.utils.validation import check_count
 
 _SAMPLE = 8192
+_MOST_HELD_OUT = 2048
 _FEWEST = 20
+_DEFAULT_UNIT = 30 * DAY
 _SHARE_OF_AGGREGATES = 0.75
-"""The rest of a network's places are left to the summaries that a task chooses."""
+"""The rest of a network's places are left to the features that a task chooses."""
 
 
 def pretrain(
@@ -71,54 +74,62 @@ def pretrain(
         seed: The same seed, data and machine give the same encoder.
         device: "cpu", "cuda", or "auto" for a GPU where there is one.
         progress: Whether to show a progress bar; by default, in terminals and notebooks.
+
+    Returns:
+        A `Pretrained` encoder, to pass to `fit` in `plans.FineTune` or `plans.Frozen`.
+
+    Examples:
+        >>> encoder = reldl.pretrain(db, task, model=reldl.GNN(max_steps=10))
+        >>> encoder.objectives
+        ['links']
+        >>> model = reldl.fit(db, task, model="trees", plans=[reldl.plans.Frozen(encoder)])
     """
-    config, where = model or GNN(), choose_device(device)
+    config = model or GNN()
+    torch_device = choose_device(device)
     if not isinstance(config, GNN) or config.own or config.across:
         raise Error(
             "`model` must be a GNN of named parts, without `across`: an encoder holds no code or labels."
         )
-    check_count("seed", seed)
-    seed = int(seed)
-    inputs, end = _inputs(db, entity, until, horizon)
-    task, snapshot = inputs.task, inputs.snapshot(db)
-    unit = task.horizon.longest or 30 * DAY
-    names = objectives_for(objectives, inputs.point_in_time_schema, task.entity, not task.per_row)
-    rows, cutoffs = (
-        own_moments(snapshot, task.entity, end, seed)
-        if task.per_row
-        else active_moments(inputs.point_in_time(snapshot), task.entity, end, unit, seed)
-    )
-    if len(np.unique(rows)) < _FEWEST:
-        raise Error(
-            f"Fewer than {_FEWEST} rows of {task.entity!r} exist a horizon before `until`. Give a later `until`, "
-            "or a shorter `horizon`."
-        )
-    inputs.fit_edges(snapshot, _as_labels(rows, cutoffs, np.zeros((len(rows), 1))))
-    point_in_time, targets = inputs.point_in_time(snapshot), np.zeros((len(rows), 0), np.float32)
+    seed = check_count("seed", seed)
+    pipeline, end = _unfitted_pipeline(db, entity, until, horizon)
+    task = pipeline.task
+    snapshot = pipeline.snapshot(db)
+    names = objectives_for(objectives, pipeline.point_in_time_schema, task.entity, not task.per_row)
+
+    rows, cutoffs = _moments(pipeline, snapshot, end, seed)
+    pipeline = pipeline.fit_edges(snapshot, int(task.inputs_end(cutoffs).max()), rows)
+    targets = np.zeros((len(rows), 0), np.float32)
     if "links" in names:
-        targets = coming_links(point_in_time, task.entity, inputs.seeds(snapshot, rows, cutoffs + unit), unit)
-    summaries = Summaries(inputs, unit, [])
+        later = pipeline.transform(snapshot, rows, cutoffs + pipeline.unit)
+        targets = coming_links(later.point_in_time, task.entity, later.seeds, pipeline.unit)
     if count := int(config.aggregates * _SHARE_OF_AGGREGATES):
-        summaries.features = _features(summaries, snapshot, rows, cutoffs, targets, end, seed)[:count]
-    seeds = inputs.seeds(snapshot, rows, cutoffs)
-    examples = Examples(seeds, summaries(snapshot, rows, cutoffs), targets, np.ones(len(rows)))
-    # An entity's windows overlap, so whole entities are held out.
-    held_out = np.isin(rows, np.random.default_rng(seed).permutation(np.unique(rows))[::10])
-    frame = NetworkContext(point_in_time.schema, task.entity, max(targets.shape[1], 1), unit, seed, where)
-    with repeatable(seed, where):
-        gnn = FittedGNN.untrained(frame, config, point_in_time, end, examples.summaries[:_SAMPLE])
-        learner = cast(Network, Unlabelled(gnn, names))
-    examples = gnn.prepared(examples)
-    training_data = TrainingData(
-        UnlabelledLoss(), examples[~held_out], examples[held_out].at_most(2048, seed), 0
+        pipeline = pipeline.with_features(
+            _features(pipeline, snapshot, rows, cutoffs, targets, end, seed)[:count]
+        )
+    inputs = pipeline.transform(snapshot, rows, cutoffs)
+
+    outputs = max(targets.shape[1], 1)
+    context = NetworkContext(
+        inputs.point_in_time.schema, task.entity, outputs, pipeline.unit, seed, torch_device
     )
-    train_network(learner, gnn.loader(point_in_time), training_data, Budget(seed, progress), CheckpointFile())
-    return Pretrained(FrozenEncoder(gnn, summaries.features, foresees=bool(targets.shape[1])), end, names)
+    with repeatable(seed, torch_device):
+        gnn = FittedGNN.untrained(context, config, inputs.point_in_time, end, inputs.features[:_SAMPLE])
+        learner = cast(Network, Unlabelled(gnn, names))
+    examples = gnn.prepared(Examples(inputs.seeds, inputs.features, targets, np.ones(len(rows))))
+    # An entity's windows overlap, so whole entities are held out.
+    is_held_out = np.isin(rows, np.random.default_rng(seed).permutation(np.unique(rows))[::10])
+    validation = examples[is_held_out].at_most(_MOST_HELD_OUT, seed)
+    training_data = TrainingData(UnlabelledLoss(), examples[~is_held_out], validation, 0)
+    loader = gnn.loader(inputs.point_in_time)
+    train_network(learner, loader, training_data, Budget(seed, progress), CheckpointFile())
+    return Pretrained(
+        FrozenEncoder(gnn, list(pipeline.features), foresees=bool(targets.shape[1])), end, names
+    )
 
 
-def _inputs(
+def _unfitted_pipeline(
     db: Reader, entity: str | Task, until: datetime | date | str | None, horizon: str | timedelta | None
-) -> tuple[Inputs, int]:
+) -> tuple[FeaturePipeline, int]:
     """How to read the database, for a task that has no labels, and where to stop."""
     named = task_on(db, entity if isinstance(entity, Task) else Task(None, entity=entity))
     source = named.snapshot(db)
@@ -139,24 +150,52 @@ def _inputs(
     decided = review(source, named, labels)
     if any(decided.outcomes.values()):
         task.horizon = named.horizon  # It says how long they are held back.
-    return Inputs(task, decided.apply(source.schema), source.timezone, decided.outcomes), end
+    pipeline = FeaturePipeline.after_audit(source, decided, task)
+    return replace(pipeline, unit=task.horizon.longest or _DEFAULT_UNIT), end
+
+
+def _moments(pipeline: FeaturePipeline, snapshot: Snapshot, until: int, seed: int) -> tuple[Array, Array]:
+    """The rows and cutoffs to learn from."""
+    entity = pipeline.task.entity
+    if pipeline.task.per_row:
+        rows, cutoffs = own_moments(snapshot, entity, until, seed)
+    else:
+        rows, cutoffs = active_moments(pipeline.point_in_time(snapshot), entity, until, pipeline.unit, seed)
+    if len(np.unique(rows)) < _FEWEST:
+        raise Error(
+            f"Fewer than {_FEWEST} rows of {entity!r} exist a horizon before `until`. Give a later `until`, "
+            "or a shorter `horizon`."
+        )
+    return rows, cutoffs
 
 
 def _features(
-    empty: Summaries, snapshot: Snapshot, rows: Array, cutoffs: Array, targets: Array, until: int, seed: int
+    pipeline: FeaturePipeline,
+    snapshot: Snapshot,
+    rows: Array,
+    cutoffs: Array,
+    targets: Array,
+    until: int,
+    seed: int,
 ) -> list[Feature]:
-    """The summaries that tell most of the targets, or else the nearest. The network has the row's own cells."""
-    inputs, sample = empty.inputs, np.arange(min(len(rows), _SAMPLE))
+    """The aggregates that tell most of the targets, or else the nearest. The network has the row's own cells."""
+    entity = pipeline.task.entity
+    features: Iterable[Feature]
     if targets.shape[1]:
-        labels = _as_labels(rows[sample], cutoffs[sample], targets[sample])
-        found = choose(empty, snapshot, labels, sample, np.ones(len(sample)), until, seed).features
+        labels = _as_labels(rows[:_SAMPLE], cutoffs[:_SAMPLE], targets[:_SAMPLE])
+        weights = np.ones(len(labels.rows))
+        blocks = [ExactAggregates()]
+        features = select_features(
+            pipeline, snapshot, labels, weights, seed, until=until, blocks=blocks
+        ).features
     else:
-        found = list(islice(candidates(inputs.point_in_time(snapshot), inputs.task.entity, until), _SAMPLE))
-    return [x for x in found if (x.path, x.statistic) != (Path(Anchor(inputs.task.entity)), "value")]
+        features = islice(candidates(pipeline.point_in_time(snapshot), entity, until), _SAMPLE)
+    own_cell = Path(Anchor(entity)), "value"
+    return [feature for feature in features if (feature.path, feature.statistic) != own_cell]
 
 
 def _as_labels(rows: Array, cutoffs: Array, targets: Array) -> Labels:
     """Each example's label lists the targets in which it is above the middle."""
-    places = np.where(targets > 0, np.arange(targets.shape[1]), -1)
-    values = pl.Series(places).arr.to_list().list.filter(pl.element() >= 0)
+    indices = np.where(targets > 0, np.arange(targets.shape[1]), -1)
+    values = pl.Series(indices).arr.to_list().list.filter(pl.element() >= 0)
     return Labels("multilabel", rows, cutoffs, values, pl.repeat("train", len(rows), eager=True), None)

@@ -32,7 +32,7 @@ _AT_ONCE = 512
 class RankingTrainer(Trainer):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        task, seeds, training = self.inputs.task, self.examples.seeds, self.labels.of("train")
+        task, seeds, training = self.pipeline.task, self.examples.seeds, self.labels.of("train")
         assert task.target
         nodes = graph_of(self.point_in_time).nodes[task.target]
         whose, rows = rows_listed(self.labels.values, self.point_in_time, task.target)
@@ -65,7 +65,7 @@ class RankingTrainer(Trainer):
     ) -> dict[str, Array]:
         """The outputs on a split's slates are of no use here: its labels had a say in those slates."""
         seeds = self.split(split).seeds[:, : SLATE.start]
-        return recommend(ensemble, self.scope, self.point_in_time, seeds, self.inputs.task.k)
+        return recommend(ensemble, self.scope, self.point_in_time, seeds, self.pipeline.task.k)
 
     def tables(self, ensemble: Ensemble) -> set[str]:
         return super().tables(ensemble).union(*(route.tables for route in self.scope.routes))
@@ -94,7 +94,7 @@ class RankingTrainer(Trainer):
 
     def _routes(self, target: str, hits: csr_array) -> tuple[Metapath, ...]:
         """First the route whose events in a window are most like its labels, then those that best foretell them."""
-        task, random = self.inputs.task, np.random.default_rng(self.frame.seed)
+        task, random = self.pipeline.task, np.random.default_rng(self.frame.seed)
         sample = random.permutation(self.labels.of("train"))[:_ROUTE_SAMPLE]
         seeds, cutoffs = self.examples.seeds[sample], self.labels.cutoffs[sample]
         ends = np.array([task.horizon.after(x) for x in cutoffs])

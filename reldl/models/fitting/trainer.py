@@ -10,15 +10,14 @@ import numpy as np
 import torch
 
 from reldl.data.reader import Reader
-from reldl.features.inputs import Inputs
+from reldl.features.pipeline import FeaturePipeline, ModelInputs
 from reldl.models.distributed import Workers
-from reldl.models.estimators.base import Estimator, Estimators, FittedEstimator, Members, ModelInputs
+from reldl.models.estimators.base import Estimator, Estimators, FittedEstimator, Members
 from reldl.models.estimators.context import FitContext
 from reldl.models.estimators.ensemble import Ensemble, MemberOutputs, member_outputs
 from reldl.models.fitting.plan import Plan
-from reldl.models.fitting.selection import choose
+from reldl.models.fitting.selection import select_features
 from reldl.models.scoring.fitted_gnn import FittedGNN, NetworkContext
-from reldl.models.scoring.summaries import Summaries
 from reldl.models.training.budget import Budget, Curve
 from reldl.models.training.checkpoints import Checkpoint, CheckpointFile
 from reldl.models.training.examples import Examples
@@ -29,7 +28,6 @@ from reldl.task.labels.clocks import has_time
 from reldl.task.labels.examples import Labels
 from reldl.task.labels.labelling import span_of
 from reldl.utils.jit import Array
-from reldl.utils.times import DAY
 
 _HALF_LIFE = 0.3
 """As a share of the training period."""
@@ -39,7 +37,7 @@ _PLENTY = 20_000
 class Trainer:
     def __init__(
         self,
-        inputs: Inputs,
+        pipeline: FeaturePipeline,
         db: Reader,
         labels: Labels,
         summarised: bool,
@@ -49,9 +47,9 @@ class Trainer:
         checkpoint: Checkpoint,
         plans: Sequence[Plan] = (),
     ) -> None:
-        task, training, snapshot = inputs.task, labels.of("train"), inputs.snapshot(db)
+        task, training, snapshot = pipeline.task, labels.of("train"), pipeline.snapshot(db)
         self.db, self.workers, self.checkpoint, self.plans = db, workers, checkpoint, plans
-        self.inputs, self.labels, self.point_in_time = inputs, labels, inputs.point_in_time(snapshot)
+        self.pipeline, self.labels, self.point_in_time = pipeline, labels, pipeline.point_in_time(snapshot)
         weights = (
             np.ones(len(labels.rows))
             if labels.weights is None
@@ -61,21 +59,17 @@ class Trainer:
             # A class that training never saw has no output to learn with.
             weights = weights * (labels.targets >= 0)
         self.objective = fit_objective(labels.kind, task.metric, labels.targets[training], weights[training])
-        unit = task.horizon.longest or max(int(np.ptp(labels.cutoffs[training])) // 50, DAY)
         self.frame = NetworkContext(
-            self.point_in_time.schema, task.entity, self.objective.outputs, unit, seed, device
+            self.point_in_time.schema, task.entity, self.objective.outputs, pipeline.unit, seed, device
         )
-        self.summaries = Summaries(inputs, unit, [])
         if summarised:
-            self.summaries = choose(
-                self.summaries, snapshot, labels, training, weights, self._seen_until(training), seed
-            )
-        for plan in sorted(plans, key=lambda x: x.needs_network):  # The network reads the first summaries.
-            self.summaries = plan.summaries(self)
-        seeds = inputs.seeds(snapshot, labels.rows, labels.cutoffs)
-        self.examples = Examples(
-            seeds, self.summaries(snapshot, labels.rows, labels.cutoffs), labels.targets, weights
-        )
+            self.pipeline = select_features(pipeline, snapshot, labels, weights, seed)
+        for plan in sorted(
+            plans, key=lambda plan: plan.needs_network
+        ):  # The network reads the first features.
+            self.pipeline = plan.features(self)
+        inputs = self.pipeline.transform(snapshot, labels.rows, labels.cutoffs)
+        self.examples = Examples(inputs.seeds, inputs.features, labels.targets, weights)
 
     def split(self, name: str) -> Examples:
         return self.examples[_run(self.labels.of(name))]
@@ -91,7 +85,7 @@ class Trainer:
 
     def tables(self, ensemble: Ensemble) -> set[str]:
         """Those that the model reads."""
-        return self.summaries.tables | ensemble.tables
+        return self.pipeline.tables | ensemble.tables
 
     def train(
         self, estimators: Estimators, training: Array, validation: Examples | None, budget: Budget
@@ -149,13 +143,13 @@ class Trainer:
     @property
     def label_lag(self) -> int:
         """The lead time, and how long the rows that make a label take to arrive."""
-        task, snapshot = self.inputs.task, self.inputs.snapshot(self.db)
+        task, snapshot = self.pipeline.task, self.pipeline.snapshot(self.db)
         span = span_of(task, snapshot) if has_time(snapshot) else None
         return task.gap.longest + (span.end - span.complete if span else 0)
 
     def _seen_until(self, training: Array) -> int:
         """Statistics are fitted on the rows that the latest of these examples could see."""
-        return int(self.inputs.task.inputs_end(self.labels.cutoffs[training].max(keepdims=True))[0])
+        return int(self.pipeline.task.inputs_end(self.labels.cutoffs[training].max(keepdims=True))[0])
 
 
 @dataclass(frozen=True)
@@ -200,7 +194,7 @@ class _NetworkHooks:
             return train_network(learner, loader, data, budget, progress)
         from reldl.models.distributed.training import train_on
 
-        return train_on(trainer.workers, trainer.db, trainer.inputs, gnn, data, budget, progress)
+        return train_on(trainer.workers, trainer.db, trainer.pipeline, gnn, data, budget, progress)
 
 
 def _run(places: Array) -> slice:

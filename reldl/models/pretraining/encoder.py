@@ -75,7 +75,7 @@ class Pretrained:
                 f"The encoder has seen rows {seen}, so it knows what followed the validation cutoff "
                 f"{show(first_held_out)}. Pretrain with that `until` or an earlier one, or choose later cutoffs."
             )
-        for table in sorted(self.stage.tables & declared.tables.keys()):
+        for table in sorted(self.stage.tables() & declared.tables.keys()):
             hidden = declared.inputs(table).keys() - audited.inputs(table).keys()
             hidden |= {x for x in declared[table].ignore if may_read(task.all_sql, x)}
             for column in sorted(hidden & ours.schema.inputs(table).keys()):

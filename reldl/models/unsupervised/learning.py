@@ -5,11 +5,12 @@ from typing import Self
 
 import numpy as np
 
+from reldl.models.fitting.selection import most_useful
 from reldl.models.training.boosters import lightgbm_calls
 from reldl.models.training.budget import Budget
 from reldl.models.training.examples import Examples
 from reldl.models.training.objectives import Objective
-from reldl.models.training.trees import FittedGBDT, Trees, train_trees, usefulness
+from reldl.models.training.trees import FittedGBDT, Trees, train_trees
 from reldl.utils.jit import Array
 from reldl.utils.validation import check_count
 
@@ -20,39 +21,42 @@ _SAMPLE = 4096
 
 
 @dataclass(frozen=True)
-class Learnt:
+class SelectiveTrees:
+    """Boosted trees that read only the most useful of the features that they are given."""
+
     objective: Objective
-    features: Array
+    selected: Array
+    """The positions of those features."""
     gbdt: FittedGBDT
 
     @classmethod
     def fit(
         cls,
         objective: Objective,
-        table: Array,
+        features: Array,
         labels: Array,
-        checked: Array,
+        is_validation: Array,
         config: Trees,
         budget: Budget,
     ) -> Self:
-        """Learn from the rows that are not `checked`, until the loss on those stops falling."""
-        examples = Examples(np.arange(len(labels)), table, labels, np.ones(len(labels)))
-        features = np.arange(table.shape[1])
-        if len(features) > _MOST_FEATURES:
-            gains = usefulness(examples[~checked].at_most(_SAMPLE, budget.seed), budget.seed)
-            features = np.argsort(-gains, kind="stable")[:_MOST_FEATURES]
-        examples = Examples(examples.seeds, table[:, features], labels, examples.weights)
-        gbdt, _ = train_trees(objective, examples[~checked], examples[checked], config, budget)
+        """Learn from the other rows, until the loss on those for validation stops falling."""
+        examples = Examples(np.arange(len(labels)), features, labels, np.ones(len(labels)))
+        selected = np.arange(features.shape[1])
+        if len(selected) > _MOST_FEATURES:
+            sample = examples[~is_validation].at_most(_SAMPLE, budget.seed)
+            selected = most_useful(sample, _MOST_FEATURES, budget.seed)
+        examples = Examples(examples.seeds, features[:, selected], labels, examples.weights)
+        gbdt, _ = train_trees(objective, examples[~is_validation], examples[is_validation], config, budget)
         # A fit takes Ctrl-C as "good enough", but here most of the work may be still to do.
         if budget.interrupted:
             raise KeyboardInterrupt
-        return cls(objective, features, gbdt)
+        return cls(objective, selected, gbdt)
 
-    def __call__(self, table: Array) -> Array:
-        return self.objective.predictions(self.gbdt.outputs(table[:, self.features])).numpy()
+    def __call__(self, features: Array) -> Array:
+        return self.objective.predictions(self.gbdt.outputs(features[:, self.selected])).numpy()
 
 
-def control_for(seed: int, progress: bool | None) -> Budget:
+def budget_for(seed: int, progress: bool | None) -> Budget:
     check_count("seed", seed)
     lightgbm_calls()  # If it is missing, say so before any work.
     return Budget(int(seed), progress)

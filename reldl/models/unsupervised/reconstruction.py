@@ -10,14 +10,14 @@ from reldl.models.training.objectives import Mean, Multiclass
 from reldl.models.training.trees import Trees
 from reldl.models.unsupervised.cells import Cells
 from reldl.models.unsupervised.gaussian import Gaussian
-from reldl.models.unsupervised.learning import Learnt
+from reldl.models.unsupervised.learning import SelectiveTrees
 from reldl.models.unsupervised.surroundings import Surroundings, VisibleRows
 from reldl.utils.jit import Array
 
 _MOST_LINEAR = 32
 
 
-class Clues:
+class CellFeatures:
     """The inputs from which a column is reconstructed. None of them reads the cell in question."""
 
     def __init__(self, around: Surroundings, cells: Cells) -> None:
@@ -60,7 +60,7 @@ class _Line:
 class Reconstruction:
     """Trees on the clues. For a number they also read a linear guess, and start from it where it is close."""
 
-    trees: Learnt
+    trees: SelectiveTrees
     line: _Line | None = None
     from_line: bool = False
 
@@ -68,7 +68,7 @@ class Reconstruction:
     def fit(
         cls,
         cells: Cells,
-        clues: Clues,
+        clues: CellFeatures,
         rows: Array,
         table: Array,
         checked: Array,
@@ -81,13 +81,15 @@ class Reconstruction:
             labels = labels.astype(np.int64)
             counts = np.bincount(labels[~checked], minlength=len(cells.classes) + 1) + 0.1
             classes = Multiclass(np.log(counts / counts.sum()).tolist())
-            return cls(Learnt.fit(classes, table, labels, checked, config, budget))
+            return cls(SelectiveTrees.fit(classes, table, labels, checked, config, budget))
         line = _Line.fit(table[~checked], labels[~checked], clues.numbers)
         guesses = line(table)
         from_line = bool((labels - guesses)[checked].var() < labels[checked].var() / 2)
         left = labels - guesses * from_line
         mean = Mean(left[~checked].mean(), left[~checked].std() or 1.0, -np.inf, np.inf)
-        return cls(Learnt.fit(mean, _beside(guesses, table), left, checked, config, budget), line, from_line)
+        return cls(
+            SelectiveTrees.fit(mean, _beside(guesses, table), left, checked, config, budget), line, from_line
+        )
 
     def __call__(self, table: Array) -> Array:
         """`[rows]` numbers, or `[rows, classes + 1]` probabilities."""

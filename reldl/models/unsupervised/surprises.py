@@ -9,7 +9,7 @@ from reldl.models.training.budget import Budget
 from reldl.models.training.trees import Trees
 from reldl.models.unsupervised.cells import Cells
 from reldl.models.unsupervised.learning import FEWEST_ROWS
-from reldl.models.unsupervised.reconstruction import Clues, Reconstruction
+from reldl.models.unsupervised.reconstruction import CellFeatures, Reconstruction
 from reldl.models.unsupervised.surroundings import Surroundings, VisibleRows
 from reldl.utils.jit import Array
 
@@ -30,7 +30,7 @@ class Surprise:
         else:
             self._cells = Cells.categories(series, around.seen, _MOST_CLASSES)
         self._rarities = _rarities(self._cells)
-        self._clues, self._models = Clues(around, self._cells), []
+        self._clues, self._models = CellFeatures(around, self._cells), []
         labels, halves = self._cells.labels[sample.rows], sample.folds % 2
         known = ~np.isnan(labels)
         if np.bincount(halves[known], minlength=2).min() < FEWEST_ROWS // 2:

@@ -11,10 +11,9 @@ from reldl.data.schema import Link
 from reldl.data.snapshot.cells import as_text
 from reldl.data.snapshot.keys import at_parents
 from reldl.data.snapshot.snapshot import Snapshot
-from reldl.features.aggregates.compute import Aggregator
 from reldl.features.aggregates.features import Feature, candidates
 from reldl.features.graph.build import graph_of
-from reldl.features.graph.sampler import seed_visits
+from reldl.features.pipeline import FeaturePipeline
 from reldl.models.unsupervised.order import order_of
 from reldl.models.unsupervised.peers import FOLDS, Groups, PeerFeatures, earlier_peers, out_of_fold_peers
 from reldl.task.audit.point_in_time import ROW
@@ -23,16 +22,22 @@ from reldl.task.labels.past import exists_from
 from reldl.utils.jit import Array
 from reldl.utils.times import ALWAYS, DAY, NEVER
 
-Part = tuple[Link, ...] | str
+GroupKey = tuple[Link, ...] | str
 """Rows agree in the ancestor that some links lead to, or in a category."""
-Grouping = tuple[Part, ...]
+Grouping = tuple[GroupKey, ...]
+"""Rows are peers if they agree in one key, or in both of two."""
 
-_SUMMARIES = {
-    *((x, "ever") for x in ("value", "age", "count", "mean")),
+_AGGREGATES = {
+    ("value", "ever"),
+    ("age", "ever"),
+    ("count", "ever"),
+    ("mean", "ever"),
     ("age", "at last time"),
     ("mean", "of last 4 rows"),
 }
-_MOST_BELOW, _MOST_ABOVE, _MOST_GROUPINGS = 256, 96, 16
+_MOST_OF_CHILDREN = 256
+_MOST_OF_PARENT = 96
+_MOST_GROUPINGS = 16
 
 
 @dataclass(frozen=True)
@@ -55,114 +60,156 @@ class VisibleRows:
 class Surroundings:
     """Describes the rows of one table: a timed row as of its own time, and a static one as of `until`.
 
-    `shown` is what may be read of `source`. Statistics are fitted on the rows before `until`.
+    The pipeline decides what may be read of `source`. Statistics are fitted on the rows before `until`.
+
+    Attributes:
+        snapshot: The rows as the pipeline shows them.
+        links: The table's links to tables that have rows.
+        own: The features that read a row's own cells.
+        groupings: The ways in which rows are peers.
+        is_past: Whether each row exists before `until`.
+        seen: The rows to learn from, shuffled alike whatever their keys and order.
+        first_duplicates: For each row, the first that cannot be told from it.
     """
 
-    def __init__(self, source: Snapshot, shown: Snapshot, table: str, until: int, seed: int) -> None:
-        self.snapshot, self.table, self.seed = shown, table, seed
-        self.is_timed, self.until = source.schema[table].is_timed, until
-        self.links = [x for x in sorted(shown.schema[table].links) if shown.frames[x.parent].height]
-        self._times = np.maximum(source.times(table), shown.times(table))
+    def __init__(
+        self, pipeline: FeaturePipeline, source: Snapshot, table: str, until: int, seed: int
+    ) -> None:
+        self._pipeline = pipeline
+        self._audited = pipeline.restrict(source)
+        self.snapshot = pipeline.point_in_time(self._audited)
+        self.table = table
+        self.until = until
+        self.is_timed = source.schema[table].is_timed
+        self.is_past = (exists_from(source, table) < until) | (until == NEVER)
+        links = sorted(self.snapshot.schema[table].links)
+        self.links = [link for link in links if self.snapshot.frames[link.parent].height]
+        self._times = np.maximum(source.times(table), self.snapshot.times(table))
         self._cutoffs = _cutoffs(source, table, until)
-        own = list(self._features(table))
-        self.own = [x for x in own if not x.path.down and not x.path.anchor.parent]
-        self._below = [x for x in own if x.path.down and not x.path.anchor.parent][:_MOST_BELOW]
-        self._above = {x: list(islice(self._features(x.parent), _MOST_ABOVE)) for x in self.links}
+
+        of_row = [feature for feature in self._features(table) if not feature.path.anchor.parent]
+        self.own = [feature for feature in of_row if not feature.path.down]
+        self._of_children = [feature for feature in of_row if feature.path.down][:_MOST_OF_CHILDREN]
+        self._of_parents = {
+            link: list(islice(self._features(link.parent), _MOST_OF_PARENT)) for link in self.links
+        }
         self.groupings = list(islice(self._groupings(), _MOST_GROUPINGS))
         self._groups: dict[Grouping, Groups] = {}
-        self._folds = np.zeros(len(self._times), np.int64)
-        self.is_past = (exists_from(source, table) < until) | (until == NEVER)
 
-        order, self.first_twins = order_of(source, shown, table, self._described, until == NEVER)
-        past = self.is_past[order]
-        self.seen = np.random.default_rng(seed).permutation(order[past])
-        """The rows to learn from, shuffled alike whatever their keys and order."""
-        self._folds[np.concatenate([self.seen, order[~past]])] = np.arange(len(order)) % FOLDS
+        # The order rests on descriptions of the rows, and the folds on the order. So at first there is one fold.
+        self._folds = np.zeros(len(self._times), np.int64)
+        order, self.first_duplicates = order_of(source, self.snapshot, table, self._described, until == NEVER)
+        is_past = self.is_past[order]
+        self.seen = np.random.default_rng(seed).permutation(order[is_past])
+        self._folds[np.concatenate([self.seen, order[~is_past]])] = np.arange(len(order)) % FOLDS
 
     def view(self, rows: Array) -> VisibleRows:
+        """The rows with their real links."""
         parents = {link: self.snapshot.parents(link)[rows] for link in self.links}
         return VisibleRows(rows, self._times[rows], self._cutoffs[rows], parents, self._folds[rows])
 
     def context(self, view: VisibleRows) -> Array:
         """`[rows, features]`, starting with `own`. Only those read a cell of the row itself."""
-        parts = [
-            self._summarised(self.table, self.own + self._below, view.rows, self._cutoffs[view.rows], True),
-            (view.cutoffs / DAY)[None][: self.is_timed],
-        ]
-        for link, features in self._above.items():
+        features = self.own + self._of_children
+        parts = [self._compute(self.table, features, view.rows, self._cutoffs[view.rows], sees_itself=True)]
+        if self.is_timed:
+            parts.append((view.cutoffs / DAY)[None])
+        for link, features in self._of_parents.items():
             parents = self._codes((link,), view)
-            cutoffs, rows = np.where(parents < 0, ALWAYS, view.cutoffs), parents.clip(0)
+            rows = parents.clip(0)
+            cutoffs = np.where(parents < 0, ALWAYS, view.cutoffs)
             # A parent of the row's own instant shows its columns, but not its other children.
-            columns, summaries = ([x for x in features if bool(x.path.down) == y] for y in (False, True))
-            parts.append(self._summarised(link.parent, columns, rows, cutoffs, parents >= 0))
-            parts.append(self._summarised(link.parent, summaries, rows, cutoffs, False))
+            columns = [feature for feature in features if not feature.path.down]
+            aggregates = [feature for feature in features if feature.path.down]
+            parts.append(self._compute(link.parent, columns, rows, cutoffs, sees_itself=parents >= 0))
+            parts.append(self._compute(link.parent, aggregates, rows, cutoffs, sees_itself=False))
         return np.concatenate(parts, dtype=np.float32).T
 
     def peers(self, view: VisibleRows, grouping: Grouping, measures: list[Array]) -> PeerFeatures:
         """The other rows of each one's group: the earlier ones, if the table is timed."""
         if grouping not in self._groups:
-            codes = self._joint_codes(grouping, self.view(np.arange(len(self._times))))
-            codes = codes if self.is_timed else np.where(self.is_past, codes, -1)
-            nodes = graph_of(self.snapshot).nodes[self.table].rows
-            self._groups[grouping] = Groups(codes, nodes[np.argsort(self._times[nodes], kind="stable")])
+            self._groups[grouping] = self._group(grouping)
         groups = self._groups[grouping]
-        asked = groups.find(self._joint_codes(grouping, view))
+        group_ids = groups.find(self._joint_codes(grouping, view))
         if self.is_timed:
-            return earlier_peers(groups, asked, view.cutoffs, self._times, measures)
-        return out_of_fold_peers(groups, asked, view.folds, self._folds, measures)
+            return earlier_peers(groups, group_ids, view.cutoffs, self._times, measures)
+        return out_of_fold_peers(groups, group_ids, view.folds, self._folds, measures)
 
-    def _features(self, entity: str) -> Iterator[Feature]:
-        """No path comes back to the table, or to its cells that arrive late, so none reaches the row itself."""
-        late = {x.child for x in self.snapshot.schema.links if (x.parent, x.columns) == (self.table, (ROW,))}
-        for feature in candidates(self.snapshot, entity, self.until):
+    def _features(self, table: str) -> Iterator[Feature]:
+        """No path comes back to our table, or to its cells that arrive late, so none reaches the row itself."""
+        forbidden = {self.table}
+        for link in self.snapshot.schema.links:
+            if link.parent == self.table and link.columns == (ROW,):
+                forbidden.add(link.child)
+        for feature in candidates(self.snapshot, table, self.until):
             path = feature.path
-            reached = {x.child for x in path.down} | {x.parent for x in (path.anchor.parent, path.up) if x}
-            if (
-                (feature.statistic, feature.window) in _SUMMARIES
-                and not path.anchor.latest
-                and reached.isdisjoint({self.table, *late})
-                and (reached or feature.measure.column or entity != self.table)
-            ):
+            if (feature.statistic, feature.window) not in _AGGREGATES or path.anchor.latest:
+                continue
+            reached = {link.child for link in path.down}
+            reached |= {link.parent for link in (path.anchor.parent, path.up) if link}
+            is_own_age = table == self.table and not reached and not feature.measure.column
+            if reached.isdisjoint(forbidden) and not is_own_age:
                 yield feature
 
-    def _summarised(
-        self, entity: str, features: list[Feature], rows: Array, cutoffs: Array, own: Array | bool
+    def _compute(
+        self, table: str, features: list[Feature], rows: Array, cutoffs: Array, sees_itself: Array | bool
     ) -> Array:
-        out = np.empty((len(features), len(rows)), np.float32)
-        seeds = seed_visits(graph_of(self.snapshot).nodes[entity], rows, cutoffs, own)
-        Aggregator(self.snapshot).fill(out, dict(enumerate(features)), seeds, DAY)
-        return out
+        """`[features, rows]`."""
+        pipeline = self._pipeline.with_features(features)
+        return pipeline.transform_table(self._audited, table, rows, cutoffs, sees_itself).features.T
 
     def _groupings(self) -> Iterator[Grouping]:
-        schema, parents = self.snapshot.schema, [(x,) for x in self.links]
-        yield from ((x,) for x in parents)
-        yield from (((x, y),) for x in self.links for y in sorted(schema[x.parent].links))
+        """By a parent, a grandparent, two parents, and a category."""
+        schema = self.snapshot.schema
+        parents = [(link,) for link in self.links]
+        for parent in parents:
+            yield (parent,)
+        for link in self.links:
+            for onward in sorted(schema[link.parent].links):
+                yield ((link, onward),)
         yield from islice(combinations(parents, 2), _MOST_GROUPINGS // 2)
-        yield from ((x,) for x, y in schema.inputs(self.table).items() if y.kind == "category")
+        for column, column_type in schema.inputs(self.table).items():
+            if column_type.kind == "category":
+                yield (column,)
+
+    def _group(self, grouping: Grouping) -> Groups:
+        codes = self._joint_codes(grouping, self.view(np.arange(len(self._times))))
+        if not self.is_timed:
+            codes = np.where(self.is_past, codes, -1)
+        rows = graph_of(self.snapshot).nodes[self.table].rows
+        return Groups(codes, rows[np.argsort(self._times[rows], kind="stable")])
 
     def _joint_codes(self, grouping: Grouping, view: VisibleRows) -> Array:
-        first, *rest = (self._codes(part, view) for part in grouping)
-        return np.where(np.minimum(first, rest[0]) < 0, -1, first << 32 | rest[0]) if rest else first
+        first = self._codes(grouping[0], view)
+        if len(grouping) == 1:
+            return first
+        second = self._codes(grouping[1], view)
+        return np.where(np.minimum(first, second) < 0, -1, first << 32 | second)
 
-    def _codes(self, part: Part, view: VisibleRows) -> Array:
+    def _codes(self, key: GroupKey, view: VisibleRows) -> Array:
         """-1 for a missing category, or for an ancestor that is missing, later than the row, or the row itself."""
-        if isinstance(part, str):
-            cells = self.snapshot.frames[self.table][part]
+        if isinstance(key, str):
+            cells = self.snapshot.frames[self.table][key]
             ranks = self.snapshot.memoize(
-                ("ranks", self.table, part), lambda: as_text(cells).rank("dense").cast(int).fill_null(-1)
+                ("ranks", self.table, key), lambda: as_text(cells).rank("dense").cast(int).fill_null(-1)
             )
             return ranks.to_numpy()[view.rows]
-        found, latest = view.parents[part[0]], np.maximum(view.times, view.cutoffs - 1).clip(max=NEVER - 1)
-        for step, link in enumerate(part):
-            found = at_parents(self.snapshot.parents(link), found, -1, -1) if step else found
-            visible = at_parents(self.snapshot.times(link.parent), found, NEVER, NEVER) <= latest
-            found = np.where(visible & ((found != view.rows) | (link.parent != self.table)), found, -1)
-        return found.astype(np.int64)
+        ancestors = view.parents[key[0]]
+        latest = np.maximum(view.times, view.cutoffs - 1).clip(max=NEVER - 1)
+        for step, link in enumerate(key):
+            if step:
+                ancestors = at_parents(self.snapshot.parents(link), ancestors, -1, -1)
+            is_visible = at_parents(self.snapshot.times(link.parent), ancestors, NEVER, NEVER) <= latest
+            is_itself = (ancestors == view.rows) & (link.parent == self.table)
+            ancestors = np.where(is_visible & ~is_itself, ancestors, -1)
+        return ancestors.astype(np.int64)
 
     def _described(self, rows: Array) -> Iterator[Array]:
+        """Each number that describes the rows."""
         view = self.view(rows)
         yield from self.context(view).T
-        yield from (x for grouping in self.groupings for x in self.peers(view, grouping, []).activity)
+        for grouping in self.groupings:
+            yield from self.peers(view, grouping, []).activity
 
 
 def _cutoffs(snapshot: Snapshot, table: str, until: int) -> Array:
@@ -170,6 +217,15 @@ def _cutoffs(snapshot: Snapshot, table: str, until: int) -> Array:
         cutoffs = own_cutoffs(snapshot, table)
         # A row without a time sees no more than the first.
         return np.where(cutoffs == NEVER, cutoffs.min(initial=NEVER), cutoffs)
-    times = (snapshot.times(x.name) for x in snapshot.schema if x.is_timed)
-    last = [int(x[x != NEVER].max()) + 1 for x in times if (x != NEVER).any()]
-    return np.full(snapshot.frames[table].height, max(last) if last and until == NEVER else until)
+    return np.full(snapshot.frames[table].height, _end_of_data(snapshot) if until == NEVER else until)
+
+
+def _end_of_data(snapshot: Snapshot) -> int:
+    """The first instant from which every dated row is visible, or `NEVER` if no row has a time."""
+    ends = []
+    for table in snapshot.schema:
+        if table.is_timed:
+            times = snapshot.times(table.name)
+            if len(known := times[times != NEVER]):
+                ends.append(int(known.max()) + 1)
+    return max(ends, default=NEVER)

@@ -8,7 +8,7 @@ from reldl.features.aggregates.features import Measure, measured
 from reldl.models.training.budget import Budget
 from reldl.models.training.objectives import Binary
 from reldl.models.training.trees import Trees
-from reldl.models.unsupervised.learning import FEWEST_ROWS, Learnt
+from reldl.models.unsupervised.learning import FEWEST_ROWS, SelectiveTrees
 from reldl.models.unsupervised.surroundings import Grouping, Surroundings, VisibleRows
 from reldl.utils.jit import Array
 
@@ -42,7 +42,9 @@ class WrongLink:
         if np.bincount(2 * labels + halves, minlength=4).min() >= FEWEST_ROWS // 2:
             parts = [self._clues(sample, context), self._clues(fakes, around.context(fakes))]
             table, objective = np.concatenate(parts)[kept], Binary([0.0])
-            self._models = [Learnt.fit(objective, table, labels, halves == x, _TREES, budget) for x in (0, 1)]
+            self._models = [
+                SelectiveTrees.fit(objective, table, labels, halves == x, _TREES, budget) for x in (0, 1)
+            ]
 
     def __call__(self, view: VisibleRows, context: Array) -> Array:
         parents, table = view.parents[self._link], self._clues(view, context)

@@ -58,7 +58,7 @@ def test_a_fit_from_disk_in_small_slices_equals_one_in_memory(task, options, tmp
     db = reldl.connect(tables, **options)
     expected = reldl.fit(db, task, model=shops.QUICK).predict(db)
     monkeypatch.setattr(arrays, "_ROWS", 500)
-    monkeypatch.setattr("reldl.models.scoring.summaries._CHUNK", 100)
+    monkeypatch.setattr("reldl.features.pipeline._CHUNK", 100)
     monkeypatch.setattr(keys, "_MOST_IN_MEMORY", 0)
     db = reldl.connect(tables, snapshot=tmp_path / "snapshot", **options)
     model = reldl.fit(db, task, model=shops.QUICK)

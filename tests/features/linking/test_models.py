@@ -131,17 +131,17 @@ def test_they_find_the_training_rows(lone):
 
 
 def test_no_training_row_finds_its_own_copy(lone):
-    inputs = lone._inputs
-    edges = inputs.point_in_time(inputs.snapshot(reldl.connect(OLD))).frames
+    pipeline = lone._pipeline
+    edges = pipeline.point_in_time(pipeline.snapshot(reldl.connect(OLD))).frames
     incomes, nearest = edges["data"]["income"], edges["nearest data"]
-    assert nearest.height == 3 * OLD.height and "rich" not in inputs.linker.copies.columns
+    assert nearest.height == 3 * OLD.height and "rich" not in pipeline.linker.copies.columns
     assert (incomes[nearest["(row)"]] != incomes[nearest["(neighbour)"]]).all()
 
 
 def test_a_training_row_shares_its_values_with_the_other_copies_only(lone):
-    inputs, db = lone._inputs, reldl.connect(OLD)
+    pipeline, db = lone._pipeline, reldl.connect(OLD)
     frames, training = (
-        inputs.point_in_time(inputs.snapshot(db)).frames,
+        pipeline.point_in_time(pipeline.snapshot(db)).frames,
         lone.task.labels(db).filter(split="train")["row"],
     )
     rows, found = OLD.with_row_index("row"), frames["data sharing tags"]

@@ -289,7 +289,7 @@ def test_cuda_is_repeatable_and_its_models_run_on_the_cpu(conv, tmp_path):
 
 def test_aggregates_of_many_entities_are_the_same_in_chunks(monkeypatch):
     whole = churn_model().features(database())
-    monkeypatch.setattr("reldl.models.scoring.summaries._CHUNK", 37)
+    monkeypatch.setattr("reldl.features.pipeline._CHUNK", 37)
     assert_frame_equal(churn_model().features(database()), whole)
 
 
