@@ -5,7 +5,6 @@ import polars as pl
 import pytest
 
 import reldl
-from reldl.api import fit as pipeline
 from tests.random_databases import day, random_cells, random_database, row_times
 from tests.test_invariance import CUTOFF, Case
 
@@ -15,7 +14,7 @@ SQL = """
 SELECT link0, list(link9) FROM t1
 WHERE t1.at >= $cutoff AND t1.at < $until AND link0 IN (SELECT id FROM t0) GROUP BY link0
 """
-USUAL = (
+MEMBERS = (
     reldl.GNN(channels=8, neighbors=(2, 2), max_steps=15, learning_rate=0.02),
     reldl.Trees(max_rounds=10, learning_rate=0.3),
 )
@@ -31,9 +30,7 @@ class RankingCase(Case):
         self.schema["t1"]["foreign_keys"]["link9"] = self.target
         self.schema["t1"]["keep"].append("link9")
         task = reldl.Task(SQL, entity="t0", horizon="4d", target=self.target, k=4, repeats=seed % 3 > 0)
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(pipeline, "USUAL", USUAL)
-            self.model = reldl.fit(reldl.connect(self.frames, schema=self.schema), task)
+        self.model = reldl.fit(reldl.connect(self.frames, schema=self.schema), task, model=MEMBERS)
         self.keys = self.frames["t0"]["id"]
         self.scores = self.score(self.frames)
         times = row_times(self.frames, self.schema)
