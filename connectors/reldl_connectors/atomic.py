@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
-from reldl_connectors.locating import is_sqlite
+from reldl_connectors.sqlite_files import is_sqlite
 
 DRAFTS = ".reldl-*.draft"
 """The names of unfinished files. Only a killed process leaves one behind."""

@@ -16,6 +16,19 @@ class ForeignKey:
 
 @dataclass(frozen=True)
 class Table:
+    """One table of a catalog, with what its source declares.
+
+    Examples:
+        >>> orders = Table(
+        ...     "orders",
+        ...     {"id": "INTEGER", "buyer": "INTEGER"},
+        ...     primary_key=("id",),
+        ...     foreign_keys=(ForeignKey(("buyer",), "customers", ("id",)),),
+        ... )
+        >>> orders.foreign_keys[0].table
+        'customers'
+    """
+
     name: str
     columns: dict[str, str]
     """Each column's type in the engine's own words, in upper case; empty where none is declared."""
@@ -34,6 +47,14 @@ class Table:
 
 @dataclass(frozen=True)
 class Catalog:
+    """A source's tables, with their columns and declared keys.
+
+    Examples:
+        >>> from reldl_connectors import open_source
+        >>> open_source({"orders": pl.DataFrame({"id": [1, 2]})}).catalog().tables["orders"].columns
+        {'id': 'INT64'}
+    """
+
     tables: dict[str, Table]
     """In name order. Every foreign key points at one of these."""
     skipped: dict[str, str] = field(default_factory=dict)

@@ -25,12 +25,28 @@ MARKER = "Scores written by reldl"
 
 @dataclass(frozen=True)
 class Unreadable:
+    """A table that is listed but cannot be described."""
+
     name: str
     reason: str
 
 
 class Connector(Source, Generic[Session]):
+    """The base of every source. A subclass implements `connect`, `list_tables`, `describe` and `fetch`.
+
+    This class applies the user's choices, resolves declared keys, makes types portable and turns every failure
+    into a `ConnectorError`. `Session` is whatever `connect` yields, which the other three are given.
+    `register_source` gives a subclass its URL scheme.
+
+    Args:
+        name: Says where the data is, for messages. It must hold no password.
+        scope: What the user chose to read.
+        place: Tells this source from all others, so that no snapshot is refreshed from the wrong one. It must
+            hold no password.
+    """
+
     secrets: tuple[str, ...] = ()
+    """The words to strike from a driver's errors."""
     needs_locks = False
     """Whether a table can be reloaded or swapped under a transaction's snapshot."""
 
@@ -79,6 +95,7 @@ class Connector(Source, Generic[Session]):
         return 0
 
     def stamp_files(self) -> str | None:
+        """As `Source.stamp`, for an engine whose files show every change."""
         return None
 
     def stamp(self) -> str | None:
@@ -95,10 +112,11 @@ class Connector(Source, Generic[Session]):
 
     def catalog(self) -> Catalog:
         with explained(f"Cannot read {self.name}", self.secrets), self.connect() as session:
-            chosen = self._choose(session).items()
-            found = [table for space, names in chosen for table in self.describe(session, space, names)]
-            skipped = {table.name: table.reason for table in found if isinstance(table, Unreadable)}
-            tables = self.scope.narrow(table for table in found if isinstance(table, Table))
+            described: list[Table | Unreadable] = []
+            for namespace, names in self._choose(session).items():
+                described += self.describe(session, namespace, names)
+            skipped = {table.name: table.reason for table in described if isinstance(table, Unreadable)}
+            tables = self.scope.narrow(table for table in described if isinstance(table, Table))
             if skipped and (self.scope.tables or not tables):
                 name, reason = min(skipped.items())
                 raise ConnectorError(f"Cannot read table {name!r} of {self.name}: {reason}")
@@ -186,9 +204,10 @@ def _warn_of_hidden(tables: Collection[Table]) -> None:
             "are read. To read all, use a role with BYPASSRLS, or give this one a policy USING (true).",
             stacklevel=2,
         )
-    if hidden := [
+    hidden = [
         f"{listing(table.hidden_columns)} of table {table.name!r}" for table in tables if table.hidden_columns
-    ]:
+    ]
+    if hidden:
         warnings.warn(
             f"This role may not read these columns, so they are left out: {'; '.join(hidden)}. "
             "Grant SELECT on them, or name the columns to read in tables=.",

@@ -6,6 +6,8 @@ from difflib import get_close_matches
 
 from reldl_connectors.passwords import without_passwords
 
+_MOST_LISTED = 12
+
 
 class ConnectorError(Exception):
     """A source could not be opened, read or written. The message holds no password."""
@@ -24,7 +26,10 @@ def unknown(what: str, name: object, known: Iterable[str], where: str) -> Connec
 
 def listing(names: Iterable[str]) -> str:
     quoted = [repr(name) for name in names]
-    return ", ".join(quoted[:12]) + (f" and {len(quoted) - 12} more" if quoted[12:] else "") or "none"
+    if not quoted:
+        return "none"
+    shown = ", ".join(quoted[:_MOST_LISTED])
+    return f"{shown} and {len(quoted) - _MOST_LISTED} more" if len(quoted) > _MOST_LISTED else shown
 
 
 def cause(error: Exception) -> str:

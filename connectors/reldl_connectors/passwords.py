@@ -2,6 +2,8 @@
 
 import re
 
+_SECRET_WORDS = "pass|pwd|secret|token|key|credential|odbc_connect"
+"""An option of a URL holds a secret if its name has one of these."""
 _PATTERNS = [
     # engine://user:password@host. A path that swallowed a URL keeps one slash, or has backslashes.
     # It runs to the line's last @, since a mistyped password may hold one. Without any, the URL was cut short.
@@ -18,13 +20,14 @@ _PATTERNS = [
     r"((?<![A-Za-z0-9_])(?:(?i:(?:pg|ssl)?(?:password|passwd|pwd))\s*=\s*|[A-Z_]+_(?:PASSWORD|PWD)=))"
     r"""(?:\\?'(?:\\+'(?=\S)|[^'\n])*'|\\?"[^"\n]*"|\{(?:\}\}|[^}\n])*\}|[^\s;]+)""",
     # An option of a URL
-    r"(?i)([?&;][\w.]*(?:pass|pwd|secret|token|key|credential|odbc_connect)\w*=)[^\s&]+",
+    rf"(?i)([?&;][\w.]*(?:{_SECRET_WORDS})\w*=)[^\s&]+",
 ]
 _PASSWORDS = [re.compile(pattern) for pattern in _PATTERNS]
 
 
 def without_passwords(text: str) -> str:
-    """
+    """The text with *** for each password.
+
     >>> without_passwords("There is no file 'postgresql://me:hunter2@db:5432/shop'.")
     "There is no file 'postgresql://me:***@db:5432/shop'."
     """
@@ -35,3 +38,16 @@ def without_passwords(text: str) -> str:
 
 def holds_password(text: str) -> bool:
     return without_passwords(text) != text
+
+
+def may_hold_password(text: str) -> bool:
+    """A looser test, for text that need not be quoted at all, such as a URL too broken to parse."""
+    return re.search(r"(?i)(password|pwd)\s*=|\w\w:.*@", text) is not None
+
+
+def is_secret_option(name: str) -> bool:
+    return re.search(_SECRET_WORDS, name, re.IGNORECASE) is not None
+
+
+def odbc_passwords(connection_string: str) -> list[str]:
+    return re.findall(r"(?i)(?:pwd|password)=\{?([^;}]+)", connection_string)

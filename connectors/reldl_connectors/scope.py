@@ -10,7 +10,25 @@ TableChoice = Sequence[str] | Mapping[str, Sequence[str] | None]
 
 
 class Scope:
-    def __init__(self, namespaces: Sequence[str] | None = None, tables: TableChoice | None = None) -> None:
+    """What the user chose to read of a source. A connector is given one, and `Connector` applies it.
+
+    Attributes:
+        namespaces: The chosen schemas, or none for the default one.
+        tables: Each chosen table's columns, or None for all of them. It is empty if no tables were chosen.
+        encoding: That of text files, if the user named one.
+
+    Examples:
+        >>> Scope(namespaces=["sales", "crm"]).label("sales", "orders")
+        'sales.orders'
+    """
+
+    def __init__(
+        self,
+        namespaces: Sequence[str] | None = None,
+        tables: TableChoice | None = None,
+        encoding: str | None = None,
+    ) -> None:
+        self.encoding = encoding
         self.namespaces = () if namespaces is None else _names(namespaces, "namespaces")
         self.tables: dict[str, tuple[str, ...] | None] = {}
         if tables is not None:
@@ -39,17 +57,19 @@ class Scope:
 
         narrowed = {}
         for name, table in whole.items():
-            keys = dict.fromkeys(filter(None, (_resolve(key, table, whole) for key in table.foreign_keys)))
-            links = [key for key in keys if has(name, key.columns) and has(key.table, key.references)]
+            resolved = dict.fromkeys(_resolve(key, table, whole) for key in table.foreign_keys)
+            foreign_keys = [
+                key for key in resolved if key and has(name, key.columns) and has(key.table, key.references)
+            ]
+            unique = {key for key in table.unique if key != table.primary_key and has(name, key)}
+            collations = {column: rule for column, rule in table.collations.items() if column in kept[name]}
             narrowed[name] = replace(
                 table,
                 columns=kept[name],
                 primary_key=table.primary_key if has(name, table.primary_key) else (),
-                unique=tuple(sorted({x for x in table.unique if x != table.primary_key and has(name, x)})),
-                foreign_keys=tuple(sorted(links, key=lambda key: (key.columns, key.table))),
-                collations={
-                    column: rule for column, rule in table.collations.items() if column in kept[name]
-                },
+                unique=tuple(sorted(unique)),
+                foreign_keys=tuple(sorted(foreign_keys, key=lambda key: (key.columns, key.table))),
+                collations=collations,
                 hidden_columns=() if self.tables.get(name) else table.hidden_columns,
             )
         return narrowed
@@ -75,16 +95,19 @@ def _names(given: Iterable[str], option: str) -> tuple[str, ...]:
 
 def _resolve(key: ForeignKey, child: Table, tables: dict[str, Table]) -> ForeignKey | None:
     """Engines keep a key as it was typed: in any case, without its target columns, or with no target."""
-    if not (parents := _spelt([key.table], tables)):
+    parents = _spelt([key.table], tables)
+    if not parents:
         return None
     parent = tables[parents[0]]
     columns = _spelt(key.columns, child.columns)
     references = _spelt(key.references or parent.primary_key, parent.columns)
-    return ForeignKey(columns, parent.name, references) if 0 < len(columns) == len(references) else None
+    if not columns or len(columns) != len(references):
+        return None
+    return ForeignKey(columns, parent.name, references)
 
 
 def _spelt(names: Sequence[str], known: Mapping[str, object]) -> tuple[str, ...]:
     """The names as `known` spells them, or none if one is not there."""
     spellings = {name.casefold(): name for name in known}
-    found = [name if name in known else spellings.get(name.casefold(), "") for name in names]
-    return tuple(found) if all(found) else ()
+    spelt = [name if name in known else spellings.get(name.casefold(), "") for name in names]
+    return tuple(spelt) if all(spelt) else ()

@@ -15,11 +15,17 @@ from reldl_connectors.catalog import Catalog
 from reldl_connectors.collations import split_key
 
 KEY_MODULUS = 1_000_003
+"""A prime that keeps the sum of a table's keys, in `Transaction.tally`, from overflowing."""
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """A test of one column against a number, or against text that the source reads as the column's type."""
+    """A test of one column against a number, or against text that the source reads as the column's type.
+
+    Examples:
+        >>> Comparison("placed_at", ">", "2024-03-01").literal
+        "'2024-03-01'"
+    """
 
     column: str
     operator: Literal["=", ">"]
@@ -35,7 +41,12 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Selection:
-    """The part of one table to read."""
+    """The part of one table to read.
+
+    Examples:
+        >>> Selection("orders", ("id", "amount"), since=("placed_at", datetime(2024, 3, 1))).plain_columns
+        ['id', 'amount']
+    """
 
     table: str
     columns: tuple[str, ...]
@@ -53,7 +64,14 @@ class Selection:
 
 @dataclass(frozen=True)
 class Transaction:
-    """One state of a source, which can be asked several things in turn."""
+    """One state of a source, which can be asked several things in turn.
+
+    Examples:
+        >>> from reldl_connectors import open_source
+        >>> with open_source({"orders": pl.DataFrame({"id": [1, 2]})}).transaction() as transaction:
+        ...     sum(len(batch) for batch in transaction.batches(Selection("orders", ("id",))))
+        2
+    """
 
     batches: Callable[[Selection], Generator[pa.RecordBatch, None, None]]
     """One table's rows, as `Source.read` gives them."""
@@ -64,12 +82,23 @@ class Transaction:
 
 
 class Source(ABC):
-    """A database that is only ever read. It holds no connection between calls."""
+    """A database that is only ever read, as `open_source` returns it. It holds no connection between calls.
+
+    To add one, subclass `Connector`, which implements all of this.
+
+    Examples:
+        >>> from reldl_connectors import open_source
+        >>> source = open_source({"orders": pl.DataFrame({"id": [1, 2]})})
+        >>> [(table, len(batch)) for table, batch in source.read([Selection("orders", ("id",))])]
+        [('orders', 2)]
+    """
 
     name: str
     """Says where the data is, for messages. Never holds a password."""
     identity: str
     """Tells this source from others, however its path or its password is spelt. Never holds a password."""
+    reads_text = False
+    """Whether it reads text files, to which an `encoding` applies."""
 
     @abstractmethod
     def stamp(self) -> str | None:

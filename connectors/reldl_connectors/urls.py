@@ -11,6 +11,7 @@ from sqlalchemy.exc import ArgumentError, NoSuchModuleError
 
 from reldl_connectors.errors import ConnectorError, explained
 from reldl_connectors.mysql_options import for_pymysql
+from reldl_connectors.passwords import is_secret_option, odbc_passwords
 
 _FAMILIES = {"postgres": "postgresql", "mariadb": "mysql"}
 _DRIVERS = {"postgresql": "psycopg", "mysql": "pymysql"}
@@ -20,7 +21,6 @@ _PACKAGES = {
     "psycopg": _POSTGRESQL_PACKAGES,
     "pymysql": "pymysql",
 }
-_SECRET_OPTION = re.compile("pass|pwd|secret|token|key|credential|odbc_connect", re.IGNORECASE)
 _PLACE = re.compile(
     "host(addr)?|port|server|dsn|unix_socket|service(_name)?|db(name)?|database|catalog|schema|options|user|role",
     re.IGNORECASE,
@@ -64,8 +64,11 @@ def place(database: URL | Engine) -> str:
     """The user, the server and the database, with the options that can choose among them."""
     url = url_of(database)
     options = {key: values for key, values in url.normalized_query.items() if _PLACE.fullmatch(key)}
-    odbc = [part.split("=", 1) for x in url.normalized_query.get("odbc_connect", ()) for part in x.split(";")]
-    options |= {key: tuple(values) for key, *values in odbc if _PLACE.fullmatch(key.strip())}
+    for connection_string in url.normalized_query.get("odbc_connect", ()):
+        for setting in connection_string.split(";"):
+            key, *value = setting.split("=", 1)
+            if _PLACE.fullmatch(key.strip()):
+                options[key] = tuple(value)
     port = url.port or _PORTS.get(family(database))
     return repr((family(database), url.username, url.host, port, url.database, sorted(options.items())))
 
@@ -73,10 +76,15 @@ def place(database: URL | Engine) -> str:
 def secrets(database: URL | Engine) -> tuple[str, ...]:
     """Every spelling in which a driver might repeat a secret."""
     url = url_of(database)
-    found = [x for key, values in url.normalized_query.items() if _SECRET_OPTION.search(key) for x in values]
-    found += [x for option in found for x in re.findall(r"(?i)(?:pwd|password)=\{?([^;}]+)", option)]
-    found.append(str(url.password or ""))
-    return tuple({x for plain in found if plain for x in (plain, quote(plain, safe=""), quote_plus(plain))})
+    plain = [str(url.password or "")]
+    for name, values in url.normalized_query.items():
+        if is_secret_option(name):
+            for value in values:
+                plain += [value, *odbc_passwords(value)]
+    spellings = set()
+    for secret in filter(None, plain):
+        spellings |= {secret, quote(secret, safe=""), quote_plus(secret)}
+    return tuple(spellings)
 
 
 def require(module: str) -> None:

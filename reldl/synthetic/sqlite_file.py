@@ -10,7 +10,7 @@ import polars as pl
 
 from reldl.utils.errors import Error
 from reldl_connectors.atomic import replacing
-from reldl_connectors.locating import sqlite_uri
+from reldl_connectors.sqlite_files import sqlite_uri
 
 
 def ensure_sqlite(file: Path, tables: dict[str, pl.DataFrame], schema: dict[str, dict[str, Any]]) -> None:

@@ -1,4 +1,7 @@
-"""What threads and forks ask of reldl: locks, and checks on the thread pools of Polars and OpenMP."""
+"""What threads and forks ask of reldl: locks, and checks on the thread pools of Polars and OpenMP.
+
+Neither Polars nor torch is imported here. One that the process has not loaded has no threads to check.
+"""
 
 import ctypes
 import os
@@ -58,7 +61,8 @@ def check_process() -> None:
 
 
 def polars_works() -> bool:
-    if os.getpid() == _unforked_pid:
+    """Whether Polars has its threads in this process. A fork loses them, if they had been started."""
+    if os.getpid() == _unforked_pid or "polars" not in sys.modules:
         return True
     probe, deadline = _polars_probe(os.getpid())
     # A probe that was merely slow ends later, and then the next call goes ahead.
@@ -71,12 +75,14 @@ def settle_torch_threads() -> None:
 
     torch counts the machine's cores, so the number is also held to a container's quota.
     """
-    if (torch := sys.modules.get("torch")) is None or not hasattr(torch, "get_num_threads"):
+    torch = sys.modules.get("torch")
+    if torch is None or not hasattr(torch, "get_num_threads"):
         return
     with thread_counts.held():
         if torch.get_num_threads() > 1 and (os.getpid() != _openmp.usable_in or _follows_other_openmp()):
             torch.set_num_threads(1)
-        if (quota := _cpu_quota()) and torch.get_num_threads() > quota:
+        quota = _cpu_quota()
+        if quota and torch.get_num_threads() > quota:
             torch.set_num_threads(quota)
 
 
@@ -88,7 +94,7 @@ def _cpu_quota() -> int | None:
 @cache
 def _polars_probe(pid: int) -> tuple[threading.Thread, float]:
     """A thread that ends if Polars works here, and by when. Polars cannot be asked whether it has started."""
-    import polars as pl
+    pl = sys.modules["polars"]
 
     def use_every_pool() -> None:
         frame = pl.DataFrame({"key": [2, 1], "value": [3, 4]})

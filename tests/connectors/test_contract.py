@@ -6,29 +6,12 @@ import polars as pl
 import pytest
 import sqlalchemy as sa
 
-from reldl_connectors import ConnectorError, ForeignKey, Selection, open_source
+from reldl_connectors import ForeignKey, Selection, open_source
+from tests.connectors.contract import ODD, SHOP, SinkChecks, SourceChecks
 from tests.connectors.support import ENGINES, copy, create, load, values
 
 DATABASES = [*ENGINES, "sqlite engine", "postgresql engine", "mariadb engine", "other"]
 FRAMES = ["parquet", "csv", "polars", "lazy", "pandas", "arrow"]
-ODD = 'a"b%:'
-BIG = 2**53
-TEXTS = ["'; DROP TABLE orders; --", "Zoë, <script>\n晨 😀"]
-SHOP = {
-    "Order Details": pl.DataFrame({"order_id": [1, 1], "line": [1, 2]}),
-    ODD: pl.DataFrame({ODD: [5], "select": [6]}),
-    "customers": pl.DataFrame({"id": [BIG, BIG + 1], "code": ["007", "07"], "note": TEXTS}),
-    "empty": pl.DataFrame(schema={"id": pl.Int64}),
-    "orders": pl.DataFrame(
-        {
-            "id": [1, 2, 3],
-            "buyer": [BIG + 1, None, BIG],
-            "amount": [None, 1.0, 2.5],
-            "placed": [datetime(2020, 1, 1), None, datetime(2024, 3, 1, 12, 30)],
-        }
-    ),
-    "sales.returns": pl.DataFrame({"order_id": [1], "line": [2], "code": ["07"]}),
-}
 SCHEMA = [
     "CREATE TABLE customers (id BIGINT PRIMARY KEY, code VARCHAR(9), note TEXT, UNIQUE (code))",
     """CREATE TABLE orders (id INT PRIMARY KEY, buyer BIGINT, amount DOUBLE PRECISION, placed TIMESTAMP NULL,
@@ -78,57 +61,19 @@ def shop(request, tmp_path_factory):
 declared = pytest.mark.parametrize("shop", DATABASES, indirect=True)
 
 
-def test_catalog_lists_tables_in_name_order_and_columns_in_stored_order(shop):
-    catalog = open_source(shop).catalog()
-    assert [(x.name, list(x.columns)) for x in catalog.tables.values()] == [
-        (name, frame.columns) for name, frame in SHOP.items()
-    ]
-    assert not catalog.skipped
+@pytest.fixture(params=[*ENGINES, "parquet", "csv"])
+def destination(request, tmp_path):
+    if request.param in ENGINES:
+        return create(request.param, request, tmp_path).source
+    return tmp_path / f"scores.{request.param}"
 
 
-def test_values_arrive_exactly(shop):
-    frames = load(shop)
-    placed = frames["orders"]["placed"]
-    placed = placed.str.to_datetime() if placed.dtype == pl.String else placed.dt.replace_time_zone(None)
-    frames["orders"] = frames["orders"].with_columns(placed)
-    assert {name: values(frame) for name, frame in frames.items()} == {x: values(SHOP[x]) for x in SHOP}
+class TestEverySource(SourceChecks):
+    pass
 
 
-def test_only_selected_columns_come_in_the_order_asked_for(shop):
-    frames = copy(open_source(shop), [Selection("orders", ("amount", "id"))])
-    assert {name: frame.columns for name, frame in frames.items()} == {"orders": ["amount", "id"]}
-
-
-def test_since_keeps_later_and_undated_rows(shop):
-    selection = Selection("orders", ("id",), since=("placed", datetime(2024, 3, 1, 12, 30)))
-    assert {2, 3} <= set(copy(open_source(shop), [selection])["orders"]["id"])
-
-
-def test_tables_and_columns_can_be_chosen(shop):
-    tables = open_source(shop, tables={"orders": ["amount", "buyer"], "empty": None}).catalog().tables
-    assert {x: list(table.columns) for x, table in tables.items()} == {
-        "empty": ["id"],
-        "orders": ["buyer", "amount"],
-    }
-    assert (tables["orders"].primary_key, tables["orders"].foreign_keys) == ((), ())
-
-
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ({"tables": ["ordrs"]}, "no table 'ordrs'.*Did you mean 'orders'"),
-        ({"tables": {"orders": ["amuont"]}}, "no column 'amuont'.*Did you mean 'amount'"),
-        ({"namespaces": ["nowhere"]}, "no namespace 'nowhere'"),
-    ],
-)
-def test_a_misspelt_name_is_an_error(shop, options, message):
-    with pytest.raises(ConnectorError, match=message):
-        open_source(shop, **options).catalog()
-
-
-def test_a_column_that_is_gone_is_an_error_that_names_the_table(shop):
-    with pytest.raises(ConnectorError, match="table 'orders'"):
-        copy(open_source(shop), [Selection("orders", ("gone",))])
+class TestEverySink(SinkChecks):
+    pass
 
 
 @declared

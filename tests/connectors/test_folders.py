@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from reldl_connectors import ConnectorError, open_source
-from reldl_connectors.locating import sqlite_uri
+from reldl_connectors.sqlite_files import sqlite_uri
 from tests.connectors.support import load, values
 
 pytestmark = pytest.mark.filterwarnings("error")

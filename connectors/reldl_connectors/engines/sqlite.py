@@ -17,10 +17,10 @@ from reldl_connectors.collations import Collation, split_key
 from reldl_connectors.connector import MARKER, Connector, Unreadable
 from reldl_connectors.decoding import Decoder
 from reldl_connectors.errors import ConnectorError
-from reldl_connectors.locating import sqlite_uri
 from reldl_connectors.scope import Scope
 from reldl_connectors.source import Selection
 from reldl_connectors.sql import quote, row_batches, tally_of, where
+from reldl_connectors.sqlite_files import sqlite_uri
 from reldl_connectors.stamps import stamp_of_database
 
 if TYPE_CHECKING:

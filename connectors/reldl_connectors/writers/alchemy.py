@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -12,6 +13,7 @@ import sqlalchemy as sa
 
 from reldl_connectors import urls
 from reldl_connectors.errors import ConnectorError
+from reldl_connectors.sink import TableSink
 from reldl_connectors.sql import quote
 from reldl_connectors.writers.rules import (
     LOCK_SECONDS,
@@ -35,45 +37,57 @@ _LACKS_REPLICA_IDENTITY = sa.text("""
             AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary))""")
 
 
-def write_table(scores: Scores, database: sa.URL | sa.Engine, namespace: str | None, name: str) -> None:
-    family = urls.family(database)
-    what = f"Table {name!r} of {urls.display(database)}"
-    if family not in _ISOLATION:
-        raise ConnectorError(f"Cannot write to {family}. Use PostgreSQL, MySQL, SQLite, DuckDB or a file.")
-    if family != "postgresql":
-        check_distinct_without_case(scores.empty.columns, what)
-    engine = urls.engine_for(database)
-    with engine.connect().execution_options(isolation_level=_ISOLATION[family]) as session, session.begin():
-        target = ScoreTable(session, scores, namespace, name)
-        as_stored = replace(scores, empty=target.empty)
-        _take_turn(session, family, name)
-        if not target.exists():
-            matching = matching_columns(as_stored, None, what)
-            target.create()
-        elif target.bears_marker():
-            stored = target.stored_types()
-            matching = matching_columns(as_stored, stored, what)
-            if family != "sqlite":  # It keeps a fraction in any column.
-                check_no_rounding(scores, stored, what)
-        else:
-            raise not_ours(what)
-        if family == "postgresql":
-            _allow_replicated_deletes(session, quote(namespace, name))
-        _delete_replaced(session, target, scores.values_of(matching), family)
-        for batch in scores:
-            for rows in batch.iter_slices(_ROWS_PER_INSERT):
-                _insert(session, target, storable(rows, family))
+class AlchemySink(TableSink):
+    """It reads any database that SQLAlchemy knows, and writes to those whose locking is known here."""
 
+    def __init__(self, database: Path | sa.URL | sa.Engine, table: str | None, namespace: str | None) -> None:
+        if isinstance(database, Path):
+            database = sa.URL.create("sqlite", database=str(database))
+        super().__init__(urls.display(database), table, namespace)
+        self.secrets = urls.secrets(database)
+        self._database = database
 
-def read_table(database: sa.URL | sa.Engine, namespace: str | None, name: str) -> pl.DataFrame:
-    with urls.engine_for(database).connect() as session:
-        if not sa.inspect(session).has_table(name, namespace):
-            raise LookupError("there is no such table. Check its name and its namespace.")
-        columns = stored_columns(session, namespace, name)
-        table = sa.Table(name, sa.MetaData(), *columns, schema=namespace)
-        rows = pl.read_database(table.select(), session, infer_schema_length=None)
-    rows.columns = [full_name_of(column) for column in columns]
-    return rows
+    def write(self, scores: Scores) -> None:
+        family = urls.family(self._database)
+        what = f"Table {self.table!r} of {urls.display(self._database)}"
+        if family not in _ISOLATION:
+            raise ConnectorError(
+                f"Cannot write to {family}. Use PostgreSQL, MySQL, SQLite, DuckDB or a file."
+            )
+        if family != "postgresql":
+            check_distinct_without_case(scores.empty.columns, what)
+        engine = urls.engine_for(self._database)
+        isolation = _ISOLATION[family]
+        with engine.connect().execution_options(isolation_level=isolation) as session, session.begin():
+            target = ScoreTable(session, scores, self.namespace, self.table)
+            as_stored = replace(scores, empty=target.empty)
+            _take_turn(session, family, self.table)
+            if not target.exists():
+                matching = matching_columns(as_stored, None, what)
+                target.create()
+            elif target.bears_marker():
+                stored = target.stored_types()
+                matching = matching_columns(as_stored, stored, what)
+                if family != "sqlite":  # It keeps a fraction in any column.
+                    check_no_rounding(scores, stored, what)
+            else:
+                raise not_ours(what)
+            if family == "postgresql":
+                _allow_replicated_deletes(session, quote(self.namespace, self.table))
+            _delete_replaced(session, target, scores.values_of(matching), family)
+            for batch in scores:
+                for rows in batch.iter_slices(_ROWS_PER_INSERT):
+                    _insert(session, target, storable(rows, family))
+
+    def read(self) -> pl.DataFrame:
+        with urls.engine_for(self._database).connect() as session:
+            if not sa.inspect(session).has_table(self.table, self.namespace):
+                raise LookupError("there is no such table. Check its name and its namespace.")
+            columns = stored_columns(session, self.namespace, self.table)
+            table = sa.Table(self.table, sa.MetaData(), *columns, schema=self.namespace)
+            rows = pl.read_database(table.select(), session, infer_schema_length=None)
+        rows.columns = [full_name_of(column) for column in columns]
+        return rows
 
 
 def _take_turn(session: sa.Connection, family: str, name: str) -> None:

@@ -12,51 +12,67 @@ from reldl_connectors.atomic import Recognizer, has_content, replacing
 from reldl_connectors.connector import MARKER
 from reldl_connectors.engines.files import delimited, parquet
 from reldl_connectors.errors import ConnectorError
+from reldl_connectors.sink import Sink
 from reldl_connectors.writers.rules import LOCK_SECONDS, matching_columns, not_ours
 from reldl_connectors.writers.scores import Scores
 from reldl_connectors.writers.spreadsheet import as_cells, escaped, unescaped
 
 
-def write_parquet(scores: Scores, path: Path) -> None:
-    with _taking_turn(scores, path, parquet.holds_scores):
-        rows = scores.lazy()
-        if has_content(path):
-            old = pl.scan_parquet(path, glob=False)
-            matching = matching_columns(scores, old.collect_schema(), str(path))
-            rows = rows.select(by_name(*old.collect_schema()))
-            rows = pl.concat([_without(old, rows, matching), rows], how="vertical_relaxed")
-        with replacing(path, parquet.holds_scores) as draft:
-            rows.sink_parquet(draft, metadata={MARKER: ""})
+class FileSink(Sink):
+    """A file is one table, so it needs no name for it."""
+
+    def __init__(self, path: Path, table: str | None, namespace: str | None) -> None:
+        self.name = str(path)
+        self.path = path
 
 
-def read_parquet(path: Path) -> pl.DataFrame:
-    return pl.read_parquet(path, glob=False)
+class ParquetSink(FileSink):
+    """The mark is in the file's metadata."""
+
+    def write(self, scores: Scores) -> None:
+        with _taking_turn(scores, self.path, parquet.holds_scores):
+            rows = scores.lazy()
+            if has_content(self.path):
+                old = pl.scan_parquet(self.path, glob=False)
+                matching = matching_columns(scores, old.collect_schema(), self.name)
+                rows = rows.select(by_name(*old.collect_schema()))
+                rows = pl.concat([_without(old, rows, matching), rows], how="vertical_relaxed")
+            with replacing(self.path, parquet.holds_scores) as draft:
+                rows.sink_parquet(draft, metadata={MARKER: ""})
+
+    def read(self) -> pl.DataFrame:
+        return pl.read_parquet(self.path, glob=False)
 
 
-def write_csv(scores: Scores, path: Path) -> None:
-    if path.suffix.lower() != ".csv":
-        raise ConnectorError(f"Cannot write {path}. Name a file that ends in .csv or .parquet.")
-    with _taking_turn(scores, path, delimited.holds_scores):
-        kept = as_cells(scores.empty).lazy()
-        if has_content(path):
-            old = _scan_csv(path)
-            matching = matching_columns(scores, _number_types(old, scores.empty.schema), str(path))
-            new = pl.concat(as_cells(values) for values in scores.values_of(matching))
-            kept = _without(old, new.lazy(), matching)
-        columns = kept.collect_schema().names()
-        with replacing(path, delimited.holds_scores) as draft:
-            kept.rename(dict(zip(columns, escaped(pl.Series(columns)), strict=True))).sink_csv(draft)
-            with draft.open("ab") as file:
-                for batch in scores:
-                    as_cells(batch).select(by_name(*columns)).write_csv(file, include_header=False)
-            # The marker goes first, so that scores are never there without it.
-            with replacing(delimited.marker_path(path), _is_marker) as marker:
-                marker.write_bytes(delimited.marker_text(draft))
+class CsvSink(FileSink):
+    """The mark is a second file beside it."""
 
+    def write(self, scores: Scores) -> None:
+        if self.path.suffix.lower() != ".csv":
+            raise ConnectorError(f"Cannot write {self.path}. Name a file that ends in .csv or .parquet.")
+        with _taking_turn(scores, self.path, delimited.holds_scores):
+            kept = self._rows_to_keep(scores)
+            columns = kept.collect_schema().names()
+            with replacing(self.path, delimited.holds_scores) as draft:
+                kept.rename(dict(zip(columns, escaped(pl.Series(columns)), strict=True))).sink_csv(draft)
+                with draft.open("ab") as file:
+                    for batch in scores:
+                        as_cells(batch).select(by_name(*columns)).write_csv(file, include_header=False)
+                # The marker goes first, so that scores are never there without it.
+                with replacing(delimited.marker_path(self.path), _is_marker) as marker:
+                    marker.write_bytes(delimited.marker_text(draft))
 
-def read_csv(path: Path) -> pl.DataFrame:
-    """As text, so that a key such as 007 stays one."""
-    return _scan_csv(path).select(unescaped(pl.all())).collect()
+    def read(self) -> pl.DataFrame:
+        """As text, so that a key such as 007 stays one."""
+        return _scan_csv(self.path).select(unescaped(pl.all())).collect()
+
+    def _rows_to_keep(self, scores: Scores) -> pl.LazyFrame:
+        if not has_content(self.path):
+            return as_cells(scores.empty).lazy()
+        old = _scan_csv(self.path)
+        matching = matching_columns(scores, _number_types(old, scores.empty.schema), self.name)
+        new = pl.concat(as_cells(values) for values in scores.values_of(matching))
+        return _without(old, new.lazy(), matching)
 
 
 def _scan_csv(path: Path) -> pl.LazyFrame:

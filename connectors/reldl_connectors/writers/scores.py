@@ -12,7 +12,7 @@ import polars.selectors as cs
 
 from reldl_connectors.batches import concat
 from reldl_connectors.errors import ConnectorError, explained, listing
-from reldl_connectors.opening import open_source
+from reldl_connectors.opening import is_frame, open_source
 from reldl_connectors.source import Selection
 
 Replace = Literal["rows", "cutoffs"]
@@ -20,6 +20,8 @@ Replace = Literal["rows", "cutoffs"]
 
 @dataclass(frozen=True)
 class Scores:
+    """What a sink is given to write. Iterating over it gives one frame at a time, as often as is needed."""
+
     parts: list[pl.LazyFrame]
     empty: pl.DataFrame
     """The columns and their types."""
@@ -77,10 +79,6 @@ def gathered(frames: Any, replace: Replace) -> Iterator[Scores]:
             raise ConnectorError("There are no frames of scores. An iterator can be written only once.")
         parts = [pl.scan_ipc(file, glob=False).select(cs.by_name(*schema)).cast(schema) for file in files]
         yield Scores(parts, schema.to_frame(), replace)
-
-
-def is_frame(given: object) -> bool:
-    return hasattr(given, "collect_schema") or hasattr(given, "__arrow_c_stream__")
 
 
 def _not_frames(given: object) -> ConnectorError:

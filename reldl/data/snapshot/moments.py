@@ -7,9 +7,10 @@ import polars as pl
 
 from reldl.data.schema.tables import EPOCH_UNITS
 from reldl.data.snapshot.arrays import slices
+from reldl_connectors.missing import MISSING_WORDS
 
 MICROSECONDS = pl.Datetime("us")
-BLANKS = ("", "-", "?", "\\n", "n/a", "na", "nan", "nat", "none", "null", "unknown")
+BLANKS = (*MISSING_WORDS, "", "\\n", "unknown")
 """What people and exports write, in lower case, for a missing value."""
 
 _FIRST = datetime(1, 1, 1)

@@ -8,11 +8,12 @@ import pyarrow as pa
 
 from reldl_connectors.batches import from_numerals
 from reldl_connectors.errors import ConnectorError
+from reldl_connectors.missing import MISSING_WORDS
 
+_SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?")
+_MISSING_IN_FILES = (*MISSING_WORDS, *_SPREADSHEET_ERRORS, "n.a.", ".", "\N{EN DASH}", "\N{EM DASH}")
 # Missing only among numbers and dates: among words, NA may be Namibia.
-_MISSING = (
-    r"(?i)^(n/?a|n\.a\.|nan|nat|null|none|[-\u2013\u2014?.]|#(n/a|(div/0|value|ref|num|null)!|name\?))$"
-)
+_MISSING = f"(?i)^({'|'.join(map(pl.escape_regex, _MISSING_IN_FILES))})$"
 _CODE = r"^(-?0[0-9]|\+[0-9 ]+$|[0-9]+[eE][0-9]+$)"
 _NO_BREAK_SPACE = "\u00a0"
 _SAMPLE = 1000

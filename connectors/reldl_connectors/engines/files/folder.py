@@ -31,8 +31,11 @@ _MOST_NAMED = 12
 
 
 class Folder(Connector[Namespaces]):
-    def __init__(self, path: Path, scope: Scope, encoding: str | None = None) -> None:
+    reads_text = True
+
+    def __init__(self, path: Path, scope: Scope) -> None:
         super().__init__(str(path), scope, str(path.resolve()))
+        encoding = scope.encoding
         if encoding is not None:
             check_encoding(encoding)
         self._path = path
@@ -134,8 +137,9 @@ class Folder(Connector[Namespaces]):
 
     def _own_format(self) -> Format:
         """Of a source that is one file."""
-        kind, _ = locate(self._path, must_exist=True)
-        if format := "parquet" if kind == "parquet" else format_of(self._path, self._encoding):
+        if locate(self._path, must_exist=True).kind == "parquet":
+            return "parquet"
+        if format := format_of(self._path, self._encoding):
             return format
         reason = why_unread(self._path, self._encoding)
         raise ConnectorError(

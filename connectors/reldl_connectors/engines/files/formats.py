@@ -9,7 +9,7 @@ from reldl_connectors.engines.files import delimited, json_records, parquet
 from reldl_connectors.engines.files.layout import is_plainly_a_table
 from reldl_connectors.engines.files.text import BYTE_ORDER_MARK, open_text
 from reldl_connectors.errors import ConnectorError, explained
-from reldl_connectors.locating import is_sqlite
+from reldl_connectors.sqlite_files import is_sqlite
 
 Format = Literal["parquet", "csv", "json", "workbook"]
 
