@@ -21,13 +21,18 @@ def case(page: Path):
 
 
 def train_briefly(monkeypatch):
-    """Stop each network that a page sets up after a few steps. Other tests check what networks learn."""
+    """Stop networks after a few steps. Other tests check what networks learn."""
     fit = reldl.fit
 
+    def brief(member):
+        if isinstance(member, list):
+            return [brief(listed) for listed in member]
+        if isinstance(member, reldl.GNN):
+            return dataclasses.replace(member, max_steps=8)
+        return [brief(reldl.GNN()), "trees"] if member == "auto" else member
+
     def brief_fit(db, task, *, model="auto", **options):
-        if isinstance(model, reldl.GNN):
-            model = dataclasses.replace(model, max_steps=8)
-        return fit(db, task, model=model, **options)
+        return fit(db, task, model=brief(model), **options)
 
     monkeypatch.setattr(reldl, "fit", brief_fit)
 
@@ -40,7 +45,8 @@ def shop(tmp_path_factory):
 @pytest.mark.parametrize("page", [case(page) for page in PAGES if blocks(page) and page not in RUN_ELSEWHERE])
 def test_a_page_runs_and_prints_where_it_shows_an_output(page, shop, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    train_briefly(monkeypatch)
+    if uses_the_shop(page):
+        train_briefly(monkeypatch)
     with warnings.catch_warnings():
         printed = run(page, shop.copy_here() if uses_the_shop(page) else {})
     for block in blocks(page):
