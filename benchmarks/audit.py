@@ -21,6 +21,7 @@ from benchmarks.run import read_task
 from reldl.task.audit.report import report
 from reldl.task.audit.review import review
 from reldl.task.labels.labelling import label
+from reldl.task.task import task_on
 
 METRICS = {"binary": "auroc", "regression": "mae"}
 
@@ -44,6 +45,7 @@ def keeping_everything(folder: Path, tables: dict) -> dict:
 
 
 def audit_seconds(db: reldl.Database, task: reldl.Task) -> float:
+    task = task_on(db, task)
     snapshot = task.snapshot(db)
     labels = label(task, snapshot)
     start = time.perf_counter()

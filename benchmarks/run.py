@@ -22,7 +22,7 @@ import polars as pl
 
 import reldl
 from reldl.api.fit import fit
-from reldl.task.metrics import LOWER_IS_BETTER, measure
+from reldl.task.kinds import task_kind
 
 
 def stored_labels(folder: Path, name: str) -> pl.DataFrame:
@@ -57,7 +57,7 @@ def frozen_scores(model: reldl.Model, folder: Path, tables: dict, test: pl.DataF
             frames[name] = frames[name].filter(pl.col(table["time"]) < pl.lit(freeze).str.to_datetime())
     predicted = model.predict(reldl.connect(frames), test.select("entity", "cutoff"))["prediction"]
     truth = test["label"].cast(pl.Float64).to_numpy()
-    return measure(model.kind, truth, predicted.to_numpy())[model.task.metric or "auroc"]
+    return task_kind(model.kind).measure(truth, predicted.to_numpy())[model.task.metric or "auroc"]
 
 
 def run(args: argparse.Namespace, spec: dict, name: str, seed: int, url: str | None) -> dict:
@@ -105,10 +105,10 @@ def run(args: argparse.Namespace, spec: dict, name: str, seed: int, url: str | N
 
 def gain_over_best_part(model: reldl.Model, metric: str) -> list[float]:
     """A 95% interval, over resampled test labels, of how much the blend beats the better of its parts."""
-    test, sign = model._fitted.holdouts["test"], -1 if metric in LOWER_IS_BETTER else 1
+    test, sign = model._fitted.holdouts["test"], -1 if metric in task_kind(model.kind).lower_is_better else 1
 
     def score(name: str, rows: np.ndarray | slice) -> float:
-        return sign * measure(model.kind, test.labels[rows], test.predictions[name][rows])[metric]
+        return sign * task_kind(model.kind).measure(test.labels[rows], test.predictions[name][rows])[metric]
 
     best = max(("network", "trees"), key=lambda part: score(part, slice(None)))
     draws = np.random.default_rng(0).integers(len(test.labels), size=(100, len(test.labels)))

@@ -26,6 +26,7 @@ from reldl.features.graph.build import graph_of
 from reldl.features.graph.sampler import Sampler, seed_visits
 from reldl.models.training.loader import Loader
 from reldl.task.labels.labelling import label
+from reldl.task.task import task_on
 from reldl.utils.times import NEVER
 
 SAME = reldl.GNN(
@@ -59,7 +60,8 @@ def graph_and_sampling(folder: Path, tables: dict, task: reldl.Task) -> dict:
     }
     result = {"graph_s": time.perf_counter() - started}
 
-    labels = label(task, task.snapshot(db))
+    spec = task_on(db, task)
+    labels = label(spec, spec.snapshot(db))
     order = np.random.default_rng(0).permutation(labels.of("train"))[: 20 * 512]
     seeds = seed_visits(graph.nodes[task.entity], labels.rows[order], labels.cutoffs[order])
     batches = np.split(seeds, range(512, len(seeds), 512))

@@ -19,13 +19,13 @@ if TYPE_CHECKING:
     from reldl.models.training.trees import Trees
     from reldl.models.unsupervised import anomalies, impute
     from reldl.nn.config import GNN
-    from reldl.task.labels import Task
+    from reldl.task.task import Task
 
 # Each name loads on first use: connecting needs no torch, and training needs no DuckDB.
 _HOMES = {
     "Database": "api.database",
     "connect": "api.database",
-    "Task": "task.labels",
+    "Task": "task.task",
     "GNN": "nn.config",
     "Evaluation": "inspection.evaluation",
     "fit": "api.fit",

@@ -50,7 +50,9 @@ def fit_baselines(trainer: Trainer, snapshot: Snapshot, until: int, seed: int) -
         validation = examples("val", _SAMPLE // 4)
         budget = _Unhurried(seed, progress=False)
         gbdt, _ = train_trees(trainer.objective, training, validation, _TREES, budget)
-    return Baselines(features, gbdt, None if labels.kind == "regression" else _rates(trainer, snapshot, seed))
+    return Baselines(
+        features, gbdt, _rates(trainer, snapshot, seed) if labels.task_kind.is_categorical else None
+    )
 
 
 def _rates(trainer: Trainer, snapshot: Snapshot, seed: int) -> list[list[float]] | None:
@@ -63,7 +65,7 @@ def _rates(trainer: Trainer, snapshot: Snapshot, seed: int) -> list[list[float]]
     previous = previous_labels(trainer.pipeline.task, labels.classes, summarise, labels, places)
     if previous is None:
         return None
-    truth = as_columns(labels.kind, labels.targets[places], labels.classes)
+    truth = as_columns(labels.task_kind, labels.targets[places], labels.classes)
     weights = trainer.examples.weights[places, None] * (states(previous) == np.arange(3)[:, None, None])
     # One imagined label at the overall rate keeps every chance from 0 and 1.
     overall = (truth.sum(0) + 0.5) / (len(truth) + 1)

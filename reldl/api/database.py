@@ -18,7 +18,7 @@ from reldl.data.snapshot.stored import StoredCopy, temporary_copy
 from reldl.data.store.appending import AppendOnly, read_append_only
 from reldl.data.store.folder import is_snapshot
 from reldl.data.store.store import Store, reopen
-from reldl.task.labels.task import Task, task_on
+from reldl.task.task import Task, task_on
 from reldl.utils.errors import Error, unknown
 from reldl.utils.files import as_path, expanded
 from reldl.utils.processes import check_process
@@ -122,7 +122,7 @@ class Database(Reader):
         """Which columns a model would use, and why."""
         from reldl.task.audit import audit_frame
 
-        return audit_frame(self, task)
+        return audit_frame(self, None if task is None else task_on(self, task))
 
     def homophily(self, task: "Task | str") -> pl.DataFrame:
         """For each `column` of the entity, how alike the training labels of the rows that it would link are.
@@ -132,8 +132,8 @@ class Database(Reader):
         """
         from reldl.features.linking.homophily import homophily
 
-        task = task_on(self, task)
-        return homophily(task.snapshot(self), task)
+        spec = task_on(self, task)
+        return homophily(spec.snapshot(self), spec)
 
     def show(
         self, task: "Task | str | None" = None, key: object = None, at: "Moment | None" = None
@@ -150,13 +150,13 @@ class Database(Reader):
             raise Error(
                 f"Expected a task, not a {type(task).__name__}. Call db.show(task) or db.show(task, key)."
             )
-        task = task_on(self, task)
+        spec = task_on(self, task)
         if key is not None:
             latest = NEVER if at is None else to_instant(at, "cutoff `at`")
-            return label_rows_view(task, task.snapshot(self), key, latest)
+            return label_rows_view(spec, spec.snapshot(self), key, latest)
         if at is not None:
             raise Error("`at` picks one label of one entity, so it needs a key. Call db.show(task, key, at).")
-        return task_view(task, task.snapshot(self))
+        return task_view(spec, spec.snapshot(self))
 
     def _repr_html_(self) -> str:
         from reldl.api.views.databases import declared_view

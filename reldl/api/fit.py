@@ -41,11 +41,10 @@ from reldl.nn.config import GNN
 from reldl.plans.reading import read_plans
 from reldl.task.audit.report import report
 from reldl.task.audit.review import review
-from reldl.task.labels import Task
 from reldl.task.labels.budget import within_budget
 from reldl.task.labels.clocks import has_time
 from reldl.task.labels.labelling import label
-from reldl.task.labels.task import task_on
+from reldl.task.task import Task, task_on
 from reldl.utils.errors import Error
 from reldl.utils.times import NEVER, SECOND, Duration
 from reldl.utils.validation import check_count
@@ -92,14 +91,14 @@ def fit(
         workers: How many Ray workers train the network, each on a core or a GPU. By default, this process.
         progress: Whether to show progress bars; by default, in terminals and notebooks.
     """
-    deadline, ranking = _deadline(time_budget), isinstance(task, Task) and task.kind == "ranking"
+    deadline, ranking = _deadline(time_budget), isinstance(task, Task) and task.target is not None
     estimators = read_estimators(model, ranking)
     networks = networks_among(estimators)
     if ranking and workers is not None:
         raise Error("A ranking task trains and scores in one process. Leave `workers` out.")
     # The workers may have GPUs though this machine has none.
     where = choose_device("auto" if workers and device == "cuda" else device)
-    task = task_on(db, task)
+    spec = task_on(db, task)
     check_count("seed", seed)
     check_count("search", search)
     if search:
@@ -112,17 +111,17 @@ def fit(
     team = None if workers is None else Workers.available(workers, on_gpus)
     budget, saved = Budget(int(seed), progress, deadline), Checkpoint(checkpoint)
 
-    source = task.snapshot(db)
-    labels = label(task, source)
-    check_learnable(task, source, labels)
-    decided = review(source, task, labels)
-    settle_plans(planned, db, task, labels, decided, networks, budget.seed)
-    pipeline = FeaturePipeline.after_audit(source, decided, task)
+    source = spec.snapshot(db)
+    labels = label(spec, source)
+    check_learnable(spec, source, labels)
+    decided = review(source, spec, labels)
+    settle_plans(planned, db, spec, labels, decided, networks, budget.seed)
+    pipeline = FeaturePipeline.after_audit(source, decided, spec)
     snapshot = pipeline.snapshot(db)
     all_labels = labels
     labels = within_budget(labels, source.array_cache.memory_limit, budget.seed)
     pipeline = pipeline.fit(snapshot, labels)
-    notes = population_notes(pipeline, snapshot, all_labels) + label_notes(task, snapshot, all_labels)
+    notes = population_notes(pipeline, snapshot, all_labels) + label_notes(spec, snapshot, all_labels)
     if not ranking and not has_lightgbm():
         notes.append(
             "LightGBM could not load, so aggregates were ranked by correlation, and no baseline has trees."
@@ -136,7 +135,7 @@ def fit(
     saved.begin(lambda: identity(trainer, estimators))
 
     if refit is None:
-        refit = task.column is not None and not has_time(source) and len(labels.rows) <= _FEW_LABELS
+        refit = spec.column is not None and not has_time(source) and len(labels.rows) <= _FEW_LABELS
         refit &= not any("refit" in plan.excludes for plan in planned)
     growth = len(labels.rows) / len(labels.of("train"))
     # A refit takes more rounds over more labels, and is of use only if it finishes.
@@ -162,23 +161,23 @@ def fit(
         kind=labels.kind,
         classes=labels.classes,
         seed=budget.seed,
-        learnt_until=None if last == NEVER else task.horizon.after(last),
+        learnt_until=None if last == NEVER else spec.horizon.after(last),
         notes=notes,
         curves=best.curves,
         importance=[] if ranking else importance_of(trainer.pipeline, ensemble, *sample),
-        audit=report(source, decided, task, labels.whole or labels, reached).rows(),
+        audit=report(source, decided, spec, labels.whole or labels, reached).rows(),
         refitted=ensemble is not best.ensemble,
     )
-    until = task.trained_until(labels)
-    read = reached.union(task.query.tables(snapshot.frames) if task.query else ())
-    if task.column is not None and not trainer.point_in_time.schema.links:
+    until = spec.trained_until(labels)
+    read = reached.union(spec.query.tables(snapshot.frames) if spec.query else ())
+    if spec.column is not None and not trainer.point_in_time.schema.links:
         read = set()  # A row that is scored by its own columns misses no earlier ones.
     fitted = (FittedRanking if ranking else Fitted)(
         trainer.pipeline,
         ensemble,
         record,
         None if ranking else fit_baselines(trainer, snapshot, until, budget.seed),
-        Feeds.fit(task, snapshot, read, until),
+        Feeds.fit(spec, snapshot, read, until),
         profile(snapshot, reached, until, trainer.pipeline.unit),
         holdouts={},
         scope=trainer.scope if isinstance(trainer, RankingTrainer) else None,

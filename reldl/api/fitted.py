@@ -11,7 +11,7 @@ from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.pipeline import FeaturePipeline
 from reldl.inspection.evaluation.baselines import Baselines, Summarise, previous_labels
 from reldl.inspection.evaluation.holdout import Holdout
-from reldl.inspection.monitoring.drift import Histogram, Profile
+from reldl.inspection.monitoring.drift import Profile, profile_from_dict, profile_to_dict
 from reldl.inspection.monitoring.feeds import Feeds
 from reldl.models.estimators.context import LoadContext
 from reldl.models.estimators.ensemble import Ensemble
@@ -19,11 +19,10 @@ from reldl.models.ranking.history import Scope
 from reldl.models.ranking.towers import RankingFrame
 from reldl.models.scoring.fitted_gnn import NetworkContext
 from reldl.models.training.budget import Curve
-from reldl.models.training.objectives import OBJECTIVES
+from reldl.models.training.objectives import restore_objective, store_objective
 from reldl.models.training.tensor_files import Stored, reldl_version
 from reldl.nn.own import Own
 from reldl.task.labels.examples import Labels
-from reldl.task.labels.kinds import to_targets
 from reldl.utils.jit import Array
 from reldl.utils.times import show
 
@@ -90,7 +89,7 @@ class Fitted:
         return Holdout.of(
             rows,
             cutoffs,
-            to_targets(labels.kind, labels.values.gather(places), classes),
+            labels.task_kind.encode(labels.values.gather(places), classes),
             np.ones(len(places)) if labels.weights is None else labels.weights[places],
             predictions | self.baselines.predict(self.ensemble.objective, summarise, previous),
         )
@@ -101,15 +100,13 @@ class Fitted:
         holdouts = {split: holdout.to_arrays() for split, holdout in self.holdouts.items()}
         header = {
             **self.pipeline.to_dict(),
-            "objective": [type(objective).__name__, vars(objective)],
+            "objective": store_objective(objective),
             "ensemble": ensemble,
             "ranking": self.scope and self.scope.to_dict(),
             "record": asdict(self.record),
             "baselines": self.baselines and self.baselines.to_dict(),
-            "feeds": asdict(self.feeds),
-            "profile": {
-                table: {x: vars(y) for x, y in found.items()} for table, found in self.profile.items()
-            },
+            "feeds": self.feeds.to_dict(),
+            "profile": profile_to_dict(self.profile),
             "holdouts": {split: list(columns) for split, columns in holdouts.items()},
         }
         arrays = {name: tensor.cpu() for name, tensor in weights.items()}
@@ -124,7 +121,7 @@ class Fitted:
         pipeline = FeaturePipeline.from_dict(header)
         curves = {part: Curve(**curve) for part, curve in header["record"]["curves"].items()}
         record = Record(**header["record"] | {"curves": curves})
-        objective = OBJECTIVES[header["objective"][0]](**header["objective"][1])
+        objective = restore_objective(header["objective"])
         schema = pipeline.point_in_time_schema
         frame = NetworkContext(
             schema, pipeline.task.entity, objective.outputs, pipeline.unit, record.seed, device
@@ -137,11 +134,8 @@ class Fitted:
             Ensemble.restore((header["ensemble"], arrays), LoadContext(objective, frame, own)),
             record,
             header["baselines"] and Baselines.from_dict(header["baselines"], pipeline.task.entity),
-            Feeds(**header["feeds"]),
-            {
-                table: {x: Histogram(**y) for x, y in found.items()}
-                for table, found in header["profile"].items()
-            },
+            Feeds.from_dict(header["feeds"]),
+            profile_from_dict(header["profile"]),
             {
                 split: Holdout.from_arrays({x: arrays[f"holdouts/{split}/{x}"].numpy() for x in names})
                 for split, names in header["holdouts"].items()

@@ -28,9 +28,8 @@ from reldl.features.requests import resolve_request
 from reldl.inspection.active_learning import uncertain_and_diverse, uncertainty
 from reldl.inspection.embeddings import cluster, embeddings, nearest
 from reldl.inspection.evaluation import Evaluation
-from reldl.inspection.evaluation.outcomes import predictions_in
+from reldl.inspection.evaluation.evaluation import view_of_evaluation
 from reldl.inspection.evaluation.quantiles import quantiles_given
-from reldl.inspection.evaluation.view import evaluation_view
 from reldl.inspection.explaining import Explanation, explain, importance_frame
 from reldl.inspection.monitoring.drift import drift
 from reldl.inspection.monitoring.feeds import stall_message
@@ -38,11 +37,13 @@ from reldl.models.distributed import Workers
 from reldl.models.scoring.pickling import load_bytes, saved_bytes
 from reldl.models.training.devices import choose_device
 from reldl.task.audit.report import COLUMNS
-from reldl.task.labels import Task
+from reldl.task.kinds import TaskKind, task_kind
+from reldl.task.kinds.stored_scores import predictions_in
+from reldl.task.labelers.column import labels_in
 from reldl.task.labels.clocks import has_time, own_cutoffs
-from reldl.task.labels.column import labels_in
 from reldl.task.labels.entities import keys_at
 from reldl.task.labels.labelling import span_of
+from reldl.task.task import Task, task_from_spec
 from reldl.utils.errors import Error, InSampleWarning, StalledFeedWarning
 from reldl.utils.jit import Array
 from reldl.utils.processes import check_process
@@ -59,11 +60,15 @@ class Model:
 
     @property
     def task(self) -> Task:
-        return self._pipeline.task
+        return task_from_spec(self._pipeline.task)
 
     @property
     def kind(self) -> str:
         return self._record.kind
+
+    @property
+    def _task_kind(self) -> TaskKind:
+        return task_kind(self.kind)
 
     @property
     def schema(self) -> Schema:
@@ -139,7 +144,7 @@ class Model:
 
     def features(self, db: Database, entities: object = None, *, at: Moment | None = None) -> pl.DataFrame:
         """The exact aggregates that the model reads, the most useful first. Arguments are those of `predict`."""
-        if self.kind == "ranking":
+        if self._task_kind.has_target:
             raise Error(
                 "A ranking model reads no aggregates of its entities. `explain` says why an item was listed."
             )
@@ -193,16 +198,19 @@ class Model:
         the rows in which it is NULL.
         """
         count = check_count("count", count, least=1)
-        if self.kind == "ranking":
+        if self._task_kind.has_target:
             raise Error(
                 "A ranking model has no one label to be unsure of. `clusters` gives diverse entities."
             )
         snapshot, rows, cutoffs = self._request(db, among, at)
-        if among is None and self.task.column in (frame := snapshot.frames[self.task.entity]).columns:
-            unknown = labels_in(frame[self.task.column]).is_null().to_numpy()[rows]
+        if (
+            among is None
+            and self._pipeline.task.column in (frame := snapshot.frames[self._pipeline.task.entity]).columns
+        ):
+            unknown = labels_in(frame[self._pipeline.task.column]).is_null().to_numpy()[rows]
             rows, cutoffs = rows[unknown], cutoffs[unknown]
         predicted = self._fitted.predict(snapshot, rows, cutoffs)
-        doubts = uncertainty(self.kind, predicted, self._fitted.holdouts["val"])
+        doubts = uncertainty(self._task_kind, predicted, self._fitted.holdouts["val"])
         best = uncertain_and_diverse(self._points(snapshot, rows, cutoffs), doubts, count)
         return self._frame(snapshot, rows[best], cutoffs[best], {"uncertainty": pl.Series(doubts[best])})
 
@@ -242,12 +250,12 @@ class Model:
             raise Error(f"The fit held out no {split!r:.40} labels. {fix}")
         if db is not None:
             return review_split(self._fitted, db, split, by)
-        return Evaluation(self.kind, split, holdouts[split], self.notes, self.task.metric)
+        return Evaluation(self.kind, split, holdouts[split], self.notes, self._pipeline.task.metric)
 
     def feeds(self, db: Database, *, at: Moment | None = None) -> pl.DataFrame:
         """Each feed's `table`, `last_row`, the `silence` since, what is `allowed`, and whether it has `stalled`."""
         snapshot = self._pipeline.snapshot(db)
-        return self._fitted.feeds.at(self.task, snapshot, self._inputs_end(snapshot, at))
+        return self._fitted.feeds.at(self._pipeline.task, snapshot, self._inputs_end(snapshot, at))
 
     def missing_history(self, db: Database, *, at: Moment | None = None) -> str | None:
         """Whether a lone table has lost the earlier rows that the model reads beside each new one.
@@ -263,7 +271,7 @@ class Model:
             return None
         snapshot = self._pipeline.snapshot(db)
         latest = NEVER if at is None else to_instant(at, "cutoff `at`")
-        cutoffs = own_cutoffs(snapshot, self.task.entity)
+        cutoffs = own_cutoffs(snapshot, self._pipeline.task.entity)
         return self._pipeline.history.missing(snapshot, cutoffs[cutoffs <= latest])
 
     def drift(
@@ -279,7 +287,7 @@ class Model:
             before, now = fitted.leading_scores(scores)
         else:
             before = fitted.holdouts["val"].predictions["model"]
-            now = predictions_in(scores, self._record.classes)
+            now = predictions_in(scores, self._task_kind.score_columns(self._record.classes))
         end = self._inputs_end(snapshot, at or next(iter(scores["cutoff"].top_k(1)), None))
         return drift(fitted.profile, before, snapshot, now, end, self._pipeline.unit)
 
@@ -294,7 +302,7 @@ class Model:
 
     def importance(self, by: str = "column") -> pl.DataFrame:
         """How much each "column" or "table" moved the validation scores, the most first."""
-        if self.kind == "ranking":
+        if self._task_kind.has_target:
             raise Error("A ranking model measures no importance. `explain` says why an item was listed.")
         check_process()
         self._ensemble.check_explainable()
@@ -305,12 +313,14 @@ class Model:
         importance = {}
         with suppress(Error):  # A ranking measures none, and nor does a member without attributions.
             importance = {by: self.importance(by) for by in ("table", "column")}
-        evaluation = evaluation_view(self.evaluate())
-        report = Report(self.task, self.kind, self.schema, evaluation, importance, self.audit(), self.history)
+        evaluation = view_of_evaluation(self.evaluate())
+        report = Report(
+            self._pipeline.task, self.kind, self.schema, evaluation, importance, self.audit(), self.history
+        )
         write_report(report, path)
 
     def _repr_html_(self) -> str:
-        return model_view(self.task, self.kind, self.notes, self.history)._repr_html_()
+        return model_view(self._pipeline.task, self.kind, self.notes, self.history)._repr_html_()
 
     def audit(self) -> pl.DataFrame:
         """Each `table` and `column`: whether the fit `used` it, whether it `assumed` that safe, and the `reason`."""
@@ -351,7 +361,9 @@ class Model:
         workers: int | None,
     ) -> Iterator[pl.DataFrame]:
         """No generator itself, so that errors and warnings come at the call."""
-        if len(quantiles) and (self.kind != "regression" or not all(0 < level < 1 for level in quantiles)):
+        if len(quantiles) and (
+            not self._task_kind.is_quantity or not all(0 < level < 1 for level in quantiles)
+        ):
             raise Error(
                 f"`quantiles` needs a regression model and levels between 0 and 1, not {self.kind} and {quantiles}."
             )
@@ -391,12 +403,12 @@ class Model:
         )
         if entities is not None:
             return snapshot, rows, cutoffs
-        keys = keys_at(snapshot, self.task.entity, rows, ())
+        keys = keys_at(snapshot, self._pipeline.task.entity, rows, ())
         order = keys.select(pl.struct(pl.all()).arg_sort()).to_series().to_numpy()
         return snapshot, rows[order], cutoffs[order]
 
     def _points(self, snapshot: Snapshot, rows: Array, cutoffs: Array) -> Array:
-        if self.kind == "ranking" and not self._ensemble.tables:
+        if self._task_kind.has_target and not self._ensemble.tables:
             raise Error(
                 'The trees of a ranking model place pairs, not entities. Fit with model="auto" to embed.'
             )
@@ -407,27 +419,22 @@ class Model:
     def _inputs_end(self, snapshot: Snapshot, at: Moment | None) -> int:
         if not has_time(snapshot):
             return NEVER
-        cutoff = midnight(span_of(self.task, snapshot).end) if at is None else to_instant(at, "cutoff `at`")
-        return int(self.task.inputs_end(np.array([cutoff]))[0])
+        cutoff = (
+            midnight(span_of(self._pipeline.task, snapshot).end)
+            if at is None
+            else to_instant(at, "cutoff `at`")
+        )
+        return int(self._pipeline.task.inputs_end(np.array([cutoff]))[0])
 
     def _frame(
         self, snapshot: Snapshot, rows: Array, cutoffs: Array, columns: dict[str, pl.Series]
     ) -> pl.DataFrame:
         columns = {"cutoff": time_column("cutoff", cutoffs), **columns}
-        keys = keys_at(snapshot, self.task.entity, rows, columns)
+        keys = keys_at(snapshot, self._pipeline.task.entity, rows, columns)
         return keys.hstack([column.alias(name) for name, column in columns.items()])
 
     def _prediction_columns(self, predicted: Array) -> dict[str, pl.Series]:
-        if predicted.ndim == 1:
-            return {"prediction": pl.Series(predicted)}
-        classes, order = pl.Series(self._record.classes), np.argsort(-predicted, axis=1, kind="stable")
-        if self.kind == "multiclass":
-            prediction = classes.gather(order[:, 0])
-        else:
-            ranked = classes.gather(order.ravel()).reshape((-1, len(classes))).arr.to_list()
-            prediction = ranked.list.head(pl.lit(pl.Series((predicted >= 0.5).sum(1))))
-        chances = {f"probability_{name}": pl.Series(x) for name, x in zip(classes, predicted.T, strict=True)}
-        return {"prediction": prediction, **chances}
+        return self._task_kind.prediction_columns(predicted, self._record.classes)
 
     def _quantile_columns(self, predicted: Array, levels: Sequence[float]) -> dict[str, pl.Series]:
         if not len(levels):
@@ -442,7 +449,7 @@ class Model:
         dated = cutoffs[cutoffs != NEVER]
         if len(dated) or at is not None:
             end = self._inputs_end(snapshot, to_datetime(dated.max()) if len(dated) else at)
-            if message := stall_message(self._fitted.feeds.at(self.task, snapshot, end)):
+            if message := stall_message(self._fitted.feeds.at(self._pipeline.task, snapshot, end)):
                 warnings.warn(message, StalledFeedWarning, stacklevel=4)
 
 
@@ -461,5 +468,5 @@ def load(
     own = {"conv": conv, "encoder": encoder, "text": text}
     where = choose_device(device)
     with model_file.reading(path) as (header, arrays):
-        kind = FittedRanking if header["record"]["kind"] == "ranking" else Fitted
+        kind = FittedRanking if task_kind(header["record"]["kind"]).has_target else Fitted
         return Model(kind.restore(header, arrays, where, own))

@@ -8,6 +8,7 @@ import polars as pl
 from reldl.api.database import Database
 from reldl.api.fitted import Fitted
 from reldl.api.fitted_ranking import FittedRanking
+from reldl.data.snapshot.selection import ColumnNames
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.pipeline import FeaturePipeline
 from reldl.inspection.evaluation import Evaluation
@@ -112,8 +113,7 @@ def _snapshot(pipeline: FeaturePipeline, db: Database, by: str | None) -> Snapsh
     snapshot, entity = pipeline.snapshot(db), pipeline.task.entity
     ignored = pipeline.schema[entity].ignore
     if by in ignored and by not in snapshot.frames[entity].columns:
-        sql = pipeline.task.all_sql + '\n;"' + str(by).replace('"', '""') + '"'
-        snapshot = pipeline.snapshot(db, sql)
+        snapshot = pipeline.snapshot(db, also=ColumnNames.of([str(by)]))
     if by is not None and by not in (present := snapshot.frames[entity].columns):
         raise unknown("column", by, {*present, *ignored} - {by}, f"table {entity!r}")
     return snapshot

@@ -22,10 +22,11 @@ from reldl.data.snapshot.conforming import conformed
 from reldl.data.snapshot.copy import Copy, RowCounts
 from reldl.data.snapshot.memory import Estimate, check_heights, machine_limit
 from reldl.data.snapshot.selection import (
+    ColumnNames,
     by_position,
     declared_columns,
-    may_read,
     model_columns,
+    requested_columns,
     under_other_name,
 )
 from reldl.data.snapshot.settings import Settings
@@ -107,7 +108,7 @@ class Reader:
         self,
         schema: Schema | None = None,
         *,
-        sql: str | None = None,
+        extra_columns: ColumnNames | None = None,
         timezone: str | None = None,
         entity: str | None = None,
     ) -> Snapshot:
@@ -115,23 +116,27 @@ class Reader:
 
         Args:
             schema: A model's schema.
-            sql: A task's SQL. The ignored columns that it may read are fetched too.
+            extra_columns: Columns to fetch even if they are ignored, such as those that a task's SQL reads.
             timezone: The zone of naive times, unless `connect` was given one.
             entity: A task's entity. If it names a column, a table of that name is derived from it.
         """
         check_process()
         # One thread copies the rows and infers the schema, and the others wait for them.
         with self._lock.held():
-            return self._snapshot(schema, sql, timezone, entity)
+            return self._snapshot(schema, extra_columns, timezone, entity)
 
     def _snapshot(
-        self, schema: Schema | None, sql: str | None, timezone: str | None, entity: str | None
+        self,
+        schema: Schema | None,
+        extra_columns: ColumnNames | None,
+        timezone: str | None,
+        entity: str | None,
     ) -> Snapshot:
         zone = self._timezone or timezone or "UTC"
-        if schema and sql:
-            schema = by_position(self._catalog, schema, sql)
+        if schema and extra_columns:
+            schema = by_position(self._catalog, schema, extra_columns)
         if schema and (renamed := under_other_name(self._catalog, schema)):
-            found = self.snapshot(renamed, sql=sql, timezone=timezone)
+            found = self.snapshot(renamed, extra_columns=extra_columns, timezone=timezone)
             frames = dict(zip(schema.tables, found.frames.values(), strict=True))
             read = partial(Snapshot, schema, frames, zone, found.array_cache.within("renamed"))
             return found.memoize(("renamed", *schema.tables), read)
@@ -152,7 +157,7 @@ class Reader:
         selections = []
         for name, wanted in columns.items():
             unread = (x for x in ignored[name] if x in self._catalog.tables[name].columns and x not in wanted)
-            extras = [column for column in unread if sql and may_read(sql, column)]
+            extras = requested_columns(unread, extra_columns) if extra_columns else []
             selection = Selection(name, (*wanted, *extras, *spellings.comparison_keys(name)), skips.get(name))
             selections.append(self._copy.obtainable(selection))
         if not self._copy.covers(selections):
@@ -162,7 +167,7 @@ class Reader:
             self._snapshots[key] = self._read(schema, self._copy.frames(selections), columns, zone, derived)
         if not settled and not set(Spellings(self._catalog, self.schema.links).links) <= set(spellings.links):
             # A link that no name foretold compares text under a collation, so the source must be asked again.
-            return self.snapshot(sql=sql, timezone=timezone, entity=entity)
+            return self.snapshot(extra_columns=extra_columns, timezone=timezone, entity=entity)
         if entity is None:
             return self._snapshots[key]
         if (key, entity) not in self._snapshots:

@@ -10,6 +10,7 @@ import numpy as np
 from reldl.data.reader import Reader
 from reldl.data.schema import Schema
 from reldl.data.snapshot.codes import Widths, code_widths, respelt
+from reldl.data.snapshot.selection import ColumnNames
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.aggregates.features import Feature
 from reldl.features.blocks.aggregates import ExactAggregates
@@ -21,10 +22,11 @@ from reldl.features.linking.linker import Linker
 from reldl.features.required_history import RequiredHistory
 from reldl.task.audit.point_in_time import point_in_time_schema, to_point_in_time
 from reldl.task.audit.review import Review
-from reldl.task.labels import Task
 from reldl.task.labels.clocks import own_cutoffs
 from reldl.task.labels.examples import Labels
 from reldl.task.labels.past import labels_everyone
+from reldl.task.labels.spec import TaskSpec
+from reldl.task.options import spec_from_dict
 from reldl.utils.errors import check_database
 from reldl.utils.jit import Array
 from reldl.utils.times import DAY, NEVER, Duration
@@ -67,7 +69,7 @@ class FeaturePipeline:
     schema: Schema
     """Without what the audit left out."""
     timezone: str
-    given_task: Task | None = None
+    given_task: TaskSpec | None = None
     """None where there is no question, as for `impute`. Read it through `task`."""
     outcomes: dict[str, list[str]] = field(default_factory=dict)
     """By table, the columns and links that make up a row's own label, and so are held back for a horizon."""
@@ -88,7 +90,7 @@ class FeaturePipeline:
     # Fitting
 
     @classmethod
-    def after_audit(cls, source: Snapshot, decided: Review, task: Task | None = None) -> Self:
+    def after_audit(cls, source: Snapshot, decided: Review, task: TaskSpec | None = None) -> Self:
         """A pipeline that hides what the audit of `source` found. It has no built edges or features yet."""
         return cls(decided.apply(source.schema), source.timezone, task, decided.outcomes)
 
@@ -143,7 +145,7 @@ class FeaturePipeline:
     # What was settled
 
     @property
-    def task(self) -> Task:
+    def task(self) -> TaskSpec:
         assert self.given_task is not None
         return self.given_task
 
@@ -177,10 +179,11 @@ class FeaturePipeline:
 
     # Reading
 
-    def snapshot(self, db: Reader, sql: str | None = None) -> Snapshot:
-        """Any database's rows under `schema`, with the ignored columns that `sql` reads: by default, the task's."""
+    def snapshot(self, db: Reader, also: ColumnNames | None = None) -> Snapshot:
+        """Any database's rows under `schema`, with the ignored columns that the task reads or `also` names."""
         check_database(db)
-        stored = db.snapshot(self.schema, sql=sql or self.task.all_sql, timezone=self.timezone)
+        columns = self.task.required_columns | (also or ColumnNames())
+        stored = db.snapshot(self.schema, extra_columns=columns, timezone=self.timezone)
         # Remembering the snapshot in itself would keep its rows until the next garbage collection.
         return stored.memoize(("codes", repr(self.widths)), lambda: respelt(stored, self.widths)) or stored
 
@@ -276,7 +279,7 @@ class FeaturePipeline:
         pipeline = cls(
             schema=Schema.from_dict(inputs["schema"]),
             timezone=inputs["timezone"],
-            given_task=Task.from_dict(inputs["task"]),
+            given_task=spec_from_dict(inputs["task"]),
             outcomes=inputs["outcomes"],
             sql_population=inputs["sql_population"],
             linker=Linker.from_dict(inputs.get("edges", {})),

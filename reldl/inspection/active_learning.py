@@ -1,20 +1,18 @@
 """Whose labels would teach a model most."""
 
 import numpy as np
-from scipy.special import entr
 
 from reldl.inspection.evaluation.holdout import Holdout
 from reldl.inspection.evaluation.quantiles import quantiles_given
+from reldl.task.kinds import TaskKind
 from reldl.utils.jit import Array
 
 
-def uncertainty(kind: str, predicted: Array, validation: Holdout) -> Array:
+def uncertainty(kind: TaskKind, predicted: Array, validation: Holdout) -> Array:
     """The entropy of each prediction or, for a number, the width of its 80% interval."""
-    if kind == "regression":
+    if kind.is_quantity:
         return np.diff(quantiles_given(predicted, [0.1, 0.9], validation))[:, 0]
-    each = entr(predicted) if kind == "multiclass" else entr(predicted) + entr(1 - predicted)
-    found: Array = each if each.ndim == 1 else each.sum(1)
-    return found
+    return kind.entropy(predicted)
 
 
 def uncertain_and_diverse(points: Array, doubts: Array, count: int) -> Array:

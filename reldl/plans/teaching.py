@@ -39,7 +39,7 @@ class PseudoLabels(Plan):
         self.require("weight")
 
     def check(self, setting: PlanContext) -> None:
-        if setting.labels.kind not in ("binary", "multiclass"):
+        if not setting.labels.task_kind.has_one_class:
             raise Error(
                 f"PseudoLabels needs one class for each label, not {setting.labels.kind}. Leave it out."
             )

@@ -8,6 +8,7 @@ import pytest
 
 import reldl
 from reldl.data.schema import Schema
+from reldl.task.labels.query import Query
 from reldl.utils.times import to_instant
 from reldl_connectors import ConnectorError
 from reldl_connectors.connector import Connector
@@ -87,12 +88,14 @@ def test_unreadable_tables_are_named(tmp_path):
         ("SELECT count(*), 2 * 3 AS unseen FROM orders", False),
         ("SELECT max(o.SEEN) FROM orders o", True),
         ("SELECT o.* FROM orders o", True),
+        ("SELECT hash(o) FROM orders o", True),
+        ("SELECT 'seen' FROM orders -- Not seen.", False),
         ("SELECT max(COLUMNS('^s')) FROM orders", True),
     ],
 )
 def test_ignored_columns_are_fetched_only_for_sql_that_may_read_them(reads, sql, fetched):
     db = connect(changed("orders", seen=["2024-03-01T10:00:00+01:00"] * 200), schema=LATE)
-    snapshot = db.snapshot(sql=sql)
+    snapshot = db.snapshot(extra_columns=sql and Query(sql).columns)
     assert [("seen" in read["orders"].columns) for read in reads] == [fetched]
     assert "seen" not in snapshot.schema["orders"].types
     if fetched:
@@ -102,7 +105,10 @@ def test_ignored_columns_are_fetched_only_for_sql_that_may_read_them(reads, sql,
 def test_a_wider_copy_replaces_every_table(reads):
     db = connect(changed("orders", seen=["03/04/2024"] * 200), schema=LATE)
     before = db.snapshot()
-    assert db.snapshot(sql="SELECT seen FROM orders").frames["orders"]["seen"][0] == "03/04/2024"
+    assert (
+        db.snapshot(extra_columns=Query("SELECT seen FROM orders").columns).frames["orders"]["seen"][0]
+        == "03/04/2024"
+    )
     assert [len(read) for read in reads] == [4, 4]
     assert db.snapshot() is not before
     assert "seen" not in db.snapshot().frames["orders"]
@@ -144,7 +150,7 @@ def test_a_model_takes_empty_columns_of_any_type_and_does_without_unused_ones():
     schema = connect(changed("orders", blob=[b"x"] * 200, seen=range(200)), schema=LATE).schema
     tables = changed("products", price=pl.Series([None] * 10, dtype=pl.String))
     tables["customers"] = {"id": [], "joined": [], "tier": []}
-    frames = connect(tables).snapshot(schema, sql="SELECT * FROM orders").frames
+    frames = connect(tables).snapshot(schema, extra_columns=Query("SELECT * FROM orders").columns).frames
     assert (frames["products"]["price"].dtype, frames["customers"]["joined"].dtype) == (
         pl.Float64,
         pl.Datetime,
@@ -168,9 +174,9 @@ def test_names_that_polars_reads_as_patterns():
     tables = {"t": {"": [1, 2], "^a$": [1, 2]}}
     with pytest.raises(reldl.Error, match=r"'\^a\$' in table 't'.*Rename or ignore"):
         connect(tables).snapshot()
-    assert connect(tables, schema={"t": {"ignore": "^a$"}}).snapshot(sql="SELECT * FROM t").frames[
-        "t"
-    ].columns == [""]
+    assert connect(tables, schema={"t": {"ignore": "^a$"}}).snapshot(
+        extra_columns=Query("SELECT * FROM t").columns
+    ).frames["t"].columns == [""]
 
 
 def test_since_reaches_the_source_where_the_clock_is_known(tmp_path, reads):

@@ -10,6 +10,7 @@ import pytest
 
 import reldl
 from reldl.apps.cli import main
+from reldl.task.kinds import task_kind
 from reldl.task.labels.cutoffs import SPLITS, split_at_random
 
 RANDOM = np.random.default_rng(0)
@@ -37,7 +38,7 @@ def splits(frame):
 
 
 def dealt(frame):
-    return [SPLITS[x] for x in split_at_random("binary", frame["y"])]
+    return [SPLITS[x] for x in split_at_random(task_kind("binary").strata(frame["y"]))]
 
 
 def scored(model, frame):

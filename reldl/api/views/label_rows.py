@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from reldl.api.views.tasks import definition
 from reldl.data.snapshot.snapshot import Snapshot
-from reldl.task.labels import Task
 from reldl.task.labels.clocks import known_times, starts
 from reldl.task.labels.entities import key_of, rows_of
 from reldl.task.labels.labelling import label
+from reldl.task.labels.spec import TaskSpec
 from reldl.utils.errors import Error
 from reldl.utils.times import NEVER, show
 from reldl.utils.views.grid import Grid
@@ -25,7 +25,7 @@ _Rows = NDArray[np.int64]
 _MOST_BEFORE, _MOST_AFTER = 5, 15
 
 
-def label_rows_view(task: Task, snapshot: Snapshot, key: object, at: int) -> View:
+def label_rows_view(task: TaskSpec, snapshot: Snapshot, key: object, at: int) -> View:
     """The entity's latest label at or before `at`, and its rows in the tables that the label comes from."""
     row, labels = _row_of(snapshot, task.entity, key), label(task, snapshot)
     own = np.flatnonzero(labels.rows == row)

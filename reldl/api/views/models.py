@@ -3,12 +3,12 @@
 import polars as pl
 
 from reldl.api.views.tasks import definition
-from reldl.task.labels import Task
+from reldl.task.labels.spec import TaskSpec
 from reldl.utils.views.chart import Chart
 from reldl.utils.views.view import Beside, Note, View
 
 
-def model_view(task: Task, kind: str, notes: list[str], history: pl.DataFrame) -> View:
+def model_view(task: TaskSpec, kind: str, notes: list[str], history: pl.DataFrame) -> View:
     facts = definition(task, kind)[0]
     warnings = [Note(note, stressed=True) for note in notes]
     return View(f"Model of {task.entity}", [facts, *warnings, learning_curves(history)])

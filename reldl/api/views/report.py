@@ -13,7 +13,7 @@ from reldl.api.views.diagram import Diagram
 from reldl.api.views.models import learning_curves
 from reldl.api.views.tasks import definition
 from reldl.data.schema import Schema
-from reldl.task.labels import Task
+from reldl.task.labels.spec import TaskSpec
 from reldl.utils.files import saving
 from reldl.utils.views.grid import Grid
 from reldl.utils.views.view import STYLE, Beside, Folded, Note, View, ViewBlock
@@ -44,7 +44,7 @@ _MOST_IMPORTANT = 15
 class Report:
     """What the page shows, as `Model`'s methods of the same names give it."""
 
-    task: Task
+    task: TaskSpec
     kind: str
     schema: Schema
     evaluation: View

@@ -1,15 +1,35 @@
 """Which columns to fetch."""
 
 import re
-from collections.abc import Collection, Mapping
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 
 from reldl.data.schema import Entry, Link, Schema, Table
 from reldl.utils.errors import Error
 from reldl_connectors import Catalog
 
 _PATTERN = re.compile(r"\*|\^.*\$")
-_ALL_COLUMNS = re.compile(r"(select|distinct|all|,|\.)\s*\*|\bcolumns\s*\(", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class ColumnNames:
+    """Columns of any table, by name and whatever its case, as SQL refers to them; or else every column."""
+
+    lowercase: frozenset[str] = frozenset()
+    everything: bool = False
+
+    @classmethod
+    def of(cls, names: Iterable[str], everything: bool = False) -> "ColumnNames":
+        return cls(frozenset(name.lower() for name in names), everything)
+
+    def __contains__(self, column: str) -> bool:
+        return self.everything or column.lower() in self.lowercase
+
+    def __or__(self, other: "ColumnNames") -> "ColumnNames":
+        return ColumnNames(self.lowercase | other.lowercase, self.everything or other.everything)
+
+    def __bool__(self) -> bool:
+        return self.everything or bool(self.lowercase)
 
 
 def declared_columns(catalog: Catalog, entries: Mapping[str, Entry]) -> dict[str, list[str]]:
@@ -68,7 +88,7 @@ def under_other_name(catalog: Catalog, schema: Schema) -> Schema | None:
     return Schema({name: replace(table, name=name, links=links)})
 
 
-def by_position(catalog: Catalog, schema: Schema, sql: str) -> Schema:
+def by_position(catalog: Catalog, schema: Schema, requested: ColumnNames) -> Schema:
     """A model of one table needs its key only to name rows. In a source without it, their positions do."""
     table = next(iter(schema))
     sources = catalog.tables
@@ -76,7 +96,7 @@ def by_position(catalog: Catalog, schema: Schema, sql: str) -> Schema:
     if len(schema.tables) > 1 or table.links or table.numbered or source is None:
         return schema
     has_key = all(column in source.columns for column in table.primary_key)
-    if has_key or any(may_read(sql, column) for column in table.primary_key):
+    if has_key or requested_columns(table.primary_key, requested):
         return schema
     ignore = (*table.ignore, *(column for column in table.primary_key if column != table.time))
     table = numbered(replace(table, ignore=ignore), [*source.columns, *table.types])
@@ -91,9 +111,6 @@ def numbered(table: Table, columns: Collection[str]) -> Table:
     return replace(table, primary_key=(key,), numbered=True)
 
 
-def may_read(sql: str, column: str) -> bool:
-    """Whether the SQL may read the column. It errs towards yes: fetching a column in vain costs only time."""
-    if _PATTERN.fullmatch(column):
-        return False
-    name = re.escape(column.replace('"', '""'))
-    return bool(re.search(rf"(?<!\w){name}(?!\w)", sql, re.IGNORECASE) or _ALL_COLUMNS.search(sql))
+def requested_columns(columns: Iterable[str], requested: ColumnNames) -> list[str]:
+    """Those of the columns that are requested, less any whose name Polars would take for a pattern."""
+    return [column for column in columns if column in requested and not _PATTERN.fullmatch(column)]

@@ -9,8 +9,8 @@ from reldl.data.schema import Schema
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.aggregates.features import Feature
 from reldl.features.graph.walk import CUTOFF
-from reldl.task.labels import Task
 from reldl.task.labels.examples import Labels
+from reldl.task.labels.spec import TaskSpec
 from reldl.utils.errors import Error
 from reldl.utils.jit import Array
 
@@ -19,7 +19,7 @@ from reldl.utils.jit import Array
 class TrainingRows:
     """What a block may learn from, and propose features for."""
 
-    task: Task
+    task: TaskSpec
     snapshot: Snapshot
     """The rows as the task's SQL reads them, with columns that no feature may read."""
     point_in_time: Snapshot
@@ -34,7 +34,7 @@ class TrainingRows:
 class FeatureRequest:
     """The rows for which features are computed, each as of its own moment."""
 
-    task: Task | None
+    task: TaskSpec | None
     snapshot: Snapshot
     """The rows as the task's SQL reads them, with columns that no feature may read."""
     point_in_time: Snapshot

@@ -17,10 +17,10 @@ from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.aggregates.features import Feature, Measure, measure_of_numbers, measured
 from reldl.features.aggregates.paths import Anchor, Path
 from reldl.features.blocks.base import FeatureBlock, FeatureRequest, TrainingRows, register_block
-from reldl.task.labels import Task
 from reldl.task.labels.answers import keys_in
 from reldl.task.labels.entities import key_of
 from reldl.task.labels.past import visible
+from reldl.task.labels.spec import TaskSpec
 from reldl.utils.jit import Array
 
 _STATISTIC = "past"
@@ -44,10 +44,12 @@ class PastLabels(FeatureBlock):
         if labels.classes:
             values = as_text(pl.Series(labels.classes)).head(_MOST_CLASSES)
             measures = [Measure("label", value) for value in values]
-        elif labels.kind == "regression":
+        elif labels.task_kind.is_quantity:
             measures = [measure_of_numbers("label", labels.values, labels.of("train"))]
-        else:
+        elif labels.task_kind.is_categorical:
             measures = [Measure("label")]
+        else:
+            return
         for measure in measures:
             for window in _WINDOWS:
                 yield past_label(task.entity, measure, window)
@@ -68,7 +70,7 @@ def past_label(entity: str, measure: Measure, window: str = _PREVIOUS) -> Featur
     return Feature(Path(Anchor(entity)), measure, _STATISTIC, window, PastLabels.name)
 
 
-def _reads_only_inputs(task: Task, snapshot: Snapshot) -> bool:
+def _reads_only_inputs(task: TaskSpec, snapshot: Snapshot) -> bool:
     """Whether the task has SQL, which reads no column that could hold later knowledge."""
     if task.query is None:
         return False
@@ -92,7 +94,7 @@ class _WindowLabels(NamedTuple):
 class LabelHistory:
     """Computes past labels on one snapshot, and keeps those of each window."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: TaskSpec) -> None:
         self._task = task
         self._windows: dict[int, _WindowLabels] = {}
         self._measured: dict[tuple[int, Measure], Array] = {}

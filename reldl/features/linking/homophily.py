@@ -10,8 +10,8 @@ from reldl.task.audit.excerpt import some_of
 from reldl.task.audit.point_in_time import point_in_time_schema
 from reldl.task.audit.review import review
 from reldl.task.audit.target_leakage import as_parts
-from reldl.task.labels import Task
 from reldl.task.labels.labelling import label
+from reldl.task.labels.spec import TaskSpec
 from reldl.utils.errors import Error
 from reldl.utils.jit import Array
 
@@ -20,7 +20,7 @@ _MOST_LABELS = 200_000
 _RUN = 8
 
 
-def homophily(snapshot: Snapshot, task: Task) -> pl.DataFrame:
+def homophily(snapshot: Snapshot, task: TaskSpec) -> pl.DataFrame:
     labels = label(task, snapshot)
     if not len(train := labels.of("train")[::-1]):
         raise Error("The task has no training labels, from which homophily is measured. Add some.")

@@ -19,8 +19,8 @@ from reldl.features.linking.nearest import Neighbours
 from reldl.features.linking.shared import Shared
 from reldl.features.linking.stored_neighbors import StoredNeighbors
 from reldl.task.audit.point_in_time import ROW
-from reldl.task.labels import Task
 from reldl.task.labels.clocks import starts
+from reldl.task.labels.spec import TaskSpec
 from reldl.utils.errors import Error
 from reldl.utils.jit import Array
 from reldl.utils.times import NEVER, NOW, THEN
@@ -71,7 +71,7 @@ class Linker:
             edges.extend(point_in_time, tables)
         return Schema(tables)
 
-    def link(self, source: Snapshot, point_in_time: Snapshot, task: Task | None) -> Snapshot:
+    def link(self, source: Snapshot, point_in_time: Snapshot, task: TaskSpec | None) -> Snapshot:
         """The revealed rows under `schema`. They keep their positions."""
         if not self:
             return point_in_time
@@ -107,7 +107,9 @@ class Linker:
     def _digest(self) -> str:
         return sha256(ascii(self.to_dict()).encode()).hexdigest()
 
-    def _link(self, source: Snapshot, point_in_time: Snapshot, task: Task | None, about: object) -> Snapshot:
+    def _link(
+        self, source: Snapshot, point_in_time: Snapshot, task: TaskSpec | None, about: object
+    ) -> Snapshot:
         schema, array_cache = (
             self.schema(point_in_time.schema),
             point_in_time.array_cache.within(point_in_time.schema.to_dict(), about),

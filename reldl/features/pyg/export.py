@@ -11,12 +11,11 @@ from reldl.features.graph.build import graph_of
 from reldl.features.graph.sampler import Sampler, Strategy
 from reldl.features.pipeline import FeaturePipeline
 from reldl.task.audit.review import review
-from reldl.task.labels import Task
 from reldl.task.labels.clocks import own_cutoffs
 from reldl.task.labels.entities import as_frame, cutoffs_in, key_columns_in, rows_of
 from reldl.task.labels.examples import Labels
 from reldl.task.labels.labelling import label
-from reldl.task.labels.task import task_on
+from reldl.task.task import Task, task_on
 from reldl.utils.errors import Error, unknown
 from reldl.utils.jit import Array
 from reldl.utils.processes import check_process
@@ -192,14 +191,18 @@ class DatabaseGraph:
 
 
 def _split(labels: Labels, split: str) -> _Examples:
-    if labels.kind == "ranking":
+    if labels.task_kind.has_target:
         raise Error(
             "A ranking's labels are lists, which make no `y`. Give `examples` as a frame of keys and `cutoff`."
         )
     indices = labels.of(split)
     if not len(indices):
         raise unknown("split", split, labels.splits.unique(maintain_order=True))
-    targets = {"y": labels.targets[indices].astype(np.int64 if labels.kind == "multiclass" else np.float32)}
+    targets = {
+        "y": labels.targets[indices].astype(
+            np.int64 if np.issubdtype(labels.targets.dtype, np.integer) else np.float32
+        )
+    }
     if labels.weights is not None:
         targets["weight"] = labels.weights[indices].astype(np.float32)
     return _Examples(labels.rows[indices], labels.cutoffs[indices], targets)

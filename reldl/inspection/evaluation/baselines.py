@@ -14,9 +14,9 @@ from reldl.features.blocks.past_labels import past_label
 from reldl.models.training.boosters import Booster
 from reldl.models.training.objectives import Multiclass, Objective
 from reldl.models.training.trees import FittedGBDT, Trees
-from reldl.task.labels import Task
+from reldl.task.kinds import TaskKind
 from reldl.task.labels.examples import Labels
-from reldl.task.labels.kinds import to_targets
+from reldl.task.labels.spec import TaskSpec
 from reldl.utils.jit import Array
 
 Summarise = Callable[[list[Feature]], Array]
@@ -67,19 +67,20 @@ def states(previous: Array) -> Array:
     return np.nan_to_num(previous, nan=2).astype(int)
 
 
-def as_columns(kind: str, targets: Array, classes: list[Any]) -> Array:
+def as_columns(kind: TaskKind, targets: Array, classes: list[Any]) -> Array:
     """`[labels, classes]` in floats; one column where there are no classes."""
-    flags = targets[:, None] == np.arange(len(classes)) if kind == "multiclass" else targets
+    flags = targets[:, None] == np.arange(len(classes)) if kind.has_one_class and classes else targets
     return np.array(flags, float).reshape(len(targets), -1)
 
 
 def previous_labels(
-    task: Task, classes: list[Any], summarise: Summarise, known: Labels, places: Array
+    task: TaskSpec, classes: list[Any], summarise: Summarise, known: Labels, places: Array
 ) -> Array | None:
     """As `as_columns`, the last closed label of the entities at `places`, or NaN. A row labelled once has none."""
-    if task.per_row:
+    kind = known.task_kind
+    if task.per_row or not (kind.is_quantity or kind.is_categorical):
         return None
-    if task.query and known.kind == "regression":
+    if task.query and kind.is_quantity:
         measure = measure_of_numbers("label", known.values, places)
         rescaled = summarise([past_label(task.entity, measure)])
         return rescaled.astype(np.float64) * measure.scale + measure.offset
@@ -96,5 +97,5 @@ def previous_labels(
         asked.with_row_index().sort("time").join_asof(earlier, on="time", by="row", check_sortedness=False)
     )
     index = found.sort("index")["earlier"]
-    targets = to_targets(known.kind, known.values.gather(index.fill_null(0)), classes)
-    return np.where(index.is_null().to_numpy()[:, None], np.nan, as_columns(known.kind, targets, classes))
+    targets = kind.encode(known.values.gather(index.fill_null(0)), classes)
+    return np.where(index.is_null().to_numpy()[:, None], np.nan, as_columns(kind, targets, classes))

@@ -1,5 +1,6 @@
 """Labels that a model did not learn from."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,15 +8,20 @@ import numpy as np
 
 from reldl.utils.jit import Array
 
-_COLUMNS = ("entities", "cutoffs", "labels", "weights")
-
 
 @dataclass(frozen=True)
 class Holdout:
-    """Labels, and what the model and any others predicted for them."""
+    """Labels, and what the model and any others predicted for them.
+
+    Attributes:
+        entities: Numbers from 0 that tell only which labels share an entity.
+        cutoffs: Each label's.
+        labels: As their kind encodes them.
+        weights: Each label's.
+        predictions: By who made them: "model", its members and the baselines.
+    """
 
     entities: Array
-    """Numbers from 0 that tell only which labels share an entity."""
     cutoffs: Array
     labels: Array
     weights: Array
@@ -26,18 +32,37 @@ class Holdout:
         cls, rows: Array, cutoffs: Array, labels: Array, weights: Array, predictions: dict[str, Array]
     ) -> Self:
         """Entities are numbered as they first appear, which hides their rows."""
-        _, firsts, places = np.unique(rows, return_index=True, return_inverse=True)
-        return cls(firsts.argsort().argsort()[places], cutoffs, labels, weights, predictions)
+        _, firsts, groups = np.unique(rows, return_index=True, return_inverse=True)
+        order_of_appearance = firsts.argsort().argsort()
+        return cls(order_of_appearance[groups], cutoffs, labels, weights, predictions)
 
-    def __getitem__(self, places: Array) -> Self:
-        predictions = {name: x[places] for name, x in self.predictions.items()}
-        entities, cutoffs, labels, weights = (getattr(self, name)[places] for name in _COLUMNS)
-        return self.of(entities, cutoffs, labels, weights, predictions)
+    def __getitem__(self, indices: Array) -> Self:
+        return self.of(
+            self.entities[indices],
+            self.cutoffs[indices],
+            self.labels[indices],
+            self.weights[indices],
+            {name: predictions[indices] for name, predictions in self.predictions.items()},
+        )
 
     def to_arrays(self) -> dict[str, Array]:
-        return {name: getattr(self, name) for name in _COLUMNS} | self.predictions
+        """By the names that a model file gives them."""
+        return {
+            "entities": self.entities,
+            "cutoffs": self.cutoffs,
+            "labels": self.labels,
+            "weights": self.weights,
+            **self.predictions,
+        }
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, Array]) -> Self:
-        predictions = {name: x for name, x in arrays.items() if name not in _COLUMNS}
-        return cls(**{name: arrays[name] for name in _COLUMNS}, predictions=predictions)
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
+        """Read what `to_arrays` wrote."""
+        remaining = dict(arrays)
+        return cls(
+            entities=remaining.pop("entities"),
+            cutoffs=remaining.pop("cutoffs"),
+            labels=remaining.pop("labels"),
+            weights=remaining.pop("weights"),
+            predictions=remaining,
+        )

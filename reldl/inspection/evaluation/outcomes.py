@@ -1,77 +1,81 @@
 """What really happened to the entities that were scored."""
 
-from copy import copy
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from reldl.data.snapshot.keys import find_rows
 from reldl.data.snapshot.snapshot import Snapshot
-from reldl.task.labels import Task
+from reldl.task.kinds import task_kind
+from reldl.task.kinds.inference import read_labels
+from reldl.task.kinds.stored_scores import SCORES, require_columns
+from reldl.task.labelers.given import GivenLabels
 from reldl.task.labels.entities import cutoffs_in, key_columns_in, key_of, show_key
 from reldl.task.labels.examples import Labels
-from reldl.task.labels.kinds import read_labels
-from reldl.task.labels.labelling import examples_of
+from reldl.task.labels.spec import TaskSpec
 from reldl.utils.errors import Error
 from reldl.utils.jit import Array
 from reldl.utils.times import NEVER
 
-_WHAT = "`scores`"
+
+class ScoredLabels(NamedTuple):
+    """Labels, the indices of those that were scored, and the predictions for those."""
+
+    labels: Labels
+    indices: Array
+    predictions: Array
 
 
-def outcomes(task: Task, kind: str, snapshot: Snapshot, cutoffs: Array) -> Labels:
+def outcomes(task: TaskSpec, kind: str, snapshot: Snapshot, cutoffs: Array) -> Labels:
     """The labels at these cutoffs whose windows have closed; all of them, unless the SQL takes a cutoff."""
-    task = copy(task)
-    task.cutoffs = {"test": np.unique(cutoffs).tolist()}
-    found = examples_of(task, snapshot)
-    values = read_labels(found["label"], kind, None)[1] if found.height else found["label"]
-    weights = found["weight"].to_numpy() if "weight" in found.columns else None
-    splits = pl.repeat("test", found.height, eager=True)
-    return Labels(kind, found["row"].to_numpy(), found["cutoff"].to_numpy(), values, splits, weights)
+    task = replace(task, cutoffs={"test": np.unique(cutoffs).tolist()})
+    examples = task.labeler.label(snapshot, task)
+    values = examples["label"]
+    if examples.height:
+        _, values = read_labels(values, kind, metric=None)
+    return Labels(
+        kind=kind,
+        rows=examples["row"].to_numpy(),
+        cutoffs=examples["cutoff"].to_numpy(),
+        values=values,
+        splits=pl.repeat("test", examples.height, eager=True),
+        weights=examples["weight"].to_numpy() if "weight" in examples.columns else None,
+    )
 
 
 def match_scores(
-    task: Task, kind: str, classes: list[Any], snapshot: Snapshot, scores: pl.DataFrame
-) -> tuple[Labels, Array, Array]:
-    """The outcomes, the places among them of those that were scored, and their predictions.
-
-    For a ranking, the rows of `scores` stand for its predictions.
-    """
-    keys = key_columns_in(scores, snapshot.schema, task.entity, _WHAT)
-    _require(scores, [])
-    predicted = np.arange(scores.height) if kind == "ranking" else _numbers(scores, kind, classes)
+    task: TaskSpec, kind: str, classes: list[Any], snapshot: Snapshot, scores: pl.DataFrame
+) -> ScoredLabels:
+    """Find the outcome of each stored score. Without SQL, a `label` column among the scores gives them."""
+    keys = key_columns_in(scores, snapshot.schema, task.entity, SCORES)
+    require_columns(scores, [])
+    predictions = task_kind(kind).read_scores(scores, classes)
     if task.query is None and "label" in scores.columns:
-        task = copy(task)
-        task.given = scores
-    cutoffs = np.full(scores.height, NEVER) if task.per_row else cutoffs_in(scores, _WHAT)
-    if (twice := keys.hstack([pl.Series("reldl cutoff", cutoffs)]).is_duplicated()).any():
+        task = replace(task, labeler=GivenLabels(scores, task.per_row))
+    cutoffs = np.full(scores.height, NEVER) if task.per_row else cutoffs_in(scores, SCORES)
+    repeated = keys.hstack([pl.Series("reldl cutoff", cutoffs)]).is_duplicated()
+    if repeated.any():
         raise Error(
-            f"{_WHAT} holds the key {show_key(keys.filter(twice))} twice at one cutoff. Keep one score."
+            f"{SCORES} holds the key {show_key(keys.filter(repeated))} twice at one cutoff. Keep one score."
         )
+
     # An entity that has since been deleted has no row, and so finds no outcome.
     table_keys = snapshot.frames[task.entity][key_of(snapshot.schema, task.entity)]
     rows = find_rows(pl.DataFrame(list(map(_as_stored_in, keys, table_keys))), table_keys)
-    known = outcomes(task, kind, snapshot, cutoffs)
+    labels = outcomes(task, kind, snapshot, cutoffs)
     on = ["row"] if task.per_row else ["row", "cutoff"]
     scored = pl.DataFrame({"row": rows, "cutoff": cutoffs})
-    places = find_rows(scored[on], pl.DataFrame({"row": known.rows, "cutoff": known.cutoffs})[on])
-    if not (places >= 0).any():
+    labelled = pl.DataFrame({"row": labels.rows, "cutoff": labels.cutoffs})
+    indices = find_rows(scored[on], labelled[on])
+    has_outcome = indices >= 0
+    if not has_outcome.any():
         raise Error(
             f"None of the {scores.height:,} scores has an outcome yet. Compare them once the data reaches "
             f"the horizon ({task.horizon}) past their cutoff."
         )
-    return known, places[places >= 0], predicted[places >= 0]
-
-
-def predictions_in(scores: pl.DataFrame, classes: list[Any]) -> pl.DataFrame:
-    """The columns of a frame of scores that hold the model's numbers."""
-    names = [f"probability_{name}" for name in classes] or ["prediction"]
-    _require(scores, names)
-    predicted = scores[names].cast(pl.Float64, strict=False)
-    if not np.isfinite(predicted.to_numpy()).all():
-        raise Error(f"{_WHAT} has a prediction that is not a number. Leave out those rows.")
-    return predicted
+    return ScoredLabels(labels, indices[has_outcome], predictions[has_outcome])
 
 
 def _as_stored_in(keys: pl.Series, table_keys: pl.Series) -> pl.Series:
@@ -86,15 +90,3 @@ def _as_stored_in(keys: pl.Series, table_keys: pl.Series) -> pl.Series:
     if dtype.is_float() or dtype.is_decimal():
         return keys.cast(dtype, strict=False)
     return keys
-
-
-def _numbers(scores: pl.DataFrame, kind: str, classes: list[Any]) -> Array:
-    predicted = predictions_in(scores, classes).to_numpy()[:, slice(None) if classes else 0]
-    if kind != "regression" and not ((predicted >= 0) & (predicted <= 1)).all():
-        raise Error(f"{_WHAT} holds values outside 0 to 1. Give the probabilities that this model predicted.")
-    return predicted
-
-
-def _require(scores: pl.DataFrame, names: list[str]) -> None:
-    if missing := {*names, "cutoff"}.difference(scores.columns):
-        raise Error(f"{_WHAT} has no column {min(missing)!r}. Give the frame as `predict` returned it.")

@@ -1,71 +1,93 @@
 """The view of an evaluation."""
 
-from collections.abc import Iterator
-from contextlib import suppress
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 import polars as pl
 
-from reldl.utils.errors import Error
+from reldl.task.kinds.plots import Plot
 from reldl.utils.views.chart import Chart
 from reldl.utils.views.grid import Grid
 from reldl.utils.views.view import Beside, Folded, Note, View, ViewBlock
 from reldl.utils.views.wording import MISSING, counted, written
 
-if TYPE_CHECKING:
-    from reldl.inspection.evaluation import Evaluation
-
-_TITLES = {
-    "roc": "ROC: true positive rate",
-    "precision_recall": "Precision",
-    "calibration": "Calibration: actual rate",
-    "predicted_vs_actual": "Mean label",
-    "hits": "Hit rate",
-}
 _MOST_SEGMENTS = 50
 _PLOT_WIDTH = 290
 
 
-def evaluation_view(evaluation: "Evaluation") -> View:
-    others, metric = evaluation.others, evaluation.metric
-    rows = [
-        [name, value, _interval(*evaluation.intervals[name]), *(other[name] for other in others.values())]
-        for name, value in evaluation.items()
-    ]
-    header = ["metric", "model", "95% interval", *map(_words, others)]
-    blocks: list[ViewBlock] = [Note(note, stressed=True) for note in evaluation.notes]
-    blocks.append(Grid("", header, rows, _figure, [list(evaluation).index(metric)]))
-    cutoffs = evaluation.by_cutoff()
-    plots = list(_plots(evaluation))
-    if cutoffs.height > 1:
-        points = cutoffs.select(pl.col("cutoff").dt.epoch("us"), metric).rows()
-        plots.append(Chart(f"{metric} over time", "cutoff", {metric: points}, timed=True, width=_PLOT_WIDTH))
-    blocks.append(Beside(plots))
-    if cutoffs.height > 1:
-        blocks.append(Folded("Every metric by cutoff", Grid("", cutoffs.columns, cutoffs.rows(), _figure)))
-    with suppress(Error):
-        segments = evaluation.by_segment()
-        title = f"By {segments.columns[0]}"
-        if segments.height > _MOST_SEGMENTS:
-            title += f": the largest {_MOST_SEGMENTS} of {segments.height:,}"
-            segments = segments.top_k(_MOST_SEGMENTS, by="count").sort("count", descending=True)
-        blocks.append(Grid(title, segments.columns, segments.rows(), _figure))
-    since = f", from {written(first)}" if (first := cutoffs["cutoff"][0]) else ""
-    since += f", top {evaluation.k}" * bool(evaluation.k)
-    return View(f"Metrics on {counted(evaluation.count, f'{evaluation.split} label')}{since}", blocks)
+@dataclass(frozen=True)
+class Figures:
+    """All that the view shows. The fields are what `Evaluation` gives under the same names."""
+
+    split: str
+    count: int
+    k: int | None
+    metric: str
+    metrics: dict[str, float]
+    intervals: dict[str, tuple[float, float]]
+    others: dict[str, dict[str, float]]
+    notes: list[str]
+    plots: list[Plot]
+    by_cutoff: pl.DataFrame
+    by_segment: pl.DataFrame | None
 
 
-def _plots(evaluation: "Evaluation") -> Iterator[Chart]:
-    for name, points in evaluation.curves().items():
-        x, y = points.columns[:2]
-        yield Chart(
-            _TITLES[name],
-            _words(x),
-            {_words(y): points[x, y].rows()},
-            percent=evaluation.kind != "regression",
-            diagonal=name not in ("precision_recall", "hits"),
-            width=_PLOT_WIDTH,
+def evaluation_view(figures: Figures) -> View:
+    """The notes, the metrics beside the baselines', the plots, and the metrics of each group."""
+    blocks: list[ViewBlock] = [Note(note, stressed=True) for note in figures.notes]
+    blocks.append(_metrics_grid(figures))
+    charts = [_chart(plot) for plot in figures.plots]
+    by_cutoff = figures.by_cutoff
+    if by_cutoff.height > 1:
+        blocks.append(Beside([*charts, _chart_over_time(by_cutoff, figures.metric)]))
+        blocks.append(
+            Folded("Every metric by cutoff", Grid("", by_cutoff.columns, by_cutoff.rows(), _figure))
         )
+    else:
+        blocks.append(Beside(charts))
+    if figures.by_segment is not None:
+        blocks.append(_segments_grid(figures.by_segment))
+    return View(_title(figures), blocks)
+
+
+def _title(figures: Figures) -> str:
+    title = f"Metrics on {counted(figures.count, f'{figures.split} label')}"
+    first_cutoff = figures.by_cutoff["cutoff"][0]
+    if first_cutoff:
+        title += f", from {written(first_cutoff)}"
+    if figures.k:
+        title += f", top {figures.k}"
+    return title
+
+
+def _metrics_grid(figures: Figures) -> Grid:
+    header = ["metric", "model", "95% interval", *map(_words, figures.others)]
+    rows = []
+    for name, value in figures.metrics.items():
+        theirs = [metrics[name] for metrics in figures.others.values()]
+        rows.append([name, value, _interval(*figures.intervals[name]), *theirs])
+    headline = list(figures.metrics).index(figures.metric)
+    return Grid("", header, rows, _figure, [headline])
+
+
+def _segments_grid(segments: pl.DataFrame) -> Grid:
+    title = f"By {segments.columns[0]}"
+    if segments.height > _MOST_SEGMENTS:
+        title += f": the largest {_MOST_SEGMENTS} of {segments.height:,}"
+        segments = segments.top_k(_MOST_SEGMENTS, by="count").sort("count", descending=True)
+    return Grid(title, segments.columns, segments.rows(), _figure)
+
+
+def _chart(plot: Plot) -> Chart:
+    across, up = plot.points.columns[:2]
+    series = {_words(up): plot.points[across, up].rows()}
+    return Chart(
+        plot.title, _words(across), series, percent=plot.percent, diagonal=plot.diagonal, width=_PLOT_WIDTH
+    )
+
+
+def _chart_over_time(by_cutoff: pl.DataFrame, metric: str) -> Chart:
+    points = by_cutoff.select(pl.col("cutoff").dt.epoch("us"), metric).rows()
+    return Chart(f"{metric} over time", "cutoff", {metric: points}, timed=True, width=_PLOT_WIDTH)
 
 
 def _interval(low: float, high: float) -> str:

@@ -50,6 +50,13 @@ class Histogram:
             marks = list(dict.fromkeys(_commonest(kind, recent)[:_BINS] + _commonest(kind, everything)))
         return cls(kind, marks, cls(kind, marks, [])._count(recent)[0].tolist())
 
+    def to_dict(self) -> dict[str, Any]:
+        return {"kind": self.kind, "marks": self.marks, "counts": self.counts}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(stored["kind"], stored["marks"], stored["counts"])
+
     def compare(self, cells: pl.Series) -> tuple[int, float, float, float, int, bool]:
         """The entries of `_COLUMNS` from `rows` on."""
         (now, unseen), before = self._count(cells), np.array(self.counts)
@@ -96,6 +103,22 @@ def profile(snapshot: Snapshot, tables: Collection[str], until: int, window: int
             for x in _recent(snapshot, table, list(types), until, window)
         }
     return found
+
+
+def profile_to_dict(profile: Profile) -> dict[str, Any]:
+    """The profile as a model file holds it."""
+    return {
+        table: {column: histogram.to_dict() for column, histogram in histograms.items()}
+        for table, histograms in profile.items()
+    }
+
+
+def profile_from_dict(stored: Mapping[str, Any]) -> Profile:
+    """Read what `profile_to_dict` wrote."""
+    return {
+        table: {column: Histogram.from_dict(histogram) for column, histogram in histograms.items()}
+        for table, histograms in stored.items()
+    }
 
 
 def drift(

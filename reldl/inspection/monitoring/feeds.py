@@ -11,8 +11,8 @@ import polars as pl
 from reldl.data.snapshot.arrays import Chunks, slices
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.inspection.monitoring.rhythm import HOUR, ordinary_silence
-from reldl.task.labels import Task
 from reldl.task.labels.clocks import known_times
+from reldl.task.labels.spec import TaskSpec
 from reldl.utils.jit import Array
 from reldl.utils.times import ALWAYS, DAY, NEVER, to_datetime
 
@@ -37,7 +37,7 @@ class Feeds:
     """All of them had rows by then."""
 
     @classmethod
-    def fit(cls, task: Task, snapshot: Snapshot, read: Collection[str], until: int) -> Self:
+    def fit(cls, task: TaskSpec, snapshot: Snapshot, read: Collection[str], until: int) -> Self:
         timed = cls(sorted(x.name for x in snapshot.schema if x.is_timed and x.name in read), until)
         live = [
             table
@@ -46,12 +46,19 @@ class Feeds:
         ]
         return cls(live, until)
 
-    def at(self, task: Task, snapshot: Snapshot, end: int) -> pl.DataFrame:
+    def to_dict(self) -> dict[str, Any]:
+        return {"tables": self.tables, "since": self.since}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(stored["tables"], stored["since"])
+
+    def at(self, task: TaskSpec, snapshot: Snapshot, end: int) -> pl.DataFrame:
         """Each feed, as it looks from the rows visible before `end`."""
         judged = snapshot.memoize("feeds", lambda: self._judged(task, snapshot, end), (self, task, end))
         return pl.DataFrame(judged, _COLUMNS, orient="row")
 
-    def _judged(self, task: Task, snapshot: Snapshot, end: int) -> list[tuple[Any, ...]]:
+    def _judged(self, task: TaskSpec, snapshot: Snapshot, end: int) -> list[tuple[Any, ...]]:
         rows: list[tuple[Any, ...]] = []
         for table in self.tables:
             times = _active_hours(snapshot, table)
@@ -89,7 +96,7 @@ def _length(span: timedelta) -> str:
     return f"{hours / 24:,.1f} days" if hours >= 48 else f"{hours:.0f} hours"
 
 
-def _allowed(task: Task, snapshot: Snapshot, table: str, times: Array) -> int | None:
+def _allowed(task: TaskSpec, snapshot: Snapshot, table: str, times: Array) -> int | None:
     ordinary = ordinary_silence(times)
     if ordinary is None and task.query and table in task.query.tables(snapshot.frames):
         # The label's own table cannot be one that rarely changes.

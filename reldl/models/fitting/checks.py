@@ -1,16 +1,14 @@
 """What must hold before training starts."""
 
-import numpy as np
-
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.pipeline import FeaturePipeline
-from reldl.task.labels import Task
+from reldl.task.kinds.regression import WIDEST_RATIO
 from reldl.task.labels.clocks import has_time
 from reldl.task.labels.duplicates import twins_note
 from reldl.task.labels.examples import Labels
-from reldl.task.labels.kinds import WIDEST_RATIO, check_spread
 from reldl.task.labels.labelling import span_of
 from reldl.task.labels.past import labels_everyone
+from reldl.task.labels.spec import TaskSpec
 from reldl.utils.errors import Error
 from reldl.utils.jit import Array
 from reldl.utils.times import midnight, show
@@ -19,7 +17,7 @@ _HEAVIEST = 1e290
 """So that the weights have a sum."""
 
 
-def check_learnable(task: Task, snapshot: Snapshot, labels: Labels) -> None:
+def check_learnable(task: TaskSpec, snapshot: Snapshot, labels: Labels) -> None:
     for split in ("train", "val"):
         places = labels.of(split)
         if not len(places):
@@ -34,15 +32,14 @@ def check_learnable(task: Task, snapshot: Snapshot, labels: Labels) -> None:
         if labels.weights is not None and not labels.weights[places].any():
             raise Error(f"Every {split} label has the weight 0. Give some of them a positive weight.")
     training = labels.of("train")
-    if labels.kind != "ranking" and not np.ptp(labels.targets[training].astype(float), axis=0).any():
+    if not labels.task_kind.can_learn_from(labels.targets[training]):
         only = labels.values.gather(training[:1]).to_list()[0]
         fix = "the label's condition in the SQL, or change the horizon" if task.query else "the labels"
         raise Error(
             f"All {len(training):,} training labels are {only!r}. With only one class or value there is "
             f"nothing to learn. Check {fix}."
         )
-    if labels.kind == "regression":
-        check_spread(labels.targets, training)
+    labels.task_kind.check_targets(labels.targets, training)
     if labels.weights is not None:
         _check_weights(labels, labels.weights)
 
@@ -64,10 +61,9 @@ def _check_weights(labels: Labels, weights: Array) -> None:
             )
 
 
-def label_notes(task: Task, snapshot: Snapshot, labels: Labels) -> list[str]:
-    positive = task.pair and f"A prediction is the probability that {task.column!r} is {task.pair[1]!r}."
+def label_notes(task: TaskSpec, snapshot: Snapshot, labels: Labels) -> list[str]:
     twins = None if has_time(snapshot) else twins_note(task, snapshot, labels)
-    return list(filter(None, [positive or None, twins]))
+    return task.labeler.notes() + ([twins] if twins else [])
 
 
 def population_notes(pipeline: FeaturePipeline, snapshot: Snapshot, labels: Labels) -> list[str]:

@@ -11,15 +11,15 @@ from reldl.models.fitting.trainer import Trainer
 from reldl.models.training.checkpoints import Checkpoint
 from reldl.nn.config import GNN
 from reldl.task.audit.review import Review
-from reldl.task.labels import Task
 from reldl.task.labels.budget import within_budget
 from reldl.task.labels.examples import Labels
+from reldl.task.labels.spec import TaskSpec
 
 
 def settle_plans(
     plans: Sequence[Plan],
     db: Reader,
-    task: Task,
+    task: TaskSpec,
     labels: Labels,
     decided: Review,
     networks: Sequence[GNN],

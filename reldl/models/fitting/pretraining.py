@@ -31,14 +31,15 @@ from reldl.models.training.loop import TrainingData, train_network
 from reldl.nn.config import GNN
 from reldl.nn.network import Network
 from reldl.task.audit.review import review
-from reldl.task.labels import Task
+from reldl.task.labelers.given import NoLabels
 from reldl.task.labels.clocks import has_time
 from reldl.task.labels.examples import Labels
 from reldl.task.labels.labelling import label, span_of
-from reldl.task.labels.task import task_on
+from reldl.task.labels.spec import TaskSpec
+from reldl.task.task import Task, task_on
 from reldl.utils.errors import Error
 from reldl.utils.jit import Array
-from reldl.utils.times import DAY, NEVER, to_instant
+from reldl.utils.times import DAY, NEVER, Duration, to_instant
 from reldl.utils.validation import check_count
 
 _SAMPLE = 8192
@@ -143,13 +144,16 @@ def _unfitted_pipeline(
         raise Error("Give `until`, a time no later than the first validation cutoff of the fits to come.")
     else:
         end = NEVER
-    task = Task(None, entity=named.entity, horizon=horizon or (str(named.horizon) if named.horizon else None))
-    task.per_row, task.column = named.per_row or not has_time(source), named.column
+    task = TaskSpec(
+        entity=named.entity,
+        labeler=named.labeler if named.column else NoLabels(named.per_row or not has_time(source)),
+        horizon=Duration.parse(horizon, "horizon") if horizon else named.horizon,
+    )
     if not task.per_row:
         end = min(end, span_of(named, source).complete)  # After that, no rows would pass for no activity.
     decided = review(source, named, labels)
     if any(decided.outcomes.values()):
-        task.horizon = named.horizon  # It says how long they are held back.
+        task = replace(task, horizon=named.horizon)  # It says how long they are held back.
     pipeline = FeaturePipeline.after_audit(source, decided, task)
     return replace(pipeline, unit=task.horizon.longest or _DEFAULT_UNIT), end
 

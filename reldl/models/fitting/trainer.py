@@ -55,10 +55,9 @@ class Trainer:
             if labels.weights is None
             else labels.weights / labels.weights[training].mean()
         )
-        if labels.kind == "multiclass":
-            # A class that training never saw has no output to learn with.
-            weights = weights * (labels.targets >= 0)
-        self.objective = fit_objective(labels.kind, task.metric, labels.targets[training], weights[training])
+        weights = labels.task_kind.training_weights(labels.targets, weights)
+        objective_name = labels.task_kind.objective(task.metric, labels.targets[training], weights[training])
+        self.objective = fit_objective(objective_name, labels.targets[training], weights[training])
         self.frame = NetworkContext(
             self.point_in_time.schema, task.entity, self.objective.outputs, pipeline.unit, seed, device
         )

@@ -10,7 +10,6 @@ from os import PathLike
 from typing import Any, Self
 
 from reldl.data.schema import Schema
-from reldl.data.snapshot.selection import may_read
 from reldl.features.aggregates.features import Feature
 from reldl.features.encoding.tables import TableEncoding
 from reldl.features.graph.sampler import plan_hops
@@ -20,7 +19,7 @@ from reldl.models.scoring.frozen_encoder import FrozenEncoder
 from reldl.models.scoring.pickling import load_bytes, saved_bytes
 from reldl.models.training.tensor_files import Format
 from reldl.nn.config import GNN
-from reldl.task.labels import Task
+from reldl.task.labels.spec import TaskSpec
 from reldl.utils.errors import Error
 from reldl.utils.files import as_path
 from reldl.utils.times import NEVER, show, to_datetime
@@ -64,7 +63,7 @@ class Pretrained:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(vars(load_bytes(self.load, state["file"])))
 
-    def check_task(self, task: Task, declared: Schema, audited: Schema, first_held_out: int) -> None:
+    def check_task(self, task: TaskSpec, declared: Schema, audited: Schema, first_held_out: int) -> None:
         """Refuse a fit whose held-out metrics the encoder could flatter."""
         ours = self.stage.gnn.frame
         if task.entity != ours.entity:
@@ -77,7 +76,7 @@ class Pretrained:
             )
         for table in sorted(self.stage.tables() & declared.tables.keys()):
             hidden = declared.inputs(table).keys() - audited.inputs(table).keys()
-            hidden |= {x for x in declared[table].ignore if may_read(task.all_sql, x)}
+            hidden |= {x for x in declared[table].ignore if x in task.required_columns}
             for column in sorted(hidden & ours.schema.inputs(table).keys()):
                 raise Error(
                     f"The encoder has read {table}.{column}, which this task's audit leaves out. {_AGAIN}"

@@ -1,10 +1,10 @@
 """The audit as users read it."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 import polars as pl
 
+from reldl.data.reader import Reader
 from reldl.data.schema import Link, Table
 from reldl.data.snapshot.keys import ABSENT, NULL
 from reldl.data.snapshot.snapshot import Snapshot
@@ -12,12 +12,8 @@ from reldl.task.audit.names import sounds_mutable
 from reldl.task.audit.review import Review, review
 from reldl.task.labels.examples import Labels
 from reldl.task.labels.labelling import label
-from reldl.task.labels.task import task_on
+from reldl.task.labels.spec import TaskSpec
 from reldl.utils.times import NEVER
-
-if TYPE_CHECKING:
-    from reldl.data.reader import Reader
-    from reldl.task.labels import Task
 
 COLUMNS = pl.Schema(
     {"table": pl.String, "column": pl.String, "used": pl.Boolean, "assumed": pl.Boolean, "reason": pl.String}
@@ -25,15 +21,19 @@ COLUMNS = pl.Schema(
 _Verdict = tuple[bool, bool, str]
 
 
-def audit_frame(db: "Reader", task: "Task | str | None") -> pl.DataFrame:
-    task = None if task is None else task_on(db, task)
+def audit_frame(db: Reader, task: TaskSpec | None) -> pl.DataFrame:
+    """The audit of a database, with the evidence of a task's labels if there is a task."""
     snapshot = task.snapshot(db) if task else db.snapshot()
     labels = label(task, snapshot) if task else None
     return report(snapshot, review(snapshot, task, labels), task, labels, snapshot.schema.tables)
 
 
 def report(
-    snapshot: Snapshot, decided: Review, task: "Task | None", labels: Labels | None, reached: Collection[str]
+    snapshot: Snapshot,
+    decided: Review,
+    task: TaskSpec | None,
+    labels: Labels | None,
+    reached: Collection[str],
 ) -> pl.DataFrame:
     """One row for each column. Tables that are not `reached` lie too many links from the entity."""
     rows = []
@@ -94,7 +94,7 @@ def _undated(snapshot: Snapshot, table: Table) -> str:
     return f"; {count:,} rows have no time and are never visible" if count else ""
 
 
-def _unborn(snapshot: Snapshot, task: "Task", labels: Labels) -> str:
+def _unborn(snapshot: Snapshot, task: TaskSpec, labels: Labels) -> str:
     count = (snapshot.times(task.entity)[labels.rows] >= task.inputs_end(labels.cutoffs)).sum()
     if task.per_row or not count:
         return ""

@@ -1,7 +1,6 @@
 """Weighing the evidence, and the schema that is left."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 from reldl.data.schema import Schema, Table
 from reldl.data.snapshot.snapshot import Snapshot
@@ -15,10 +14,8 @@ from reldl.task.audit.target_leakage import giveaways
 from reldl.task.audit.totals import stored_summaries
 from reldl.task.labels.clocks import has_time
 from reldl.task.labels.examples import Labels
-from reldl.task.labels.outcomes import older_tables, outcome_columns
-
-if TYPE_CHECKING:
-    from reldl.task.labels import Task
+from reldl.task.labels.outcomes import older_tables
+from reldl.task.labels.spec import TaskSpec
 
 Findings = dict[str, dict[str, str]]
 """A reason for each column or link name, by table."""
@@ -39,14 +36,15 @@ class Review:
         )
 
 
-def review(snapshot: Snapshot, task: "Task | None" = None, labels: Labels | None = None) -> Review:
+def review(snapshot: Snapshot, task: TaskSpec | None = None, labels: Labels | None = None) -> Review:
     """Find what carries later knowledge. Of the labels, only those for training are read."""
     found: Findings = {table.name: {} for table in snapshot.schema}
     if has_time(snapshot):
         _find_overwritten(found, snapshot, task.entity if task else None)
     held_back = {}
     if task and labels:
-        outcomes, older = outcome_columns(task, snapshot), older_tables(snapshot.schema, task.entity)
+        outcomes = task.labeler.outcome_columns(snapshot, task.entity)
+        older = older_tables(snapshot.schema, task.entity)
         for (name, column), reason in giveaways(snapshot, task, labels, _updated(found, snapshot)).items():
             if column not in outcomes.get(name, ()):
                 found[name].setdefault(column, reason)

@@ -1,7 +1,6 @@
 """Evidence from the labels: single inputs that predict them implausibly well."""
 
 from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -13,10 +12,8 @@ from reldl.task.audit.excerpt import Excerpt, some_of
 from reldl.task.audit.names import sounds_mutable
 from reldl.task.labels.clocks import has_time
 from reldl.task.labels.examples import Labels
+from reldl.task.labels.spec import TaskSpec
 from reldl.utils.jit import Array
-
-if TYPE_CHECKING:
-    from reldl.task.labels import Task
 
 _MOST_LABELS = 20_000
 _SHORT_LIST = 16
@@ -27,7 +24,7 @@ _IMPLAUSIBLE_IF_SUPPORTED = 0.4
 
 
 def giveaways(
-    snapshot: Snapshot, task: "Task", labels: Labels, updated: Collection[str]
+    snapshot: Snapshot, task: TaskSpec, labels: Labels, updated: Collection[str]
 ) -> dict[tuple[str, str], str]:
     """By (table, column), the inputs that are visible as soon as the entity is, and give its label away."""
     train = labels.of("train")[::-1]
@@ -38,7 +35,7 @@ def giveaways(
         return {}
     target, found = as_parts(labels, examples), {}
     # Only a near copy is suspect where there is no future, or where a number may rightly estimate the label.
-    foreseeable = not has_time(snapshot) or labels.kind == "regression"
+    foreseeable = not has_time(snapshot) or labels.task_kind.is_quantity
     # So too if entities have several labels: a trait predicts them all, and an end state only the last.
     earliest = train[::-1][np.unique(labels.rows[train[::-1]], return_index=True)[1][counts > 1]]
     traits = _shares(snapshot, task.entity, labels, some_of(earliest, _MOST_LABELS))
@@ -52,7 +49,10 @@ def giveaways(
                 f"alone, it explains {share:.0%} of the training labels, which is implausible"
             )
         elif (
-            task.per_row and not foreseeable and labels.kind == "binary" and _is_certain(target[rows], groups)
+            task.per_row
+            and not foreseeable
+            and labels.task_kind.is_yes_or_no
+            and _is_certain(target[rows], groups)
         ):
             found[table, column] = "some of its values come only with the rarer label, which is implausible"
     return found
@@ -67,12 +67,14 @@ def _shares(snapshot: Snapshot, entity: str, labels: Labels, examples: Array) ->
 
 def as_parts(labels: Labels, examples: Array) -> Array:
     """The labels as numbers whose variance means something: ranks, or a flag for each class."""
-    if labels.kind == "ranking":
+    if labels.task_kind.has_target:
         return _commonest_items(labels.values.gather(examples))
     target = labels.targets[examples]
-    if labels.kind == "regression":
+    if labels.task_kind.is_quantity:
         return ranks(target)
-    return indicators(target + 1) if labels.kind == "multiclass" else target
+    if labels.task_kind.has_one_class and labels.classes:
+        return indicators(target + 1)  # A class that training never saw is -1.
+    return target
 
 
 def _commonest_items(lists: pl.Series) -> Array:

@@ -1,5 +1,1 @@
-"""Tasks: their SQL, cutoffs, splits and labels."""
-
-from reldl.task.labels.task import Task
-
-__all__ = ["Task"]
+"""Labelling: task SQL, cutoffs, splits, and the labels that come of them."""

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from reldl.task.labels.span import Span
@@ -45,11 +44,8 @@ def split_by_time(cutoffs: NDArray[np.int64], horizon: Duration) -> NDArray[np.i
     return splits[places]
 
 
-def split_at_random(kind: str, labels: pl.Series) -> NDArray[np.int64]:
-    """Each example's place in `SPLITS`, with every class or tenth shared out alike. It is the same each time."""
-    strata = (labels.list.len() if kind == "multilabel" else labels).rank("min").to_numpy().astype(np.int64)
-    if kind == "regression":
-        strata = strata * 10 // (len(strata) + 1)
+def split_at_random(strata: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Each example's index in `SPLITS`, with every stratum shared out alike. It is the same each time."""
     order = np.lexsort([np.random.default_rng(0).random(len(strata)), strata])
     # Dealing a sorted pack gives every stratum its share; its first cards go to training.
     dealt = np.arange(len(strata)) - np.searchsorted(strata[order], strata[order])

@@ -1,15 +1,11 @@
 """Rows with equal inputs. Where there is no time, one in training would give away another that is held out."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from numpy.typing import NDArray
 
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.labels.examples import Labels
-
-if TYPE_CHECKING:
-    from reldl.task.labels.task import Task
+from reldl.task.labels.spec import TaskSpec
 
 _MOST_COPIES = 10
 """Inputs that more rows hold are a common case, which every split should have."""
@@ -17,7 +13,7 @@ _NOTABLE = 0.05
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def originals(task: "Task", snapshot: Snapshot, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+def originals(task: TaskSpec, snapshot: Snapshot, rows: NDArray[np.int64]) -> NDArray[np.int64]:
     """For each of the rows, the place of the first that it duplicates, or else its own.
 
     Repeats are not duplicates if shuffling each column on its own gives half as many.
@@ -32,7 +28,7 @@ def originals(task: "Task", snapshot: Snapshot, rows: NDArray[np.int64]) -> NDAr
     return np.where(sizes[groups] <= _MOST_COPIES, firsts[groups], places)
 
 
-def twins_note(task: "Task", snapshot: Snapshot, labels: Labels) -> str | None:
+def twins_note(task: TaskSpec, snapshot: Snapshot, labels: Labels) -> str | None:
     """A caveat, if many held-out rows still have a twin in training."""
     hashes, training = _hashes(task, snapshot, labels.rows), (labels.splits == "train").to_numpy()
     share = np.isin(hashes[~training], hashes[training]).mean()
@@ -45,12 +41,12 @@ def twins_note(task: "Task", snapshot: Snapshot, labels: Labels) -> str | None:
 
 
 def _hashes(
-    task: "Task", snapshot: Snapshot, rows: NDArray[np.int64], shuffle: np.random.Generator | None = None
+    task: TaskSpec, snapshot: Snapshot, rows: NDArray[np.int64], shuffle: np.random.Generator | None = None
 ) -> NDArray[np.uint64]:
     """Of the rows' inputs and links, without whatever the label may be read from."""
     schema, frame = snapshot.schema, snapshot.frames[task.entity]
     names = {*schema.inputs(task.entity), *(x for link in schema[task.entity].links for x in link.columns)}
-    names = {x for x in names if x != task.column and not (task.query and task.query.may_read(x))}
+    names = {name for name in names if name not in task.labeler.required_columns}
     # Rows that others refer to are told apart by those.
     if not names or any(link.parent == task.entity for link in schema.links):
         return rows.astype(np.uint64)

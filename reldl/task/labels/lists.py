@@ -1,7 +1,5 @@
 """The labels of a ranking task: lists of keys of its target table."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -12,36 +10,8 @@ from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.labels.answers import keys_in
 from reldl.task.labels.entities import key_of, rows_of
 from reldl.utils.errors import Error
-from reldl.utils.validation import check_count
-
-if TYPE_CHECKING:
-    from reldl.task.labels.task import Task
 
 _Numbers = NDArray[np.int64]
-
-USUAL_K = 10
-
-
-def check_options(task: "Task") -> None:
-    if task.target is None:
-        if task.kind == "ranking" or task.k != USUAL_K or task.repeats is not True:
-            raise Error(
-                '`kind="ranking"`, `k` and `repeats` need the table whose keys the label lists. '
-                'Name it, such as target="products".'
-            )
-        return
-    if not isinstance(task.target, str):
-        raise Error(f"`target` is {task.target!r:.80}. Give the name of one table, such as 'products'.")
-    if task.kind != "ranking":
-        raise Error(f"A task with a `target` is a ranking task, not {task.kind!r}. Leave one of them out.")
-    if task.per_row:
-        raise Error(
-            "A ranking task needs cutoffs, which decide what items exist. Bound the outcome with $cutoff "
-            "and $until, or give the labels a `cutoff` column."
-        )
-    if not isinstance(task.repeats, bool):
-        raise Error(f"`repeats` is {task.repeats!r:.80}. Give true or false.")
-    task.k = check_count("k", task.k, least=1)
 
 
 def target_key(schema: Schema, target: str) -> list[str]:

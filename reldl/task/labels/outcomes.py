@@ -1,7 +1,5 @@
 """What a one-label-per-row task computes its label from, found by disturbing each candidate in turn."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import polars as pl
 
@@ -9,33 +7,25 @@ from reldl.data.schema import Link, Schema, Table
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.labels.answers import Answer, differing, read_answer
 from reldl.task.labels.clocks import ends, starts
-from reldl.task.labels.column import label_parts
 from reldl.task.labels.query import Query
 from reldl.utils.errors import Error
-
-if TYPE_CHECKING:
-    from reldl.task.labels.task import Task
 
 _OPTIONAL = 0.05
 
 
-def outcome_columns(task: "Task", snapshot: Snapshot) -> dict[str, list[str]]:
+def outcome_columns(query: Query, snapshot: Snapshot, entity: str) -> dict[str, list[str]]:
     """By table, the columns and links that make up the label; not those that only choose whom to label.
 
     Where a table counts by the mere presence of its rows, it is named by its clock, or else by its link.
     """
-    if task.column is not None:
-        return {task.entity: label_parts(snapshot.schema[task.entity], task.column)}
-    if not task.per_row or task.query is None:
-        return {}
-    trial, found = _Trial(task.query, snapshot, task.entity), {}
-    tables = [snapshot.schema[name] for name in task.query.tables(snapshot.frames)]
+    trial, found = _Trial(query, snapshot, entity), {}
+    tables = [snapshot.schema[name] for name in query.tables(snapshot.frames)]
     for table in tables:
         found[table.name] = [x for x in snapshot.schema.inputs(table.name) if trial.matters(table.name, (x,))]
-    for link in snapshot.schema[task.entity].links if task.entity in found else ():
-        if link not in snapshot.schema[task.entity].time_from and trial.is_the_label(link):
-            found[task.entity].append(link.name)
-    for link in _outwards(task.entity, tables)[::-1]:
+    for link in snapshot.schema[entity].links if entity in found else ():
+        if link not in snapshot.schema[entity].time_from and trial.is_the_label(link):
+            found[entity].append(link.name)
+    for link in _outwards(entity, tables)[::-1]:
         table = snapshot.schema[link.child]
         # The lines of an order are there whatever the label, unless nothing else can be what it counts.
         explained = found[table.name] or any(
@@ -45,7 +35,7 @@ def outcome_columns(task: "Task", snapshot: Snapshot) -> dict[str, list[str]]:
         if telling and not _comes_later(snapshot, link) and trial.presence_matters(table.name):
             found[table.name].append(table.time or link.name)
     # An undated list of some of the parents, such as the banned customers, counts by its presence too.
-    lists = older_tables(snapshot.schema, task.entity) - _ancestors(snapshot.schema, task.entity)
+    lists = older_tables(snapshot.schema, entity) - _ancestors(snapshot.schema, entity)
     for table in tables:
         if table.name in lists and trial.presence_matters(table.name):
             found[table.name] += [x.name for x in table.links if _is_optional(snapshot, x)]

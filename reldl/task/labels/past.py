@@ -1,7 +1,6 @@
 """The database as it stood earlier, and whom a task covers there."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +12,8 @@ from reldl.task.labels.entities import key_of, rows_of
 from reldl.task.labels.examples import Labels
 from reldl.task.labels.loading import Arrivals
 from reldl.task.labels.query import Query
+from reldl.task.labels.spec import TaskSpec
 from reldl.utils.errors import Error
-
-if TYPE_CHECKING:
-    from reldl.task.labels.task import Task
 
 _MISMATCH = 0.01
 
@@ -38,7 +35,7 @@ def visible(snapshot: Snapshot, table: str) -> Arrivals:
 
 
 def populations(
-    task: "Task", query: Query | None, snapshot: Snapshot, cutoffs: Iterable[int]
+    task: TaskSpec, query: Query | None, snapshot: Snapshot, cutoffs: Iterable[int]
 ) -> Iterator[NDArray[np.int64]]:
     """For each cutoff, the entity rows that exist and, given a query, that it returns from what is visible."""
     born, key = exists_from(snapshot, task.entity), key_of(snapshot.schema, task.entity)
@@ -59,7 +56,7 @@ def exists_from(snapshot: Snapshot, entity: str) -> NDArray[np.int64]:
     return np.maximum(snapshot.exists_from(entity), known_times(snapshot, entity))
 
 
-def labels_everyone(task: "Task", query: Query | None, snapshot: Snapshot, labels: Labels) -> bool:
+def labels_everyone(task: TaskSpec, query: Query | None, snapshot: Snapshot, labels: Labels) -> bool:
     """Whether `populations` gives the labelled entities at training cutoffs, so that metrics cover it."""
     cutoffs = probes(np.unique(labels.cutoffs[labels.of("train")]))
     existing = exists_from(snapshot, task.entity)[labels.rows] < labels.cutoffs

@@ -9,7 +9,7 @@ import duckdb
 import polars as pl
 
 from reldl.data.snapshot.array_cache import duckdb_room
-from reldl.data.snapshot.selection import may_read
+from reldl.data.snapshot.selection import ColumnNames
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.labels.loading import Arrivals, load, show_before
 from reldl.task.labels.spelling import meant_by, renamed_apart
@@ -32,7 +32,12 @@ class Runner(Protocol):
 
 
 class Query:
-    """One SELECT statement in DuckDB's dialect, whose only parameters are `$cutoff` and `$until`."""
+    """One SELECT statement in DuckDB's dialect, whose only parameters are `$cutoff` and `$until`.
+
+    Attributes:
+        parameters: Which of the two it takes.
+        columns: The columns that it may read, in any table, as its parse tree tells.
+    """
 
     def __init__(self, sql: str) -> None:
         if not isinstance(sql, str):
@@ -54,8 +59,10 @@ class Query:
         for name in sorted(self.parameters - {"cutoff", "until"}):
             raise unknown("parameter", f"${name}", ["$cutoff", "$until"], "the task's SQL")
         self._tree = list(_objects(json.loads(tree)))
-        self._columns = {node["column_names"][-1] for node in self._tree if node.get("type") == "COLUMN_REF"}
-        self._columns |= {name for node in self._tree for name in node.get("using_columns", ())}
+        self._named = _named_columns(self._tree)
+        self.columns = ColumnNames.of(
+            self._named | _qualifying_columns(self._tree), everything=self._takes_unnamed_columns()
+        )
 
     def tables(self, known: Mapping[str, object]) -> list[str]:
         """Which of the `known` tables the query reads."""
@@ -72,17 +79,12 @@ class Query:
         return sorted(meant_by(written, known, "tables"))
 
     def names(self, column: str) -> bool:
-        return column.lower() in map(str.lower, self._columns)
+        """Whether the query refers to a column by this name."""
+        return column.lower() in map(str.lower, self._named)
 
     def may_read(self, column: str) -> bool:
         """Whether the query names the column, or takes columns without naming them."""
-        tables = [node for node in self._tree if node.get("type") == "BASE_TABLE"]
-        whole_rows = any(self.names(x["alias"] or x["table_name"]) or x["column_name_alias"] for x in tables)
-        unnamed = any(
-            node.get("type") in ("STAR", "POSITIONAL_REFERENCE", "PIVOT") or node.get("ref_type") == "NATURAL"
-            for node in self._tree
-        )
-        return self.names(column) or whole_rows or unnamed
+        return column in self.columns
 
     @contextmanager
     def on(
@@ -120,10 +122,12 @@ class Query:
         ):
             for name in self.tables(frames):
                 frame = self._needed(frames[name])
-                renames = renamed_apart(self._columns, frame.columns, name)
+                renames = renamed_apart(self._named, frame.columns, name)
                 frame = frame.rename(renames)
                 arrived = arrivals(name).renamed(renames) if arrivals else None
-                times = [x.name for x in frame if x.dtype in (pl.Date, pl.Datetime) and self.may_read(x.name)]
+                times = [
+                    x.name for x in frame if x.dtype in (pl.Date, pl.Datetime) and x.name in self.columns
+                ]
                 order = times[0] if times and runs >= _MANY_RUNS else None
                 with duckdb_room():
                     load(connection, name, frame, arrived, order)
@@ -135,9 +139,50 @@ class Query:
         """A small table keeps all its columns, from which DuckDB suggests the one that a typo meant."""
         if frame.height * frame.width < _FEW_CELLS:
             return frame
-        return frame[
-            [x for x in frame.columns if self.may_read(x) or may_read(self.sql, x)] or frame.columns[:1]
-        ]
+        return frame[[name for name in frame.columns if name in self.columns] or frame.columns[:1]]
+
+    def _takes_unnamed_columns(self) -> bool:
+        """Whether it reads columns by `*`, by position, by a natural join, or as a whole row."""
+        for node in self._tree:
+            if (
+                node.get("type") in ("STAR", "POSITIONAL_REFERENCE", "PIVOT")
+                or node.get("ref_type") == "NATURAL"
+            ):
+                return True
+            if node.get("function_name") in ("query", "query_table"):
+                return True
+            if node.get("type") == "BASE_TABLE":
+                is_read_whole = self.names(node["alias"] or node["table_name"])
+                if is_read_whole or node["column_name_alias"]:
+                    return True
+        return False
+
+
+def _named_columns(tree: list[dict[str, Any]]) -> set[str]:
+    """The last part of each reference to a column, and the columns of `USING`, as they are spelt."""
+    names = {node["column_names"][-1] for node in tree if node.get("type") == "COLUMN_REF"}
+    return names | {name for node in tree for name in node.get("using_columns", ())}
+
+
+def _qualifying_columns(tree: list[dict[str, Any]]) -> set[str]:
+    """The columns that stand before a dot, as in `address.city` or `name.lower()`."""
+    relations = set()
+    for node in tree:
+        if "sample" in node and "alias" in node:  # Only what stands in a FROM clause has both.
+            relations.add((node["alias"] or node.get("table_name", "")).lower())
+    names = set()
+    for node in tree:
+        if node.get("type") == "COLUMN_REF":
+            qualifiers = node["column_names"][:-1]
+        elif node.get("type") == "FUNCTION":
+            # The parser takes what a method is called on for the function's catalog and schema.
+            qualifiers = [name for name in (node.get("catalog"), node.get("schema")) if name]
+        else:
+            continue
+        if qualifiers and qualifiers[0].lower() in {*relations, "main"}:
+            qualifiers = qualifiers[1:]
+        names.update(qualifiers)
+    return names
 
 
 def _objects(tree: object) -> Iterator[dict[str, Any]]:

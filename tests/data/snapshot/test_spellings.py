@@ -69,7 +69,7 @@ def linked(db, child="orders"):
 
 
 def answer(db, sql, **options):
-    with Query(sql).on(db.snapshot(sql=sql, **options)) as run:
+    with Query(sql).on(db.snapshot(extra_columns=Query(sql).columns, **options)) as run:
         return sorted(run(0, 0).rows())
 
 

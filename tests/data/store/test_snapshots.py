@@ -15,6 +15,7 @@ import polars as pl
 import pytest
 
 import reldl
+from reldl.task.labels.query import Query
 from reldl_connectors.connector import Connector
 from tests.connectors.support import create
 from tests.data.store.support import assert_holds, copied, generations, run, small_shop, stored
@@ -157,12 +158,14 @@ def test_the_keys_of_the_manifest_and_the_index_are_those_of_format_1(shop, fold
 def test_an_ignored_column_is_added_from_the_source_or_else_named(shop, folder):
     db = reldl.connect(shop, schema=NO_NOTES, snapshot=folder)
     with pytest.raises(reldl.Error, match="lacks column 'note' of table 'customers'"):
-        reldl.connect(folder).snapshot(sql="SELECT note FROM customers")
-    db.snapshot(sql="SELECT note FROM customers")
+        reldl.connect(folder).snapshot(extra_columns=Query("SELECT note FROM customers").columns)
+    db.snapshot(extra_columns=Query("SELECT note FROM customers").columns)
     run(shop, "UPDATE customers SET note = 'new'")
     reldl.connect(shop, schema=NO_NOTES, snapshot=folder)
     assert (
-        reldl.connect(folder).snapshot(sql="SELECT note FROM customers").frames["customers"]["note"][0]
+        reldl.connect(folder)
+        .snapshot(extra_columns=Query("SELECT note FROM customers").columns)
+        .frames["customers"]["note"][0]
         == "new"
     )
 
@@ -286,7 +289,7 @@ def test_a_worker_gets_the_rows_that_were_read_and_no_source(shop, folder, on_di
     assert worker.snapshot(db.schema, timezone="UTC").frames["orders"].equals(expected.frames["orders"])
     assert worker._copy.folder == db._copy.folder
     with pytest.raises(reldl.Error, match="its source"):
-        worker.snapshot(sql="SELECT note FROM customers")
+        worker.snapshot(extra_columns=Query("SELECT note FROM customers").columns)
     if on_disk:
         del db, worker, expected
         gc.collect()

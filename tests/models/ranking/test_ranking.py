@@ -8,7 +8,7 @@ import pytest
 
 import reldl
 from reldl.apps.cli import main
-from reldl.task.metrics import measure
+from reldl.task.kinds import task_kind
 from tests.models.ranking import library
 from tests.models.ranking.library import QUICK, SCHEMA, SQL, connect, day, task
 
@@ -34,7 +34,7 @@ def trees(db):
 
 def test_metrics_by_hand():
     hits = np.array([[1, -1, 1], [-1, 1, 0], [-1, -1, -1]])
-    found = measure("ranking", np.array([5, 1, 0]), hits)
+    found = task_kind("ranking").measure(np.array([5, 1, 0]), hits)
     ndcg = (1.5 / (1.5 + 1 / np.log2(3)) + 1 / np.log2(3)) / 2
     assert found == pytest.approx({"map": ((1 + 2 / 3) / 3 + 1 / 2) / 2, "recall": 0.7, "ndcg": ndcg})
 

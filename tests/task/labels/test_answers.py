@@ -3,7 +3,14 @@ import pytest
 
 import reldl
 from reldl.task.labels.labelling import label
+from reldl.task.task import task_on
 from tests.task.labels.tiny import COUNT, WINDOW, at, database, day, labels, tables
+
+
+def labelled(task):
+    db = database()
+    spec = task_on(db, task)
+    return label(spec, spec.snapshot(db))
 
 
 def grouped(expression):
@@ -91,13 +98,13 @@ def test_a_missing_key_or_label_is_no_example(sql):
 )
 def test_kinds(expression, options, kind, targets):
     task = reldl.Task(grouped(expression), entity="customers", horizon="10d", cutoffs=at(10, 20), **options)
-    found = label(task, task.snapshot(database()))
+    found = labelled(task)
     assert (found.kind, found.targets.tolist()) == (kind, targets * 2)
 
 
 def test_classes_are_those_of_training():
     task = reldl.Task(grouped("'day ' || min(amount)"), entity="customers", horizon="10d", cutoffs=at(10, 20))
-    found = label(task, task.snapshot(database()))
+    found = labelled(task)
     assert (found.classes, found.targets.tolist()) == (["day 10.0"], [0, 0, -1, -1])
 
 

@@ -7,10 +7,12 @@ import pytest
 import reldl
 from reldl.data.snapshot import memory
 from reldl.inspection.evaluation.baselines import previous_labels
+from reldl.task.labelers.given import GivenLabels
 from reldl.task.labels import budget
 from reldl.task.labels.budget import within_budget
 from reldl.task.labels.examples import Labels
-from reldl.utils.times import DAY
+from reldl.task.labels.spec import TaskSpec
+from reldl.utils.times import DAY, Duration
 from tests import shops
 
 
@@ -68,9 +70,8 @@ def test_a_lower_memory_limit_affords_a_fit_fewer_labels(monkeypatch):
 
 
 def test_the_previous_label_is_found_among_all_labels():
-    task = reldl.Task.from_labels(
-        pl.DataFrame({"id": [1], "cutoff": "2024-01-01", "label": 1}), entity="t", horizon="1d"
-    )
+    given = GivenLabels(pl.DataFrame({"id": [1], "cutoff": "2024-01-01", "label": 1}), per_row=False)
+    task = TaskSpec("t", given, horizon=Duration.parse("1d", "horizon"))
     every = labels("regression", np.arange(104_000.0))
     every = replace(every, rows=every.rows % 1000, cutoffs=every.cutoffs * DAY)
     kept = within_budget(every, None, 0)

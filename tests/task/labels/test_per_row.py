@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import reldl
-from reldl.task.labels.outcomes import outcome_columns
+from reldl.task.task import task_on
 from tests.task.labels.tiny import at, database, day, labels, tables
 
 BIG = "SELECT id, amount % 2 = 0 FROM orders"
@@ -116,4 +116,5 @@ def db():
 )
 def test_what_the_label_is_computed_from(db, sql, outcomes):
     task = reldl.Task(sql, entity="orders", horizon="5d")
-    assert outcome_columns(task, task.snapshot(db)) == outcomes
+    spec = task_on(db, task)
+    assert spec.labeler.outcome_columns(spec.snapshot(db), spec.entity) == outcomes

@@ -2,7 +2,7 @@
 
 import pytest
 
-from reldl.task.labels.task_file import read_task_file
+from reldl.task.task_file import read_task_file
 
 
 def options_of(text, folder):

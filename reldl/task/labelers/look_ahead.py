@@ -1,7 +1,7 @@
 """Refusing SQL that reads past `$until`: its answers must not change when what came later is taken away."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -12,17 +12,15 @@ from reldl.task.labels.entities import keys_at, show_key
 from reldl.task.labels.loading import Arrivals
 from reldl.task.labels.past import probes
 from reldl.task.labels.query import Query
+from reldl.task.labels.spec import TaskSpec
 from reldl.utils.errors import Error
 from reldl.utils.times import ALWAYS, NEVER, show
-
-if TYPE_CHECKING:
-    from reldl.task.labels.task import Task
 
 _ROWS_TO_SCAN = 1_000_000
 
 
 def check_stays_in_window(
-    task: "Task", query: Query, snapshot: Snapshot, answers: Mapping[int, Answer], end: int
+    task: TaskSpec, query: Query, snapshot: Snapshot, answers: Mapping[int, Answer], end: int
 ) -> None:
     """`end` is where the data ends. Small tables are tried at more cutoffs."""
     tables = query.tables(snapshot.frames)

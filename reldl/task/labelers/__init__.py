@@ -1,0 +1,1 @@
+"""The sources of labels. Each is a `Labeler`."""

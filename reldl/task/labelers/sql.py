@@ -1,0 +1,106 @@
+"""Labels that SQL computes, either for a window after each cutoff or once for each row."""
+
+import numpy as np
+import polars as pl
+
+from reldl.data.snapshot.selection import ColumnNames
+from reldl.data.snapshot.snapshot import Snapshot
+from reldl.task.labelers.look_ahead import check_stays_in_window
+from reldl.task.labelers.own_times import at_own_times, with_closed_windows
+from reldl.task.labels.answers import Answer, read_answer
+from reldl.task.labels.cutoffs import latest_first
+from reldl.task.labels.event_times import by_event_time
+from reldl.task.labels.labelling import span_of
+from reldl.task.labels.outcomes import outcome_columns
+from reldl.task.labels.past import populations
+from reldl.task.labels.query import Query
+from reldl.task.labels.span import Span, covered
+from reldl.task.labels.spec import Labeler, TaskSpec
+from reldl.utils.times import NEVER
+
+_MOST_CUTOFFS = 512
+_ENOUGH_LABELS = 2_000_000
+_ENOUGH_CUTOFFS = 8
+
+
+class SQLLabeler(Labeler):
+    """What the two ways of labelling by SQL share."""
+
+    query: Query
+
+    def __init__(self, query: Query) -> None:
+        self.query = query
+
+    @property
+    def required_columns(self) -> ColumnNames:
+        return self.query.columns
+
+    def span(self, snapshot: Snapshot) -> Span:
+        return covered(by_event_time(snapshot, self.query), self.query.tables(snapshot.frames))
+
+
+class PerRowSQL(SQLLabeler):
+    """SQL without parameters. It runs once, and each row is labelled as of its own time."""
+
+    per_row = True
+
+    def label(self, snapshot: Snapshot, task: TaskSpec) -> pl.DataFrame:
+        with self.query.on(snapshot) as run:
+            answer = read_answer(run(0, 0), snapshot, task.entity, None)
+        return with_closed_windows(at_own_times(answer, snapshot, task.entity), snapshot, task)
+
+    def outcome_columns(self, snapshot: Snapshot, entity: str) -> dict[str, list[str]]:
+        return outcome_columns(self.query, snapshot, entity)
+
+
+class WindowedSQL(SQLLabeler):
+    """SQL that runs once for each cutoff, with `$cutoff` and `$until`."""
+
+    per_row = False
+
+    def label(self, snapshot: Snapshot, task: TaskSpec) -> pl.DataFrame:
+        span = span_of(task, snapshot)
+        cutoffs = _closed_cutoffs(task, span)
+        with self.query.on(snapshot, runs=len(cutoffs)) as run:
+
+            def answer_at(cutoff: int) -> Answer:
+                return read_answer(run(cutoff, task.horizon.after(cutoff)), snapshot, task.entity, cutoff)
+
+            answers = {}
+            label_count = 0
+            for cutoff in cutoffs:
+                answer = answer_at(cutoff)
+                if answer.height:
+                    answers[cutoff] = answer
+                    label_count += answer.height
+                if not task.cutoffs and _is_enough(len(answers), label_count):
+                    break
+            if not answers:
+                # Running the SQL once gives the labels' type, and reports bad SQL before a short history.
+                return answer_at(span.end).clear().with_columns(cutoff=pl.lit(NEVER))
+
+        check_stays_in_window(task, self.query, by_event_time(snapshot, self.query), answers, span.end)
+        if task.population:
+            members = populations(task, task.population, snapshot, answers)
+            for cutoff, rows in zip(answers, members, strict=True):
+                answers[cutoff] = answers[cutoff].filter(np.isin(answers[cutoff]["row"], rows))
+        dated = [answer.with_columns(cutoff=pl.lit(cutoff, pl.Int64)) for cutoff, answer in answers.items()]
+        return pl.concat(dated, how="vertical_relaxed")
+
+
+def sql_labeler(sql: str) -> SQLLabeler:
+    """The labeler that suits the SQL, which depends on whether it takes parameters."""
+    query = Query(sql)
+    return WindowedSQL(query) if query.parameters else PerRowSQL(query)
+
+
+def _closed_cutoffs(task: TaskSpec, span: Span) -> list[int]:
+    """The cutoffs to try: those whose windows the data covers."""
+    if task.cutoffs is None:
+        return list(latest_first(span, task.horizon))
+    chosen = [cutoff for cutoffs in task.cutoffs.values() for cutoff in cutoffs]
+    return [cutoff for cutoff in chosen if task.horizon.after(cutoff) <= span.complete]
+
+
+def _is_enough(cutoffs: int, labels: int) -> bool:
+    return cutoffs >= _MOST_CUTOFFS or (labels >= _ENOUGH_LABELS and cutoffs >= _ENOUGH_CUTOFFS)
