@@ -19,6 +19,7 @@ from reldl.data.snapshot.moments import (
     read_moments,
     to_utc,
 )
+from reldl.utils.caller import warn
 from reldl.utils.errors import Error
 from reldl.utils.times import NEVER
 
@@ -42,7 +43,7 @@ class Mismatch(Exception):
 def conform(table: str, column: pl.Series, column_type: ColumnType, timezone: str) -> pl.Series:
     """The column as its type promises, with times in UTC. One that cannot be read so is an error."""
     try:
-        return _conform(column, column_type, timezone).alias(column.name)
+        return _conform(table, column, column_type, timezone).alias(column.name)
     except (Mismatch, pl.exceptions.ComputeError, pl.exceptions.InvalidOperationError) as error:
         example = "'date(%d/%m/%Y)' or 'time(ms)'" if column_type.is_temporal else "'category' or 'unused'"
         raise Error(
@@ -123,7 +124,7 @@ def _item_type(lists: Iterable[list[object]]) -> pl.DataType:
     return pl.String()
 
 
-def _conform(column: pl.Series, column_type: ColumnType, timezone: str) -> pl.Series:
+def _conform(table: str, column: pl.Series, column_type: ColumnType, timezone: str) -> pl.Series:
     kind = column_type.kind
     dtype = column.dtype
     if kind == "unused":
@@ -136,10 +137,10 @@ def _conform(column: pl.Series, column_type: ColumnType, timezone: str) -> pl.Se
         if _is_plain_time(column, kind, timezone):
             return column
         moments = read_moments(column, column_type.format)
-        _check_readable(column, moments["unreadable"])
+        _check_readable(table, column, moments["unreadable"])
         return as_dates(moments, timezone) if kind == "date" else as_times(moments, timezone)
     if dtype == pl.String and kind in _DECODED:
-        column = _decode(column, read_numbers if kind == "number" else read_lists)
+        column = _decode(table, column, read_numbers if kind == "number" else read_lists)
     if not _holds(column, kind):
         raise Mismatch(f"it is stored as {dtype}")
     if kind == "vector" and (lengths := column.list.len().drop_nulls().unique().sort()).len() > 1:
@@ -164,13 +165,18 @@ def _holds(column: pl.Series, kind: str) -> bool:
     return kind == "list" or dtype.inner.is_numeric()
 
 
-def _decode(text: pl.Series, read: Callable[[pl.Series], pl.Series]) -> pl.Series:
+def _decode(table: str, text: pl.Series, read: Callable[[pl.Series], pl.Series]) -> pl.Series:
     decoded = read(text)
-    _check_readable(text, decoded.is_null() & ~is_blank(text))
+    _check_readable(table, text, decoded.is_null() & ~is_blank(text))
     return decoded
 
 
-def _check_readable(column: pl.Series, unreadable: pl.Series) -> None:
-    if unreadable.sum() > TOLERATED * column.count():
-        example = column.filter(unreadable).sort()[0]
-        raise Mismatch(f"{unreadable.sum():,} of its {column.count():,} values are like {example!r:.60}")
+def _check_readable(table: str, column: pl.Series, unreadable: pl.Series) -> None:
+    count = unreadable.sum()
+    if not count:
+        return
+    example = column.filter(unreadable).sort()[0]
+    finding = f"{count:,} of its {column.count():,} values are like {example!r:.60}"
+    if count > TOLERATED * column.count():
+        raise Mismatch(finding)
+    warn(f"Unreadable cells in column {column.name!r} of table {table!r} count as missing: {finding}.")
