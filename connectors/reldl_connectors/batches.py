@@ -19,10 +19,21 @@ def concat(batches: Iterable[pa.RecordBatch]) -> pa.Table:
     """Join one table's batches, widening null to integer to float to text as far as the values need.
 
     The result does not depend on the order of the rows or on where the batches were cut.
+
+    Returns:
+        One table, with a chunk for each batch.
+
+    Examples:
+        >>> concat([pa.record_batch({"n": [1]}), pa.record_batch({"n": [2.5]})])["n"].to_pylist()
+        [1.0, 2.5]
     """
     batches = list(batches)
     names = batches[0].schema.names
-    return pa.table({name: pa.chunked_array(_widen([batch[name] for batch in batches])) for name in names})
+    columns = {}
+    for name in names:
+        chunks = [batch[name] for batch in batches]
+        columns[name] = pa.chunked_array(_widen(chunks))
+    return pa.table(columns)
 
 
 def from_values(values: Sequence[Any], expected: pa.DataType | None = None) -> pa.Array:
@@ -35,8 +46,13 @@ def from_values(values: Sequence[Any], expected: pa.DataType | None = None) -> p
     positions = defaultdict(list)
     for position, value in enumerate(values):
         positions[type(value)].append(position)
-    parts = _widen([_from_one_kind([values[i] for i in group]) for group in positions.values()])
-    return pa.concat_arrays(parts).take(pc.sort_indices([i for group in positions.values() for i in group]))
+    # The values of each type are converted together, and then put back in their order.
+    parts = []
+    order = []
+    for group in positions.values():
+        parts.append(_from_one_kind([values[position] for position in group]))
+        order += group
+    return pa.concat_arrays(_widen(parts)).take(pc.sort_indices(order))
 
 
 def from_numerals(text: pa.Array) -> pa.Array:
@@ -45,10 +61,11 @@ def from_numerals(text: pa.Array) -> pa.Array:
         return pa.nulls(len(text), pa.int64())
     text = pc.replace_substring_regex(text, r"\.0*$", "")
     is_whole = pc.match_substring_regex(text, r"^-?\d+$")
-    whole, fractions = pc.if_else(is_whole, text, None), pc.if_else(is_whole, None, text)
+    whole = pc.if_else(is_whole, text, None)
+    fractions = pc.if_else(is_whole, None, text)
     # Arrow wraps longer numbers round without a word.
     if not pc.any(pc.match_substring_regex(whole, r"\d{39}")).as_py():
-        [whole] = _cast_to_first([whole], [pa.int64(), _WHOLE_DECIMAL]) or [whole]
+        whole = _as_whole_numbers(whole)
     return pc.coalesce(*_widen([whole, fractions.cast(pa.float64())]))
 
 
@@ -63,7 +80,19 @@ def _from_one_kind(values: Sequence[Any]) -> pa.Array:
 
 
 def widening(chunks: Callable[[], Iterable[pa.Array]]) -> Callable[[pa.Array], pa.Array]:
-    """What brings each chunk of a column to the type that `concat` gives it. They are read one at a time."""
+    """Work out the type that `concat` would give a column, holding only one of its chunks at a time.
+
+    Args:
+        chunks: Gives the column's chunks afresh each time that it is called.
+
+    Returns:
+        A function that brings each of those chunks to that type.
+
+    Examples:
+        >>> widen = widening(lambda: [pa.array([1]), pa.array(["a"])])
+        >>> widen(pa.array([1])).to_pylist()
+        ['1']
+    """
     seen = {(chunk.type, chunk.null_count < len(chunk)) for chunk in chunks()}
     types = {dtype for dtype, is_filled in seen if is_filled} or {dtype for dtype, _ in seen}
     if len(types) == 1:
@@ -74,11 +103,17 @@ def widening(chunks: Callable[[], Iterable[pa.Array]]) -> Callable[[pa.Array], p
         return chunk if chunk.type in types else pa.nulls(len(chunk))
 
     for wider in _wider_types(types):
-        if all(_cast_to_first([typed(chunk)], [wider]) for chunk in chunks()):
+        if all(_cast(typed(chunk), wider) is not None for chunk in chunks()):
             return lambda chunk: typed(chunk).cast(wider)
-    if any(map(_is_binary, types)):
-        return lambda x: (x if _is_binary(x.type) else _spell(typed(x))).cast(pa.large_binary())
-    return lambda chunk: _spell(typed(chunk))
+
+    def spelt(chunk: pa.Array) -> pa.Array:
+        return _spell(typed(chunk))
+
+    def as_bytes(chunk: pa.Array) -> pa.Array:
+        cells = chunk if _is_binary(chunk.type) else spelt(chunk)
+        return cells.cast(pa.large_binary())
+
+    return as_bytes if any(map(_is_binary, types)) else spelt
 
 
 def _widen(chunks: list[pa.Array]) -> list[pa.Array]:
@@ -86,27 +121,33 @@ def _widen(chunks: list[pa.Array]) -> list[pa.Array]:
 
 
 def _wider_types(types: set[pa.DataType]) -> list[pa.DataType]:
-    if all(pa.types.is_integer(t) or t == _WHOLE_DECIMAL for t in types):
+    if all(pa.types.is_integer(dtype) or dtype == _WHOLE_DECIMAL for dtype in types):
         return [pa.int64(), _WHOLE_DECIMAL]
     if _WHOLE_DECIMAL in types and any(map(pa.types.is_floating, types)):
         return []  # Arrow would round these integers without a word.
     if any(map(pa.types.is_timestamp, types)):
         types = types - {pa.date32()}
     try:
-        schemas = [pa.schema({"column": t}) for t in types]
+        schemas = [pa.schema({"column": dtype}) for dtype in types]
         return [pa.unify_schemas(schemas, promote_options="permissive").field(0).type]
     except pa.ArrowException:
         return []
 
 
-def _cast_to_first(chunks: list[pa.Array], candidates: list[pa.DataType]) -> list[pa.Array] | None:
-    """The chunks in the first type that holds every value, if there is one."""
-    for candidate in candidates:
-        try:
-            return [chunk.cast(candidate) for chunk in chunks]
-        except pa.ArrowException:
-            continue
-    return None
+def _as_whole_numbers(text: pa.Array) -> pa.Array:
+    """In the first type that holds every value, or else still as text."""
+    for dtype in (pa.int64(), _WHOLE_DECIMAL):
+        if (numbers := _cast(text, dtype)) is not None:
+            return numbers
+    return text
+
+
+def _cast(chunk: pa.Array, dtype: pa.DataType) -> pa.Array | None:
+    """None unless the type holds every value."""
+    try:
+        return chunk.cast(dtype)
+    except pa.ArrowException:
+        return None
 
 
 def _is_binary(dtype: pa.DataType) -> bool:

@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _PER_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
-_FIRST_DAY, _LAST_DAY = ((day - date(1970, 1, 1)).days for day in (date.min, date.max))
+_FIRST_DAY = (date.min - date(1970, 1, 1)).days
+_LAST_DAY = (date.max - date(1970, 1, 1)).days
 _INFINITY = 2**63 - 1
 _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType
 _PLAIN_FORM = {
@@ -22,7 +23,16 @@ _PLAIN_FORM = {
 
 
 def portable(array: pa.Array) -> pa.Array:
-    """Categories become their values, records JSON text, and times beyond the calendar its ends."""
+    """Bring an array to a plain type, which every reader of Arrow takes.
+
+    Returns:
+        The array, in which categories have become their values, records JSON text, and times beyond the
+        calendar its ends.
+
+    Examples:
+        >>> portable(pa.array([{"size": 2}])).to_pylist()
+        ['{"size": 2}']
+    """
     dtype = array.type
     if isinstance(dtype, pa.ExtensionType):  # Those defined in Python, such as pandas periods.
         return portable(array.storage)
@@ -68,20 +78,25 @@ def _list(array: pa.Array) -> pa.Array:
 def _temporal(array: pa.Array) -> pa.Array:
     dtype = array.type
     if pa.types.is_interval(dtype):
-        # A month counts as 30 days, as it does when PostgreSQL and DuckDB compare intervals.
-        spans = array.to_pylist()
-        lengths = [x and (x.months * 30 + x.days) * _PER_DAY["us"] + x.nanoseconds // 1000 for x in spans]
+        lengths = [None if span is None else _microseconds(span) for span in array.to_pylist()]
         return pa.array(lengths, pa.duration("us"))
     if pa.types.is_date(dtype):
         return _clipped(array, _FIRST_DAY, _LAST_DAY)
     if pa.types.is_time(dtype):
         return _within(array, 0, _PER_DAY[dtype.unit] - 1)
     if pa.types.is_timestamp(dtype):
-        day, array = _PER_DAY[dtype.unit], array.cast(pa.timestamp(dtype.unit, dtype.tz and "UTC"))
+        day = _PER_DAY[dtype.unit]
+        array = array.cast(pa.timestamp(dtype.unit, "UTC" if dtype.tz else None))
         if dtype.unit == "ns":  # Its earliest moment is in 1677, which would pass for a real date.
             return _within(array, 1 - _INFINITY, _INFINITY)
         return _clipped(array, _FIRST_DAY * day, (_LAST_DAY + 1) * day - 1)
     return array
+
+
+def _microseconds(span: pa.MonthDayNano) -> int:
+    """A month counts as 30 days, as it does when PostgreSQL and DuckDB compare intervals."""
+    days = span.months * 30 + span.days
+    return int(days * _PER_DAY["us"] + span.nanoseconds // 1000)
 
 
 def _clipped(array: pa.Array, first: int, last: int) -> pa.Array:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -23,6 +23,11 @@ class Transfer:
     into: pa.DataType | Callable[[pa.Array], pa.Array] | None
 
 
+class FirstDay(NamedTuple):
+    column: str
+    day: date
+
+
 def exact_number(text: str, precision: int | None = None, scale: int | None = None) -> Transfer:
     """A decimal that is selected as text."""
     if precision is None or scale is None or not 0 <= scale <= precision <= 38:
@@ -31,6 +36,8 @@ def exact_number(text: str, precision: int | None = None, scale: int | None = No
 
 
 def finish(batch: pa.RecordBatch, transfers: list[Transfer]) -> pa.RecordBatch:
+    """The batch with each column converted as its transfer says."""
+
     def convert(column: pa.Array, transfer: Transfer) -> pa.Array:
         if transfer.into is None:
             return column
@@ -44,27 +51,35 @@ def quote(*parts: str | None, mark: str = '"') -> str:
     return ".".join(mark + part.replace(mark, mark * 2) + mark for part in parts if part is not None)
 
 
-def first_day(selection: Selection, is_time: Callable[[str], bool]) -> tuple[str, date] | None:
+def first_day(selection: Selection, is_time: Callable[[str], bool]) -> FirstDay | None:
     """The column and the day before which rows can be skipped, if the engine stores real times there."""
     if selection.since is None or not is_time(selection.since[0]):
         return None
     column, bound = selection.since
     # The bound has no zone, so a day's margin makes it safe in all of them.
-    return column, max(bound.date(), date.min + timedelta(days=1)) - timedelta(days=1)
+    margin = timedelta(days=1)
+    return FirstDay(column, max(bound.date(), date.min + margin) - margin)
 
 
 def where(
     selection: Selection, is_time: Callable[[str], bool], mark: str = '"', undated: str = "", also: str = ""
 ) -> str:
-    """`undated` is a further test, after the time column's name, for values that stand for null.
+    """The selection's WHERE clause with a space before it, or nothing if every row is wanted.
 
-    `also` is a whole condition that rows must meet too.
+    Args:
+        selection: Its `since` and `only` become tests.
+        is_time: Says whether the engine stores real times in a column. No other is compared with `since`.
+        mark: What the engine quotes names with.
+        undated: A further test, after the time column's name, for values that stand for null.
+        also: A whole condition that rows must meet too.
     """
     tests = [also] if also else []
     if start := first_day(selection, is_time):
-        column = quote(start[0], mark=mark)
-        kept = filter(None, (f">= DATE '{start[1]}'", "IS NULL", undated))
-        tests.append(f"({' OR '.join(f'{column} {test}' for test in kept)})")
+        column = quote(start.column, mark=mark)
+        alternatives = [f"{column} >= DATE '{start.day}'", f"{column} IS NULL"]
+        if undated:
+            alternatives.append(f"{column} {undated}")
+        tests.append(f"({' OR '.join(alternatives)})")
     if only := selection.only:
         assert only.literal
         tests.append(f"{quote(only.column, mark=mark)} {only.operator} {only.literal}")
@@ -86,5 +101,6 @@ def row_batches(
     while True:
         columns = zip(*rows, strict=True) if rows else [()] * len(expected)
         yield pa.record_batch(list(map(from_values, columns, expected.values())), names=list(expected))
-        if not (rows := fetchmany(size)):
+        rows = fetchmany(size)
+        if not rows:
             return

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 _SECOND = 10**9
-_FINE_TICK, _COARSE_TICK = _SECOND // 50, 2 * _SECOND
+_FINE_TICK = _SECOND // 50
+_COARSE_TICK = 2 * _SECOND
 
 
 def stamp_of(files: Iterable[Path]) -> str | None:
@@ -14,11 +15,15 @@ def stamp_of(files: Iterable[Path]) -> str | None:
     states = {str(file): file.stat() for file in files}
     latest = max((state.st_ctime_ns for state in states.values()), default=0)
     # Two changes within one tick of the file system's clock get the same time, so the tick must be over.
-    wait = latest + (_FINE_TICK if latest % (_SECOND // 100) else _COARSE_TICK) - time.time_ns()
+    tick = _FINE_TICK if latest % (_SECOND // 100) else _COARSE_TICK
+    wait = latest + tick - time.time_ns()
     if wait > _FINE_TICK:
         return None
     time.sleep(max(wait, 0) / _SECOND)
-    facts = [(name, x.st_ino, x.st_size, x.st_mtime_ns, x.st_ctime_ns) for name, x in states.items()]
+    facts = [
+        (name, state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns)
+        for name, state in states.items()
+    ]
     return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
 

@@ -12,7 +12,8 @@ Tables = dict[str, pl.DataFrame]
 
 def visits(random: np.random.Generator, tables: Tables, end: datetime) -> pl.DataFrame:
     """Everyone browses now and then. A visit that ends in an order has more pages, and comes more often from email."""
-    customers, orders = tables["customers"], tables["orders"]
+    customers = tables["customers"]
+    orders = tables["orders"]
     browsers = customers[random.integers(customers.height, size=3 * customers.height)]
     days_left = ((end - browsers["signed_up_at"]) / timedelta(days=1)).to_numpy()
     buyers = orders.filter(random.random(orders.height) < 0.25)
@@ -33,11 +34,10 @@ def visits(random: np.random.Generator, tables: Tables, end: datetime) -> pl.Dat
 
 def deliveries(random: np.random.Generator, tables: Tables, end: datetime) -> pl.DataFrame:
     """Orders take longer to reach the north, and longer still if they hold something for the garden."""
-    orders, items = tables["orders"], tables["order_items"]
+    orders = tables["orders"]
     north = (tables["customers"]["region"] == "north").gather(orders["customer_id"] - 1).to_numpy()
-    bulky = (
-        _per_order(tables, (tables["products"]["department"] == "garden").gather(items["product_id"] - 1)) > 0
-    )
+    is_for_garden = tables["products"]["department"] == "garden"
+    bulky = _per_order(tables, is_for_garden.gather(tables["order_items"]["product_id"] - 1)) > 0
     days = random.gamma(8, (2.5 + 1.5 * north + 2.5 * bulky) / 8)
     arrived = orders.select("order_id", delivered_at=after(orders["placed_at"], days))
     return _numbered(arrived, "delivery_id", "delivered_at", end)
@@ -45,7 +45,8 @@ def deliveries(random: np.random.Generator, tables: Tables, end: datetime) -> pl
 
 def chargebacks(random: np.random.Generator, tables: Tables, end: datetime) -> pl.DataFrame:
     """Fraud favours costly orders and the phone, and comes to light within four weeks."""
-    orders, totals = tables["orders"], _per_order(tables, tables["order_items"]["amount"])
+    orders = tables["orders"]
+    totals = _per_order(tables, tables["order_items"]["amount"])
     odds = 0.01 * (totals / 60) ** 1.5 * np.where(orders["channel"] == "phone", 6, 1)
     frauds = orders.filter(random.random(orders.height) < odds / (1 + odds))
     filed = frauds.select(
@@ -59,6 +60,6 @@ def _per_order(tables: Tables, of_items: pl.Series) -> np.ndarray:
     return np.bincount(orders, of_items.to_numpy(), tables["orders"].height)
 
 
-def _numbered(rows: pl.DataFrame, key: str, clock: str, end: datetime) -> pl.DataFrame:
-    happened = rows.filter(pl.col(clock) < end).sort(clock, maintain_order=True)
+def _numbered(rows: pl.DataFrame, key: str, time_column: str, end: datetime) -> pl.DataFrame:
+    happened = rows.filter(pl.col(time_column) < end).sort(time_column, maintain_order=True)
     return happened.select(pl.int_range(1, pl.len() + 1).alias(key), pl.all())

@@ -48,14 +48,20 @@ def sales(random: np.random.Generator, customers: int, days: int) -> dict[str, p
 def _purchases(random: np.random.Generator, signed_up: NDArray[Any], days: int) -> list[NDArray[Any]]:
     """Each order's customer, day and whether it holds a damaged item, in order of time."""
     pause = random.lognormal(np.log(12), 0.4, len(signed_up))
-    active, day, rounds = np.arange(len(signed_up)), signed_up, []
+    active = np.arange(len(signed_up))
+    day = signed_up
+    rounds = []
+    # In each round, every customer who is still active places one more order.
     while len(active):
         day = day + random.gamma(3, pause[active] / 3)
-        active, day = active[day < days], day[day < days]
+        in_time = day < days
+        active = active[in_time]
+        day = day[in_time]
         damaged = random.random(len(active)) < 0.1
         rounds.append((active, day, damaged))
         stays = random.random(len(active)) > np.where(damaged, 0.7, 0.01)
-        active, day = active[stays], day[stays]
+        active = active[stays]
+        day = day[stays]
     columns = [np.concatenate(column) for column in zip(*rounds, strict=True)]
     order = np.argsort(columns[1], kind="stable")
     return [column[order] for column in columns]
@@ -74,7 +80,9 @@ def _items(random: np.random.Generator, products: pl.DataFrame, damaged_orders: 
     sizes = random.integers(1, 4, len(damaged_orders))
     orders = np.repeat(np.arange(len(sizes)), sizes)
     damaged = np.zeros(len(orders), bool)
-    damaged[(sizes.cumsum() - sizes + random.integers(0, sizes))[damaged_orders]] = True
+    first_items = sizes.cumsum() - sizes
+    one_item_each = first_items + random.integers(0, sizes)
+    damaged[one_item_each[damaged_orders]] = True
     bought = (products.height * random.random(len(orders)) ** 2).astype(int)
     quantity = random.geometric(0.7, len(orders))
     return pl.DataFrame(

@@ -18,6 +18,8 @@ from reldl_connectors.sql import first_day, row_batches
 
 
 class Alchemy(Connector[sa.Connection]):
+    """The connector for every URL whose scheme has none of its own. Rows travel as Python objects."""
+
     def __init__(self, database: sa.URL | sa.Engine, scope: Scope) -> None:
         super().__init__(urls.display(database), scope, urls.place(database))
         self.secrets = urls.secrets(database)
@@ -50,7 +52,7 @@ class Alchemy(Connector[sa.Connection]):
             try:
                 table = self.reflect(session, label)
                 session.execute(sa.select(table).where(sa.false())).close()
-                links = tuple(self._links(session, namespace, name))
+                foreign_keys = tuple(self._foreign_keys(session, namespace, name))
             except (DBAPIError, NoSuchTableError, UnreflectableTableError) as error:
                 if session.invalidated:
                     raise
@@ -59,22 +61,22 @@ class Alchemy(Connector[sa.Connection]):
             finally:
                 # Holding one table while waiting for the next could deadlock with a loader.
                 session.rollback()
-            keys = [x.columns for x in table.constraints if isinstance(x, sa.UniqueConstraint)]
-            keys += [x.columns for x in table.indexes if x.unique and _is_plain(x)]
+            keys = [key.columns for key in table.constraints if isinstance(key, sa.UniqueConstraint)]
+            keys += [index.columns for index in table.indexes if index.unique and _is_plain(index)]
             yield Table(
                 label,
                 {str(column.name): _declared(column, session.dialect) for column in table.columns},
                 primary_key=tuple(str(column.name) for column in table.primary_key),
                 unique=tuple(tuple(str(column.name) for column in key) for key in keys),
-                foreign_keys=links,
+                foreign_keys=foreign_keys,
             )
 
     def fetch(self, session: sa.Connection, selection: Selection) -> Iterator[pa.RecordBatch]:
         table = self.reflect(session, selection.table)
         query = sa.select(*(table.c[name] for name in selection.columns))
         if start := first_day(selection, lambda name: isinstance(table.c[name].type, sa.Date | sa.DateTime)):
-            clock = table.c[start[0]]
-            query = query.where((clock >= start[1]) | clock.is_(None))
+            time_column = table.c[start.column]
+            query = query.where((time_column >= start.day) | time_column.is_(None))
         with session.execute(query, execution_options={"stream_results": True}) as result:
             yield from row_batches(result.fetchmany, dict.fromkeys(selection.columns))
 
@@ -82,7 +84,7 @@ class Alchemy(Connector[sa.Connection]):
         namespace, name = self.scope.locate(label)
         return sa.Table(name, sa.MetaData(), schema=namespace, autoload_with=session, resolve_fks=False)
 
-    def _links(self, session: sa.Connection, namespace: str | None, name: str) -> Iterator[ForeignKey]:
+    def _foreign_keys(self, session: sa.Connection, namespace: str | None, name: str) -> Iterator[ForeignKey]:
         default = session.dialect.default_schema_name
         for key in sa.inspect(session).get_foreign_keys(name, namespace):
             home = key["referred_schema"] or namespace or default

@@ -25,7 +25,8 @@ _HUGE = ("HUGEINT", "UHUGEINT", "BIGNUM")
 _AS_TEXT = (*_HUGE, "BIT", "TIME WITH TIME ZONE", "VARIANT", "GEOMETRY")
 _NANOSECOND_YEARS = range(1678, 2262)
 _BEGIN = "SET SESSION TimeZone = 'UTC'; BEGIN TRANSACTION READ ONLY"
-_CACHE_MB, _COLUMN_MB = 128, 2
+_CACHE_MB = 128
+_COLUMN_MB = 2
 
 
 def connect_to(path: Path, *, read_only: bool) -> DuckDBPyConnection:
@@ -40,6 +41,8 @@ def connect_to(path: Path, *, read_only: bool) -> DuckDBPyConnection:
 
 
 class DuckDB(Connector[DuckDBPyConnection]):
+    """A file, whose rows DuckDB gives as Arrow batches."""
+
     def __init__(self, path: Path, scope: Scope) -> None:
         super().__init__(str(path), scope, str(path.resolve()))
         self._path = path
@@ -99,7 +102,7 @@ class DuckDB(Connector[DuckDBPyConnection]):
             except duckdb.Error as error:
                 yield Unreadable(label, cause(error))
                 continue
-            own = [row[1:] for row in constraints if row[0] == name]
+            own = [constraint for table, *constraint in constraints if table == name]
             yield Table(
                 label,
                 columns,
@@ -125,12 +128,12 @@ class DuckDB(Connector[DuckDBPyConnection]):
                 batch = next(reader, None)
 
     def tally(self, session: DuckDBPyConnection, selection: Selection, key: str | None) -> tuple[int, int]:
-        rows = self._selected(session, selection)[0]
+        rows, _ = self._selected(session, selection)
         [(count, remainders)] = session.sql(f"SELECT {tally_of(key)} FROM {rows}").fetchall()
         return count, int(remainders)
 
     def checksum(self, session: DuckDBPyConnection, selection: Selection) -> int:
-        rows = self._selected(session, selection)[0]
+        rows, _ = self._selected(session, selection)
         cells = ", ".join(map(quote, selection.plain_columns))
         [(total,)] = session.sql(f"SELECT sum(hash({cells})) FROM {rows}").fetchall()
         return int(total or 0)

@@ -20,6 +20,8 @@ from reldl_connectors.source import Selection
 
 
 class Frames(Connector[None]):
+    """Frames in this process, by table name. A lazy one is collected only when its rows are read."""
+
     def __init__(self, frames: Mapping[str, Any], scope: Scope) -> None:
         super().__init__("the dict of frames", scope, f"frames {sorted(map(str, frames))}")
         self._frames = {str(name): _accepted(str(name), frame) for name, frame in frames.items()}
@@ -72,9 +74,9 @@ def _accepted(name: str, frame: Any) -> Any:
 def _types(frame: Any) -> list[tuple[str, object]]:
     if isinstance(frame, pa.Table):
         return [(field.name, field.type) for field in frame.schema]
-    return list(
-        (frame.collect_schema() if isinstance(frame, pl.DataFrame | pl.LazyFrame) else frame.dtypes).items()
-    )
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return list(frame.collect_schema().items())
+    return list(frame.dtypes.items())
 
 
 def _to_arrow(column: Any) -> pa.Array | pa.ChunkedArray:

@@ -45,6 +45,8 @@ _STREAMING = {"stream_results": True, "no_parameters": True}
 
 
 class MySQL(Alchemy):
+    """It describes tables as `Alchemy` does, and has the server convert each column before it travels."""
+
     needs_locks = True
 
     @contextmanager
@@ -106,14 +108,12 @@ class MySQL(Alchemy):
             if collation:
                 transfers.append(Transfer(_comparison_key(quoted, collation), pa.binary()))
             elif column in stored_as:
-                transfers.append(
-                    Transfer(_as_utf8(quoted, stored_as[column]), partial(decoder.cells, column))
-                )
+                as_bytes = _as_utf8(quoted, stored_as[column])
+                transfers.append(Transfer(as_bytes, partial(decoder.cells, column)))
             else:
                 transfers.append(_transfer(quoted, table.c[column].type))
-        query = (
-            f"SELECT {', '.join(transfer.sql for transfer in transfers)} FROM {_selected(table, selection)}"
-        )
+        fields = ", ".join(transfer.sql for transfer in transfers)
+        query = f"SELECT {fields} FROM {_selected(table, selection)}"
         result = session.exec_driver_sql(query, execution_options=_STREAMING)
         driver: Any = session.connection.dbapi_connection
         try:
@@ -176,7 +176,10 @@ def _charset(collation: str) -> str:
 def _collation(name: str) -> Collation:
     """Within one character set, a binary collation prevails. Even that one may ignore trailing spaces."""
     is_exact = name.endswith(("_nopad_bin", "_0900_bin"))
-    return Collation("" if is_exact else name, 2 * _WIDTHS.get(_charset(name), 0) + name.endswith("_bin"))
+    precedence = 2 * _WIDTHS.get(_charset(name), 0)
+    if name.endswith("_bin"):
+        precedence += 1
+    return Collation("" if is_exact else name, precedence)
 
 
 def _comparison_key(column: str, collation: str) -> str:
@@ -217,15 +220,16 @@ def _transfer(column: str, dtype: object) -> Transfer:
         zone = "UTC" if isinstance(dtype, sa.TIMESTAMP) else None
         return Transfer(f"TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {column})", pa.timestamp("us", zone))
     if isinstance(dtype, sa.Date):
-        return Transfer(f"DATEDIFF({column}, '1970-01-01')", lambda x: x.cast(pa.int32()).cast(pa.date32()))
+        return Transfer(
+            f"DATEDIFF({column}, '1970-01-01')", lambda days: days.cast(pa.int32()).cast(pa.date32())
+        )
     if isinstance(dtype, mysql.YEAR):
         return Transfer(f"NULLIF({column} + 0, 0)", pa.int64())
     if isinstance(dtype, mysql.BIT):
         return Transfer(f"CAST({column} AS UNSIGNED)", pa.uint64())
     if isinstance(dtype, sa.Integer):
-        return Transfer(
-            column, pa.uint64() if isinstance(dtype, mysql.BIGINT) and dtype.unsigned else pa.int64()
-        )
+        is_unsigned = isinstance(dtype, mysql.BIGINT) and dtype.unsigned
+        return Transfer(column, pa.uint64() if is_unsigned else pa.int64())
     if isinstance(dtype, sa.Float):
         # A FLOAT is sent with six digits, which is fewer than it holds.
         return Transfer(f"{column} + 0e0", pa.float64())

@@ -63,6 +63,8 @@ class _Rows:
 
 
 class PostgreSQL(Connector[Session]):
+    """It asks the server's own catalog, and has the server convert each column before it travels."""
+
     needs_locks = True
 
     def __init__(self, database: sa.URL | sa.Engine, scope: Scope) -> None:
@@ -94,7 +96,7 @@ class PostgreSQL(Connector[Session]):
         ids = ", ".join(map(str, tables))
         columns = _by_table(session, catalog.columns(ids))
         keys = _by_table(session, catalog.unique_keys(ids))
-        links = _by_table(session, catalog.foreign_keys(ids))
+        foreign_keys = _by_table(session, catalog.foreign_keys(ids))
         sizes = {row["id"]: row["size"] for row in session.rows(catalog.sizes(ids))}
         filtered = {row["id"] for row in session.rows(catalog.row_security(ids))}
         for id_, table in tables.items():
@@ -110,7 +112,7 @@ class PostgreSQL(Connector[Session]):
                 {column["name"]: column["type"] for column in readable},
                 primary_key=next((tuple(key["columns"]) for key in keys[id_] if key["is_primary"]), ()),
                 unique=tuple(tuple(key["columns"]) for key in keys[id_]),
-                foreign_keys=tuple(self._links(links[id_])),
+                foreign_keys=tuple(self._foreign_keys(foreign_keys[id_])),
                 rows=sizes.get(id_),
                 collations=dict(_collations(readable)),
                 hides_rows=id_ in filtered,
@@ -154,16 +156,17 @@ class PostgreSQL(Connector[Session]):
         types = {column["name"]: column["type"] for column in session.rows(catalog.columns(id_))}
         [table] = session.rows(catalog.whereabouts(id_))
         # Nor does one stop a partition from being attached, whose rows the snapshot may see only in part.
-        members = (
-            f"tableoid IN ({table['members']})" if table["is_parent"] and table["has_system_columns"] else ""
-        )
+        members = ""
+        if table["is_parent"] and table["has_system_columns"]:
+            members = f"tableoid IN ({table['members']})"
         tests = where(selection, lambda column: _bare(types[column]) in _TIMES, also=members)
         return _Rows(table["name"] + tests, types, table["encoding"], table["has_system_columns"])
 
-    def _links(self, keys: list[dict[str, Any]]) -> Iterator[ForeignKey]:
+    def _foreign_keys(self, keys: list[dict[str, Any]]) -> Iterator[ForeignKey]:
         for key in keys:
             # A parent outside the chosen namespaces must not be taken for its namesake inside them.
-            if key["namespace"] in self.scope.namespaces if self.scope.namespaces else key["visible"]:
+            is_chosen = key["namespace"] in self.scope.namespaces if self.scope.namespaces else key["visible"]
+            if is_chosen:
                 parent = self.scope.label(key["namespace"], key["parent"])
                 yield ForeignKey(tuple(key["columns"]), parent, tuple(key["targets"]))
 
@@ -228,9 +231,8 @@ def _transfer(column: str, declared: str) -> Transfer:
         digits = [int(number) for number in re.findall(r"-?\d+", declared)]
         return exact_number(f"NULLIF({column}::numeric, 'NaN')::text", *digits)
     if kind in ("NUMERIC[]", "VECTOR", "HALFVEC"):
-        return Transfer(
-            f"{column}::{'numeric' if kind[0] == 'N' else 'real'}[]::float8[]", pa.list_(pa.float64())
-        )
+        item = "numeric" if kind == "NUMERIC[]" else "real"
+        return Transfer(f"{column}::{item}[]::float8[]", pa.list_(pa.float64()))
     if kind.endswith("[]"):
         item = kind[:-2] if kind[:-2] in _AS_STORED else "text"
         # Any array may have several dimensions; drivers would nest some rows deeper than others.

@@ -55,6 +55,8 @@ _CHECKED_ROW = 64
 
 
 class SQLite(Connector[sqlite3.Connection]):
+    """A file, which is opened read-only, or the connection of a user's Engine."""
+
     def __init__(self, database: "Path | Engine", scope: Scope) -> None:
         name = str(database) if isinstance(database, Path) else "the SQLite engine"
         file = database if isinstance(database, Path) else Path(database.url.database or ":memory:")
@@ -110,12 +112,10 @@ class SQLite(Connector[sqlite3.Connection]):
             fields.append(f"CAST({_COMPARED_AS[collation].format(field)} AS BLOB)" if collation else field)
             expected[selected] = pa.binary() if collation else _affinity(declared.get(column, ""))
         decoder = Decoder(selection.table)
-        with closing(
-            session.execute(f"SELECT {', '.join(fields)} FROM {self._selected(selection)}")
-        ) as cursor:
-            yield from decoder.reporting(
-                row_batches(partial(_fetch_decoded, cursor, selection, decoder), expected)
-            )
+        query = f"SELECT {', '.join(fields)} FROM {self._selected(selection)}"
+        with closing(session.execute(query)) as cursor:
+            fetchmany = partial(_fetch_decoded, cursor, selection, decoder)
+            yield from decoder.reporting(row_batches(fetchmany, expected))
 
     def tally(self, session: sqlite3.Connection, selection: Selection, key: str | None) -> tuple[int, int]:
         [(count, remainders)] = session.execute(f"SELECT {tally_of(key)} FROM {self._selected(selection)}")
@@ -129,9 +129,8 @@ class SQLite(Connector[sqlite3.Connection]):
         cells = ", ".join(f"CAST({quote('t', column)} AS BLOB)" for column in selection.plain_columns)
         sample = self._selected(selection, also=f"t._rowid_ % {_CHECKED_ROW} = 0")
         with suppress(sqlite3.OperationalError):  # Not every table has row ids.
-            total += sum(
-                zlib.crc32(repr(row).encode()) for row in session.execute(f"SELECT {cells} FROM {sample}")
-            )
+            rows = session.execute(f"SELECT {cells} FROM {sample}")
+            total += sum(zlib.crc32(repr(row).encode()) for row in rows)
         return total
 
     def stamp_files(self) -> str | None:
@@ -142,9 +141,8 @@ class SQLite(Connector[sqlite3.Connection]):
 
     def _selected(self, selection: Selection, also: str = "") -> str:
         # `since` is not pushed down: a column may spell its times in any way, even in several.
-        return (
-            f"{quote(*self.scope.locate(selection.table))} AS t{where(selection, lambda _: False, also=also)}"
-        )
+        tests = where(selection, is_time=lambda _: False, also=also)
+        return f"{quote(*self.scope.locate(selection.table))} AS t{tests}"
 
     def _table(self, session: sqlite3.Connection, namespace: str | None, name: str) -> Table:
         def pragma(sql: str, subject: str = name) -> list[sqlite3.Row]:
@@ -155,20 +153,22 @@ class SQLite(Connector[sqlite3.Connection]):
             raise sqlite3.OperationalError(f"no such table: {name}")
         indexes = pragma('SELECT name FROM pragma_index_list(?, ?) WHERE "unique" AND NOT partial')
         parts = pragma('SELECT id, "from", "table", "to" FROM pragma_foreign_key_list(?, ?) ORDER BY id, seq')
-        links = []
+        foreign_keys = []
         for _, key in groupby(parts, key=lambda part: part[0]):
             _, sources, parents, targets = zip(*key, strict=True)
             parent = self.scope.label(namespace, parents[0])
-            links.append(ForeignKey(sources, parent, targets if all(targets) else ()))
+            foreign_keys.append(ForeignKey(sources, parent, targets if all(targets) else ()))
+        key_columns = sorted((rank, column) for column, _, rank in columns if rank)
+        unique = []
+        for (index,) in indexes:
+            indexed = pragma("SELECT name FROM pragma_index_info(?, ?)", index)
+            unique.append(tuple(column for (column,) in indexed))
         return Table(
             self.scope.label(namespace, name),
             {column: declared for column, declared, _ in columns},
-            primary_key=tuple(column for column, _, rank in sorted(columns, key=lambda x: x[2]) if rank),
-            unique=tuple(
-                tuple(column for (column,) in pragma("SELECT name FROM pragma_index_info(?, ?)", index))
-                for (index,) in indexes
-            ),
-            foreign_keys=tuple(links),
+            primary_key=tuple(column for _, column in key_columns),
+            unique=tuple(unique),
+            foreign_keys=tuple(foreign_keys),
         )
 
 
@@ -241,9 +241,8 @@ def _collations(
             yield column, Collation("INTEGER", normalized=True)
             continue
         spellings = f"SELECT {quote('t', column)} FROM {table} AS t WHERE 0 UNION VALUES ('a'), ('A'), ('a '), ('a  ')"
-        with suppress(
-            sqlite3.OperationalError
-        ):  # Only the program that defined a collation of its own has it.
+        # Only the program that defined a collation of its own has it.
+        with suppress(sqlite3.OperationalError):
             [(count,)] = session.execute(f"SELECT count(*) FROM ({spellings})")
             name = _COLLATIONS.get(count, "")
             # A column without a type mostly holds numbers, which must not pay for a comparison key.

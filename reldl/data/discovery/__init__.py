@@ -1,4 +1,4 @@
-"""Keys, links, clocks and column types, found from the rows."""
+"""Primary keys, foreign keys, time columns and column types, found from the rows."""
 
 from reldl.data.discovery.resolve import discover
 

@@ -1,4 +1,4 @@
-"""How fit each of a table's time columns is to be its clock, by name and by the rows."""
+"""How fit each of a table's columns of times is to be its time column, by name and by the rows."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -17,6 +17,8 @@ _DECADE = 3652
 
 
 class Fitness(IntEnum):
+    """What a column of times seems to record, from the worst time for its row to the best."""
+
     NEVER = 0
     OVERWRITTEN = 1
     LATE = 2
@@ -28,6 +30,8 @@ class Fitness(IntEnum):
 
 @dataclass
 class Candidate:
+    """A column of times. Its name gives it a fitness, which the rows can only lower."""
+
     column: str
     days: Days
     fitness: Fitness
@@ -35,7 +39,8 @@ class Candidate:
 
     def demote(self, fitness: Fitness, why: str) -> None:
         if fitness < self.fitness:
-            self.fitness, self.why = fitness, why
+            self.fitness = fitness
+            self.why = why
 
 
 def candidates_of(findings: Findings, snapshot: Snapshot, name: str) -> list[Candidate]:
@@ -44,7 +49,9 @@ def candidates_of(findings: Findings, snapshot: Snapshot, name: str) -> list[Can
         return []
     late = {*entry.get("ignore", ()), *entry.get("known_at", {})}
     columns = [column for column in findings.time_columns(name) if column not in late]
-    return [Candidate(x, column_days(snapshot, name, x), *_by_name(name, x)) for x in columns]
+    return [
+        Candidate(column, column_days(snapshot, name, column), *_by_name(name, column)) for column in columns
+    ]
 
 
 def _by_name(table: str, column: str) -> tuple[Fitness, str]:
@@ -69,11 +76,13 @@ def _by_name(table: str, column: str) -> tuple[Fitness, str]:
 
 
 def judge_by_neighbours(table: str, candidate: Candidate, timeline: Timeline) -> None:
-    days, named = candidate.days, candidate.fitness > Fitness.PLAIN
+    """Demote a column that is often missing, or that the times of parents and children contradict."""
+    days = candidate.days
+    named = candidate.fitness > Fitness.PLAIN
     missing = share(np.isnan(days))
     if missing > (0.5 if named else 0.2):
         candidate.demote(Fitness.LATE, f"{missing:.0%} of it is missing")
-    lags = gaps(timeline.references(table)[0], days)
+    lags = gaps(timeline.references(table).first, days)
     # A telling name takes more contradicting: imports often backdate a part of the children.
     needed = 20 if named and not is_stamp(days) else 3
     if len(lags) >= needed and (late := share(lags < -1)) > (0.9 if named else 0.3):
@@ -89,6 +98,7 @@ def judge_by_neighbours(table: str, candidate: Candidate, timeline: Timeline) ->
 
 
 def judge_by_siblings(candidates: list[Candidate]) -> None:
+    """Demote each column that a plausible one of the same table shows to be too early or too late."""
     for candidate, other in permutations(candidates, 2):
         if other.fitness < Fitness.PLAIN:
             continue

@@ -1,4 +1,4 @@
-"""Finding each table's clock: the column that says when a row came to be."""
+"""Finding each table's time column: the one that says when a row came to be."""
 
 import numpy as np
 import polars as pl
@@ -18,30 +18,34 @@ from reldl.data.snapshot.snapshot import Snapshot
 from reldl.utils.errors import Error
 
 
-def likely_clocks(findings: Findings, snapshot: Snapshot) -> dict[str, Days]:
-    """Each table's clock as the table alone suggests, by which the clocks of its neighbours are judged."""
-    clocks = {}
+def likely_times(findings: Findings, snapshot: Snapshot) -> dict[str, Days]:
+    """Each table's times as the table alone suggests, by which its neighbours' time columns are judged."""
+    times = {}
     for name in findings.frames:
-        if clock := findings.entries[name].get("time"):
-            clocks[name] = column_days(snapshot, name, clock)
+        if time_column := findings.entries[name].get("time"):
+            times[name] = column_days(snapshot, name, time_column)
         elif candidates := candidates_of(findings, snapshot, name):
             judge_by_siblings(candidates)
-            best = max(candidates, key=lambda x: x.fitness)
+            best = max(candidates, key=lambda candidate: candidate.fitness)
             if best.fitness >= Fitness.PLAIN and not is_stamp(best.days):
-                clocks[name] = best.days
-    return clocks
+                times[name] = best.days
+    return times
 
 
-def find_clocks(findings: Findings, timeline: Timeline) -> None:
+def find_time_columns(findings: Findings, timeline: Timeline) -> None:
+    """Choose one, or none, for each table that has columns of times and no declared source of time."""
     for name in findings.frames:
-        if candidates := candidates_of(findings, timeline.snapshot, name):
-            for candidate in candidates:
-                judge_by_neighbours(name, candidate, timeline)
-            judge_by_siblings(candidates)
-            clock = _choose(name, candidates, timeline)
-            findings.entries[name]["time"] = clock.column if clock else None
-            for x in candidates:
-                findings.note(name, x.column, f"{'The clock' if x is clock else 'Not the clock'}: {x.why}.")
+        candidates = candidates_of(findings, timeline.snapshot, name)
+        if not candidates:
+            continue
+        for candidate in candidates:
+            judge_by_neighbours(name, candidate, timeline)
+        judge_by_siblings(candidates)
+        chosen = _choose(name, candidates, timeline)
+        findings.entries[name]["time"] = chosen.column if chosen else None
+        for candidate in candidates:
+            verdict = "The clock" if candidate is chosen else "Not the clock"
+            findings.note(name, candidate.column, f"{verdict}: {candidate.why}.")
 
 
 def _choose(table: str, candidates: list[Candidate], timeline: Timeline) -> Candidate | None:
@@ -49,7 +53,7 @@ def _choose(table: str, candidates: list[Candidate], timeline: Timeline) -> Cand
     best, *rivals = (candidate for candidate in candidates if candidate.fitness == fitness)
     wholes = [link for link in timeline.timed_links(table) if not timeline.holds_entities(link.parent)]
     is_load = is_stamp(best.days) and any(
-        share(gaps(best.days, timeline.parent_days(x)) > 30) > 0.5 for x in wholes
+        share(gaps(best.days, timeline.parent_days(link)) > 30) > 0.5 for link in wholes
     )
     if wholes and hints.names_details(table) and (fitness <= Fitness.PLAIN or is_load):
         for candidate in candidates:
@@ -64,12 +68,12 @@ def _choose(table: str, candidates: list[Candidate], timeline: Timeline) -> Cand
         return best
     # Every row has ended and none is seen to last: a match has a final whistle, but a shop no closing day.
     ended = fitness == Fitness.LATE and not np.isnan(best.days).any() and not hints.names_entities(table)
-    happened = ended and np.isnan(timeline.references(table)[0]).all()
+    happened = ended and np.isnan(timeline.references(table).first).all()
     if fitness == Fitness.NEVER or (timeline.holds_entities(table) and not happened):
         return None
-    # A static table of events would show the future. A late clock only shows the past late.
+    # A static table of events would show the future. A late time only shows the past late.
     usable = [candidate for candidate in candidates if candidate.fitness > Fitness.NEVER]
-    best = min(usable, key=lambda x: (round(share(np.isnan(x.days)), 1), -x.fitness, np.nansum(x.days)))
+    best = min(usable, key=_fullest_then_fittest_then_earliest)
     if wholes and share(np.isnan(best.days)) > 0.5:
         return None
     if is_stamp(best.days) and not hints.names_events(table):
@@ -79,11 +83,17 @@ def _choose(table: str, candidates: list[Candidate], timeline: Timeline) -> Cand
     return best
 
 
+def _fullest_then_fittest_then_earliest(candidate: Candidate) -> tuple[float, int, float]:
+    missing = round(share(np.isnan(candidate.days)), 1)
+    return missing, -candidate.fitness, float(np.nansum(candidate.days))
+
+
 def _better(table: str, first: Candidate, second: Candidate, snapshot: Snapshot) -> Candidate:
-    """The clock, of two that are equally well named."""
+    """The better of two that are equally well named."""
     lead = gaps(second.days, first.days)
     if share(lead < 0) > share(lead > 0):
-        first, second, lead = second, first, -lead
+        first, second = second, first
+        lead = -lead
     in_order = share(lead < -1) < 0.01
     if in_order and (not len(lead) or np.median(lead) <= 90):
         first.why = f"it comes just before {second.column}"
@@ -107,6 +117,5 @@ def _follows_key(table: str, candidate: Candidate, snapshot: Snapshot) -> bool:
     if key.width != 1 or key.height < 20 or not key.dtypes[0].is_integer():
         return False
     pairs = pl.DataFrame({"key": key.to_series(), "days": candidate.days}).drop_nans()
-    return bool(
-        pairs.select((pl.corr("key", "days", method="spearman").fill_nan(0) > 0.98).fill_null(False)).item()
-    )
+    correlation = pl.corr("key", "days", method="spearman").fill_nan(0).fill_null(0)
+    return bool(pairs.select(correlation).item() > 0.98)

@@ -1,4 +1,4 @@
-"""Finding links of several columns, such as a return's order and line number."""
+"""Finding foreign keys of several columns, such as a return's order and line number."""
 
 from reldl.data.discovery.findings import Findings
 from reldl.data.discovery.key_names import key_name
@@ -10,27 +10,34 @@ _COUNTERS = vocabulary("line seq sequence position version")
 
 
 def find_composite_links(findings: Findings, undeclared: list[str]) -> None:
-    """Link the `undeclared` tables to any table whose whole key they hold under the same names."""
+    """Give the `undeclared` tables a foreign key to any table whose whole key they hold under the same names."""
     for parent, frame in findings.frames.items():
         key = findings.entries[parent].get("primary_key", tuple(frame.columns[:2]))
-        linked = {column for link in findings.links(parent) for column in link.columns}
-        # Two tables that merely pair the same parents do not refer to each other.
-        own = [column for column in key if column not in linked]
-        if len(key) < 2 or not own or not all(key_name(x).marker or has_word(x, _COUNTERS) for x in own):
+        if not _is_named_as_composite_key(findings, parent, key) or not _holds(findings, parent, key):
             continue
+        children = [child for child in undeclared if child != parent and _holds(findings, child, key)]
         keys = frame[list(key)]
-        children = [x for x in undeclared if x != parent and set(key) <= set(findings.key_candidates(x))]
-        if (
-            not children
-            or not set(key) <= set(findings.key_candidates(parent))
-            or keys.n_unique() < keys.height
-        ):
+        if not children or keys.n_unique() < keys.height:
             continue
         for child in children:
             values = findings.frames[child][list(key)]
             rows = find_rows(values, keys)
-            found = rows[rows != NULL] >= 0
+            is_there = rows[rows != NULL] >= 0
+            # If the child's values are unique too and no fewer, either table could be the parent.
             mirrors = values.n_unique() == values.height >= keys.height
-            if len(found) and found.mean() >= 0.95 and not mirrors:
-                why = f"Named like that key; {found.mean():.0%} of its values are there."
+            if len(is_there) and is_there.mean() >= 0.95 and not mirrors:
+                why = f"Named like that key; {is_there.mean():.0%} of its values are there."
                 findings.add_link(Link(child, key, parent, key), why)
+
+
+def _is_named_as_composite_key(findings: Findings, table: str, key: tuple[str, ...]) -> bool:
+    linked = {column for link in findings.links(table) for column in link.columns}
+    # Two tables that merely pair the same parents do not refer to each other.
+    own = [column for column in key if column not in linked]
+    if len(key) < 2 or not own:
+        return False
+    return all(key_name(column).marker or has_word(column, _COUNTERS) for column in own)
+
+
+def _holds(findings: Findings, table: str, key: tuple[str, ...]) -> bool:
+    return set(key) <= set(findings.key_candidates(table))

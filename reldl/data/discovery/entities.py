@@ -11,7 +11,8 @@ from reldl.utils.errors import Error, unknown
 
 def with_positions(snapshot: Snapshot, name: str) -> Snapshot:
     """The snapshot with a key for the table: if it has none, a column `row` of positions."""
-    schema, frame = snapshot.schema, snapshot.frames[name]
+    schema = snapshot.schema
+    frame = snapshot.frames[name]
     if schema[name].primary_key:
         return snapshot
     table = numbered(schema[name], frame.columns)
@@ -26,20 +27,12 @@ def with_entity(snapshot: Snapshot, entity: str) -> Snapshot:
     schema = snapshot.schema
     if entity in schema.tables:
         return snapshot
-    columns = [
-        (x.name, name) for x in schema for name in snapshot.frames[x.name].columns if name not in x.ignore
-    ]
-    named = [(table, column) for table, column in columns if entity in (column, f"{table}.{column}")]
-    if not named:
-        qualified = [f"{table}.{column}" for table, column in columns if "." in str(entity)]
-        raise unknown(
-            "entity table or column", entity, [*schema.tables, *(x for _, x in columns), *qualified]
-        )
-    column = named[0][1]
-    holders = [table for table, other in columns if other == column]
+    column, holders = _find_column(snapshot, entity)
     for table in holders:
         owners = [link.parent for link in schema[table].links if link.columns == (column,)]
-        if owners := owners + [table] * (schema[table].primary_key == (column,)):
+        if schema[table].primary_key == (column,):
+            owners.append(table)
+        if owners:
             raise Error(f"Column {column!r} holds the keys of table {owners[0]!r}. Use entity={owners[0]!r}.")
 
     tables = dict(schema.tables)
@@ -50,3 +43,18 @@ def with_entity(snapshot: Snapshot, entity: str) -> Snapshot:
     why = f"The distinct values of this column in {', '.join(holders)}."
     schema = Schema(tables, {**schema.evidence, (entity, column): why})
     return Snapshot(schema, with_derived(schema, snapshot.frames), snapshot.timezone, snapshot.array_cache)
+
+
+def _find_column(snapshot: Snapshot, entity: str) -> tuple[str, list[str]]:
+    """The column that "column" or "table.column" names, and every table that has one of that name."""
+    places = []
+    for table in snapshot.schema:
+        columns = snapshot.frames[table.name].columns
+        places += [(table.name, column) for column in columns if column not in table.ignore]
+    for name, column in places:
+        if entity in (column, f"{name}.{column}"):
+            return column, [holder for holder, other in places if other == column]
+    choices = [*snapshot.schema.tables, *(column for _, column in places)]
+    if "." in str(entity):
+        choices += [f"{name}.{column}" for name, column in places]
+    raise unknown("entity table or column", entity, choices)

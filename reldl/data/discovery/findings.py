@@ -13,6 +13,12 @@ from reldl.data.schema.assembly import assemble
 
 @dataclass
 class Findings:
+    """The schema while it is being inferred. Each step of discovery reads it, and fills in more.
+
+    `entries` start as what was declared, which no step overrules. A step gives the reason for each of its choices
+    with `note`, and users see those reasons when they print the schema.
+    """
+
     entries: dict[str, Entry]
     frames: dict[str, pl.DataFrame]
     """As stored, without ignored columns."""
@@ -23,18 +29,19 @@ class Findings:
     _key_candidates: dict[str, list[str]] = field(default_factory=dict)
 
     def note(self, table: str, column: str, why: str) -> None:
-        self.evidence[table, column] = f"{self.evidence.get((table, column), '')} {why}".strip()
+        earlier = self.evidence.get((table, column), "")
+        self.evidence[table, column] = f"{earlier} {why}".strip()
 
     def types(self, table: str) -> dict[str, ColumnType]:
         return self.entries[table].setdefault("types", {})
 
     def set_type(self, table: str, column: str, reading: Reading) -> None:
-        self.types(table)[column] = reading[0]
-        self.note(table, column, reading[1])
+        self.types(table)[column] = reading.column_type
+        self.note(table, column, reading.why)
 
     def time_columns(self, table: str) -> list[str]:
         types = self.types(table)
-        return [x for x in self.frames[table].columns if x in types and types[x].is_temporal]
+        return [name for name in self.frames[table].columns if name in types and types[name].is_temporal]
 
     def links(self, table: str) -> list[Link]:
         return list(self.entries[table].get("foreign_keys", {}).values())

@@ -1,4 +1,4 @@
-"""Finding the links through which a table with no clock takes its time."""
+"""Finding the foreign keys through which a table with no time column takes its time."""
 
 from dataclasses import replace
 
@@ -41,14 +41,15 @@ def _settle(
 ) -> None:
     """Give the table its `time_from` in the snapshot's schema, after its parents."""
     tables = snapshot.schema.tables
-    table, entry = tables[name], findings.entries[name]
+    table = tables[name]
+    entry = findings.entries[name]
     if name in settled or name in path or table.time:
         return
     for link in table.time_from or table.links:
         _settle(link.parent, (*path, name), settled, findings, snapshot, timeline)
     if "time_from" not in entry:
         # This table has no time yet, so a parent whose time would come back from it is ruled out.
-        links = [x for x in table.links if all(tables[y].is_timed for y in _sources(tables, x.parent))]
+        links = [link for link in table.links if _gives_time(tables, link.parent)]
         chosen, why = _choose(name, links, snapshot, timeline)
         # On a cycle, a table that found no timed parent may find one when it is reached again.
         if not chosen and any(link.parent in path for link in table.links):
@@ -56,7 +57,9 @@ def _settle(
         tables[name] = replace(table, time_from=tuple(sorted(chosen)))
         ends = {(link.columns, link.parent) for link in chosen}
         labels = entry.get("foreign_keys", {})
-        entry["time_from"] = tuple(k for k, link in labels.items() if (link.columns, link.parent) in ends)
+        entry["time_from"] = tuple(
+            label for label, link in labels.items() if (link.columns, link.parent) in ends
+        )
         for link in links:
             verdict = (
                 f"Rows take their time from {link.parent}" if link in chosen else f"Gives no time: {why}"
@@ -65,33 +68,37 @@ def _settle(
     settled.add(name)
 
 
-def _sources(tables: dict[str, Table], name: str) -> set[str]:
-    """The table and all those that its time passes through."""
-    found, pending = set(), [name]
+def _gives_time(tables: dict[str, Table], name: str) -> bool:
+    """Whether the table is timed, and so are all those that its time passes through."""
+    seen = set()
+    pending = [name]
     while pending:
-        if (current := pending.pop()) not in found:
-            found.add(current)
-            pending += [link.parent for link in tables[current].time_from]
-    return found
+        table = tables[pending.pop()]
+        if not table.is_timed:
+            return False
+        if table.name not in seen:
+            seen.add(table.name)
+            pending += [link.parent for link in table.time_from]
+    return True
 
 
 def _choose(name: str, links: list[Link], snapshot: Snapshot, timeline: Timeline) -> tuple[list[Link], str]:
-    """The links to inherit through, and why the others are not."""
+    """The foreign keys to inherit through, and why the others are not."""
     rows = sampled(snapshot.frames[name].height)
     days = {link: as_days(snapshot.inherited((link,), rows)) for link in links}
     filled = {link: snapshot.parents(link)[rows] != NULL for link in links}
     # A sale that points at a calendar twice dates from its order, not from its shipping.
     prompt = {link.parent for link in links if not has_word(link.name, LATER)}
     chosen = [
-        x for x in links if not (names_period(x.parent) and x.parent in prompt and has_word(x.name, LATER))
+        link
+        for link in links
+        if not (names_period(link.parent) and link.parent in prompt and has_word(link.name, LATER))
     ]
     chosen.sort(key=lambda link: not names_entities(link.parent))
     for link in list(chosen):
         others = [other for other in chosen if other != link]
-        if any(
-            _is_older(days[link][filled[link]], days[x][filled[link]], filled[x][filled[link]])
-            for x in others
-        ):
+        linked = filled[link]
+        if any(_is_older(days[link][linked], days[other][linked], filled[other][linked]) for other in others):
             chosen.remove(link)
     if not chosen:
         return [], ""
@@ -100,7 +107,8 @@ def _choose(name: str, links: list[Link], snapshot: Snapshot, timeline: Timeline
     if unlinked > (0.05 if lasting else 0.5):
         return [], f"it is empty on {unlinked:.0%} of rows, which would never be seen"
     if lasting:
-        inherited, first = as_days(snapshot.inherited(tuple(chosen))), timeline.references(name)[0]
+        inherited = as_days(snapshot.inherited(tuple(chosen)))
+        first = timeline.references(name).first
         lags = gaps(first, inherited)
         # A few odd referrers must not free the parts of an event from its time.
         of_event = not all(timeline.holds_entities(link.parent) for link in chosen)

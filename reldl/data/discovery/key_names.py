@@ -76,10 +76,13 @@ def key_name(column: str) -> KeyName:
     if parts and (joined := _JOINED.fullmatch(parts[-1])) and not parts[-1].endswith(_NOT_JOINED):
         parts[-1:] = joined.groups()
     marker = ""
-    if marks := [i for i, word in enumerate(parts) if word in IDENTIFIERS and (i or len(parts) == 1)]:
-        marker, parts = parts[marks[-1]], parts[: marks[0]]
-    if len(parts) > 1 and parts[0] in SERIAL | {"cod"}:
-        marker, parts = "id", parts[1:]
+    marks = [at for at, word in enumerate(parts) if word in IDENTIFIERS and (at > 0 or len(parts) == 1)]
+    if marks:
+        marker = parts[marks[-1]]
+        parts = parts[: marks[0]]
+    if len(parts) > 1 and parts[0] in SERIAL | {"cod"}:  # As in id_cliente.
+        marker = "id"
+        parts = parts[1:]
     plural = bool(parts) and parts[-1] != singular(parts[-1])
     is_amount = not marker and (plural or not MEASURES.isdisjoint(parts) or "number" in parts)
     # A table's initial, as in o_custkey.
@@ -90,8 +93,10 @@ def key_name(column: str) -> KeyName:
 
 def match_table(child: str, column: str, table: str) -> Match:
     """How plainly a column of table `child` names `table`."""
-    name, nouns = key_name(column), table_words(table)
-    stem, whole = name.stem, "".join(nouns)
+    name = key_name(column)
+    stem = name.stem
+    nouns = table_words(table)
+    whole = "".join(nouns)
     if child == table and not _OWN_TABLE.isdisjoint(stem) and set(stem) <= {*_OWN_TABLE, *_FILLERS, *nouns}:
         return Match.QUALIFIED
     if words(column) == (f"{noun(table)[:1]}id",) != ("id",):  # As uid does users.
@@ -116,14 +121,18 @@ def match_table(child: str, column: str, table: str) -> Match:
 
 def match_column(column: str, table: str, key: str) -> Match:
     """How plainly a column names the column `key` of `table`, as `customer_email` does `email`."""
-    ours, theirs, nouns = key_name(column), key_name(key), table_words(table)
+    ours = key_name(column)
+    theirs = key_name(key)
+    table_text = "".join(table_words(table))
     if ours.marker != theirs.marker:
         return Match.NONE
-    if ours.text == "".join(nouns) + theirs.text.removeprefix("".join(nouns)):
+    if ours.text == table_text + theirs.text.removeprefix(table_text):
         return Match.EXACT
     if _GENERIC.issuperset(theirs.stem) or ours.stem[-len(theirs.stem) :] != theirs.stem:
         return Match.NONE
-    return Match.SAME if ours.stem == theirs.stem else Match.QUALIFIED if ours.marker else Match.NONE
+    if ours.stem == theirs.stem:
+        return Match.SAME
+    return Match.QUALIFIED if ours.marker else Match.NONE
 
 
 def _resembles(word: str, table_noun: str) -> bool:
@@ -135,9 +144,10 @@ def _resembles(word: str, table_noun: str) -> bool:
 
 def abbreviates(short: str, word: str) -> bool:
     """As cust does customer, and dept department."""
-    return 2 < len(short) < min(6, len(word)) and bool(
-        re.match(short[:3] + ".*".join(["", *short[3:]]), word)
-    )
+    if not 2 < len(short) < min(6, len(word)):
+        return False
+    pattern = short[:3] + "".join(f".*{letter}" for letter in short[3:])
+    return re.match(pattern, word) is not None
 
 
 @cache
@@ -146,8 +156,14 @@ def hooks(stem: tuple[str, ...]) -> frozenset[str]:
     return frozenset({word[:3] for word in (*stem, *_played_by(stem))} | {"".join(stem)[-3:]})
 
 
+def key_hooks(table: str, key: str) -> frozenset[str]:
+    """Those of a key, which a column may name by the key itself, by its table, or by that table's initial."""
+    return hooks(key_name(key).stem) | hooks(table_words(table)) | {noun(table)[:1]}
+
+
 @cache
 def _played_by(stem: tuple[str, ...]) -> frozenset[str]:
     """The kinds of table whose rows can play the role that a name ends in."""
-    roles = {*stem[-1:], *[word for word in stem if word not in _FILLERS][-1:]}
+    core = [word for word in stem if word not in _FILLERS]
+    roles = {*stem[-1:], *core[-1:]}
     return vocabulary(" ".join(nouns for names, nouns in _ROLES.items() if roles & vocabulary(names)))

@@ -14,11 +14,9 @@ _PLACEHOLDERS = (0, -1)
 
 def can_be_key(column: pl.Series) -> bool:
     dtype = exact(column.head(1000)).dtype
-    return (dtype.is_integer() and exact(column).dtype.is_integer()) or dtype in (
-        pl.String,
-        pl.Binary,
-        pl.Null,
-    )
+    if dtype.is_integer():
+        return exact(column).dtype.is_integer()
+    return dtype in (pl.String, pl.Binary, pl.Null)
 
 
 def is_unique(column: pl.Series) -> bool:
@@ -32,6 +30,7 @@ class Values:
     def __init__(self, column: pl.Series) -> None:
         parts = [_codes(column[rows]) for rows in slices(len(column))]
         self.numeric = all(numeric for _, numeric in parts)
+        # Each part is let go as it is taken, so that sorting has the memory.
         self.codes = _distinct(np.concatenate([parts.pop(0)[0] for _ in range(len(parts))]))
         self.count = len(self.codes)
         self.repeats = self.count < column.count()
@@ -46,14 +45,14 @@ class Values:
             return np.zeros(len(codes), np.bool_)
         if self.is_dense:
             return (codes >= int(self.codes[0])) & (codes <= self.largest)
-        found: NDArray[np.bool_] = self.codes.take(self.codes.searchsorted(codes), mode="clip") == codes
-        return found
+        is_held: NDArray[np.bool_] = self.codes.take(self.codes.searchsorted(codes), mode="clip") == codes
+        return is_held
 
     def share_in(self, keys: "Values") -> float:
         """The share of these values that are among the keys, not counting a 0 or -1 that means "none"."""
-        found = keys.holds(self.codes)
-        judged = found | ~np.isin(self.codes, _PLACEHOLDERS)
-        return float(found[judged].mean()) if judged.any() else 0.0
+        is_held = keys.holds(self.codes)
+        judged = is_held | ~np.isin(self.codes, _PLACEHOLDERS)
+        return float(is_held[judged].mean()) if judged.any() else 0.0
 
     def chance_in(self, keys: "Values") -> float:
         """How likely unrelated values would be to fall among the keys as these do."""
@@ -71,7 +70,7 @@ class Values:
 
 
 def _codes(column: pl.Series) -> tuple[NDArray[np.int64], bool]:
-    """The distinct ones, and whether all are the values themselves."""
+    """The distinct codes, and whether all are the values themselves."""
     values = column.drop_nulls()
     values = values if values.dtype.is_integer() else exact(values.unique()).drop_nulls()
     numbers = values.cast(pl.Int64, strict=False) if values.dtype != pl.Binary else None
@@ -82,12 +81,14 @@ def _codes(column: pl.Series) -> tuple[NDArray[np.int64], bool]:
     if numbers is not None and not numbers.has_nulls():
         return _distinct(numbers.to_numpy().copy()), True
     hashes = values.cast(pl.String).hash().reinterpret(signed=True)
-    return _distinct((hashes if numbers is None else numbers.fill_null(hashes)).to_numpy().copy()), False
+    codes = hashes if numbers is None else numbers.fill_null(hashes)
+    return _distinct(codes.to_numpy().copy()), False
 
 
 def _distinct(codes: NDArray[np.int64]) -> NDArray[np.int64]:
-    """In order. It sorts in place."""
-    if not (rising := codes[1:] > codes[:-1]).all():
+    """Each code once, in order. It sorts in place."""
+    rising = codes[1:] > codes[:-1]
+    if not rising.all():
         codes.sort()
         rising = codes[1:] > codes[:-1]
     return codes if rising.all() else codes[np.append(True, rising)]

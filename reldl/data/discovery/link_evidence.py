@@ -1,4 +1,4 @@
-"""How well one column fits as a link to one key, by name and by value."""
+"""How well one column fits as a foreign key to one key, by name and by value."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,9 +17,14 @@ _NOUNS = CODES | ENTITIES | EVENTS
 
 
 class Column:
+    """A column that may hold keys, at either end of a foreign key. Its values are read only if they matter."""
+
     def __init__(self, findings: Findings, table: str, column: str) -> None:
-        frame, key = findings.frames[table], findings.entries[table].get("primary_key")
-        self.table, self.series, self.name = table, frame[column], key_name(column)
+        frame = findings.frames[table]
+        key = findings.entries[table].get("primary_key")
+        self.table = table
+        self.series = frame[column]
+        self.name = key_name(column)
         self.is_text = self.series.dtype == pl.String
         self.is_primary = key == (column,)
         self.stands_in = key is None and not self.name.marker and column == frame.columns[0]
@@ -30,8 +35,11 @@ class Column:
         return Values(self.series)
 
     def can_be_referenced(self) -> bool:
-        series, counts = self.series, self.name.is_amount and not self.is_text
-        return self.is_primary or (not counts and series.count() == len(series) > 1 and is_unique(series))
+        if self.is_primary:
+            return True
+        if self.name.is_amount and not self.is_text:
+            return False
+        return len(self.series) > 1 and not self.series.has_nulls() and is_unique(self.series)
 
     def __str__(self) -> str:
         return f"{self.table}.{self.series.name}"
@@ -39,6 +47,8 @@ class Column:
 
 @dataclass(frozen=True)
 class Fit:
+    """The evidence that a column refers to `key`."""
+
     key: Column
     match: Match
     share: float
@@ -48,6 +58,7 @@ class Fit:
 
 
 def match_names(column: Column, key: Column) -> Match:
+    """How plainly the column's name points at the key."""
     if column is key or (column.name.is_amount and not column.is_text):
         return Match.NONE
     by_column = match_column(column.series.name, key.table, key.series.name)
@@ -71,7 +82,9 @@ def match_names(column: Column, key: Column) -> Match:
 
 def fit_values(column: Column, key: Column, match: Match) -> Fit | None:
     """The weaker the name, the more the values must show."""
-    ours, theirs, is_own_table = column.values, key.values, key.table == column.table
+    ours = column.values
+    theirs = key.values
+    is_own_table = key.table == column.table
     is_plain = match > Match.HINT and column.name.is_keylike and key.is_primary and not is_own_table
     share = ours.share_in(theirs) if ours.count else float(is_plain)
     if share < (_SOME if is_plain else _NEARLY_ALL):
@@ -88,11 +101,12 @@ def fit_values(column: Column, key: Column, match: Match) -> Fit | None:
 
 
 def beats_chance(column: Column, key: Column, rivals: int) -> bool:
-    """Whether values alone could show a link. The more `rivals` there are for the key, the more fit by luck."""
+    """Whether values alone could show a foreign key. The more `rivals` there are for the key, the more fit by luck."""
     name = column.name
     if name.is_amount or not name.stem or column is key:
         return False
-    ours, theirs = column.values, key.values
+    ours = column.values
+    theirs = key.values
     if not 2 <= ours.count <= theirs.count or ours.numeric != theirs.numeric or ours.largest > theirs.largest:
         return False
     # Serial keys show only by where they end. That says nothing of round sizes, which coincide,

@@ -1,11 +1,11 @@
-"""Finding links where none is declared, from names, types, uniqueness and containment together."""
+"""Finding foreign keys where none is declared, from names, types, uniqueness and containment together."""
 
+from itertools import chain
 from math import log
 
 from reldl.data.discovery.findings import Findings
-from reldl.data.discovery.key_names import Match, hooks
+from reldl.data.discovery.key_names import Match, hooks, key_hooks
 from reldl.data.discovery.link_evidence import Column, Fit, beats_chance, fit_values, match_names
-from reldl.data.discovery.words import noun, table_words
 from reldl.data.schema import Link
 from reldl.utils.errors import Error
 
@@ -19,41 +19,49 @@ _WHY = {
 
 
 def find_links(findings: Findings, undeclared: list[str], *, by_name_only: bool) -> None:
-    """Give links to the `undeclared` tables."""
-    columns = {x: [Column(findings, x, name) for name in findings.key_candidates(x)] for x in findings.frames}
-    keys = [column for table in columns.values() for column in table if column.can_be_referenced()]
-    tags = [hooks(key.name.stem) | hooks(table_words(key.table)) | {noun(key.table)[:1]} for key in keys]
+    """Give foreign keys to the `undeclared` tables."""
+    columns = {}
+    for table in findings.frames:
+        columns[table] = [Column(findings, table, name) for name in findings.key_candidates(table)]
+    keys = [column for column in chain(*columns.values()) if column.can_be_referenced()]
+    hooks_of = {key: key_hooks(key.table, key.series.name) for key in keys}
     primary = [key for key in keys if key.is_primary]
     for table in undeclared:
-        found = {}
+        best_fits = {}
         for column in columns[table]:
             if column.series.name in findings.entries[table].get("ignore", ()):
                 continue
-            ours = hooks(column.name.stem)
-            near = [
-                key for key, theirs in zip(keys, tags, strict=True) if key.table == table or ours & theirs
-            ]
-            if fits := _fits(column, near, primary, by_name_only):
-                found[column] = _best(findings, column, fits)
-        # Beside product_id, product_name is a copy and not a second link.
-        linked = {fit.key.table for fit in found.values() if fit and fit.key.is_primary}
-        for column, fit in found.items():
-            if fit and (fit.key.is_primary or fit.key.table not in linked):
-                held = f"{fit.share:.0%} of its distinct values are in {fit.key}"
-                link = Link(table, (column.series.name,), fit.key.table, (fit.key.series.name,))
-                findings.add_link(
-                    link, f"{_WHY[fit.match]}; {held if column.values.count else 'it is empty'}."
-                )
+            near = [key for key in keys if key.table == table or hooks(column.name.stem) & hooks_of[key]]
+            fits = _fits(column, near, primary, by_name_only)
+            if fits and (best := _best(findings, column, fits)):
+                best_fits[column] = best
+        # Beside product_id, product_name is a copy and not a second foreign key.
+        parents = {fit.key.table for fit in best_fits.values() if fit.key.is_primary}
+        for column, fit in best_fits.items():
+            if fit.key.is_primary or fit.key.table not in parents:
+                _add_link(findings, column, fit)
+
+
+def _add_link(findings: Findings, column: Column, fit: Fit) -> None:
+    link = Link(column.table, (column.series.name,), fit.key.table, (fit.key.series.name,))
+    held = (
+        f"{fit.share:.0%} of its distinct values are in {fit.key}" if column.values.count else "it is empty"
+    )
+    findings.add_link(link, f"{_WHY[fit.match]}; {held}.")
 
 
 def _fits(column: Column, near: list[Column], primary: list[Column], by_name_only: bool) -> list[Fit]:
+    """The keys that the column may refer to: by name and value, or failing that by value alone."""
     matches = {key: match for key in near if (match := match_names(column, key))}
     plain = {key: match for key, match in matches.items() if match > Match.HINT}
-    # A column that plainly names one table is no link to another, whatever its values.
-    by_name_only |= bool(column.name.marker) and any(key.is_primary for key in plain)
-    fits = [fit_values(column, key, match) for key, match in (plain if by_name_only else matches).items()]
+    # A column that plainly names one table refers to no other, whatever its values.
+    if column.name.marker and any(key.is_primary for key in plain):
+        by_name_only = True
+    candidates = plain if by_name_only else matches
+    fits = [fit_values(column, key, match) for key, match in candidates.items()]
     if not (any(fits) or by_name_only or column.is_primary):
-        fits = [fit_values(column, x, Match.NONE) for x in primary if beats_chance(column, x, len(primary))]
+        unlikely_by_chance = [key for key in primary if beats_chance(column, key, len(primary))]
+        fits = [fit_values(column, key, Match.NONE) for key in unlikely_by_chance]
     return [fit for fit in fits if fit]
 
 
@@ -73,7 +81,8 @@ def _best(findings: Findings, column: Column, fits: list[Fit]) -> Fit | None:
 
 
 def _report_doubt(findings: Findings, column: Column, best: Fit, rival: Fit) -> None:
-    table, name = column.table, column.series.name
+    table = column.table
+    name = column.series.name
     example = {table: {"foreign_keys": {name: best.key.table}}}
     doubt = (
         f"Column {name!r} of table {table!r} could refer to {best.key} or to {rival.key}. "

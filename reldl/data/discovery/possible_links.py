@@ -8,8 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
-from reldl.data.discovery.key_names import hooks, key_name, match_column, match_table
-from reldl.data.discovery.words import noun, table_words
+from reldl.data.discovery.key_names import hooks, key_hooks, key_name, match_column, match_table
 from reldl.data.schema import Entry, Link
 from reldl.data.snapshot.selection import declared_columns
 from reldl_connectors import Catalog, Table
@@ -18,37 +17,35 @@ Columns = Mapping[str, Collection[str]]
 
 
 def possible_links(catalog: Catalog, entries: Mapping[str, Entry]) -> list[Link]:
-    """The declared links, and those that may be inferred between the columns that are read."""
+    """The declared foreign keys, and those that may be inferred between the columns that are read."""
     links = [
         replace(link, references=link.references or entries[link.parent].get("primary_key", ()))
         for entry in entries.values()
         for link in entry.get("foreign_keys", {}).values()
     ]
-    linkless = [name for name in catalog.tables if "foreign_keys" not in entries[name]]
+    undeclared = [name for name in catalog.tables if "foreign_keys" not in entries[name]]
     rules = (rule for table in catalog.tables.values() for rule in table.collations.values())
-    if linkless and any(rule.name for rule in rules):
+    if undeclared and any(rule.name for rule in rules):
         columns = declared_columns(catalog, entries)
-        links += _by_name(catalog, entries, columns, linkless)
+        links += _by_name(catalog, entries, columns, undeclared)
         for parent in catalog.tables:
             key = entries[parent].get("primary_key", ())
-            holders = [child for child in linkless if child != parent and set(key) <= set(columns[child])]
+            holders = [child for child in undeclared if child != parent and set(key) <= set(columns[child])]
             links += [Link(child, key, parent, key) for child in holders if len(key) > 1]
     return links
 
 
 def entity_links(entity: str | None, columns: Columns) -> list[Link]:
-    """If a task's entity names a column, the links to the table that is derived from it."""
+    """If a task's entity names a column, the foreign keys to the table that is derived from it."""
     if entity is None or entity in columns:
         return []
-    named = {
-        column for table in columns for column in columns[table] if entity in (column, f"{table}.{column}")
-    }
-    return [
-        Link(table, (column,), entity, (column,))
-        for table in columns
-        for column in named
-        if column in columns[table]
-    ]
+    named = set()
+    for table, names in columns.items():
+        named |= {column for column in names if entity in (column, f"{table}.{column}")}
+    links = []
+    for table, names in columns.items():
+        links += [Link(table, (column,), entity, (column,)) for column in named if column in names]
+    return links
 
 
 def possible_entity_links(columns: Columns) -> list[Link]:
@@ -62,16 +59,14 @@ def possible_entity_links(columns: Columns) -> list[Link]:
 
 
 def _by_name(
-    catalog: Catalog, entries: Mapping[str, Entry], columns: Columns, linkless: list[str]
+    catalog: Catalog, entries: Mapping[str, Entry], columns: Columns, undeclared: list[str]
 ) -> Iterator[Link]:
     keys_by_hook = defaultdict(set)
     for parent, table in catalog.tables.items():
         for key in _possible_keys(table, entries[parent], columns[parent]):
-            for hook in (
-                hooks(key_name(key).stem) | hooks(table_words(parent)) | {noun(parent)[:1], f"in {parent}"}
-            ):
+            for hook in key_hooks(parent, key) | {f"in {parent}"}:
                 keys_by_hook[hook].add((parent, key))
-    for child in linkless:
+    for child in undeclared:
         for column in catalog.tables[child].collations.keys() & columns[child]:
             name = key_name(column)
             near = {place for hook in (*hooks(name.stem), f"in {child}") for place in keys_by_hook[hook]}

@@ -1,15 +1,26 @@
 """Finding primary keys where none is declared."""
 
+from enum import IntEnum
+
 from reldl.data.discovery.findings import Findings
 from reldl.data.discovery.key_names import SERIAL, Match, abbreviates, key_name, match_table
 from reldl.data.discovery.key_values import is_unique
 from reldl.data.discovery.words import akin, names_entities, noun, table_words
 
-_FIRST, _AKIN, _OWN = 1, 2, 3
+
+class _Rank(IntEnum):
+    """How plainly a column is named as its table's primary key."""
+
+    NONE = 0
+    FIRST = 1
+    AKIN = 2
+    OWN = 3
+
+
 _WHY = {
-    _FIRST: "the first column, named as a key",
-    _AKIN: "named like its table",
-    _OWN: "named as its table's key",
+    _Rank.FIRST: "the first column, named as a key",
+    _Rank.AKIN: "named like its table",
+    _Rank.OWN: "named as its table's key",
 }
 
 
@@ -17,28 +28,34 @@ def find_primary_keys(findings: Findings) -> list[str]:
     """Give a key to each table that shows one. Returns all the tables that had none declared."""
     undeclared = [name for name in findings.frames if "primary_key" not in findings.entries[name]]
     for name in undeclared:
-        frame = findings.frames[name]
-        ranks = {column: _rank(findings, name, column) for column in findings.key_candidates(name)}
-        named = sorted(filter(ranks.get, ranks), key=lambda x: (-ranks[x], key_name(x).marker not in SERIAL))
-        unique = [x for x in named if (ranks[x] == _OWN or not frame[x].has_nulls()) and is_unique(frame[x])]
-        if unique:
-            findings.set_key(name, (unique[0],), f"Unique, and {_WHY[ranks[unique[0]]]}.")
-        elif named and ranks[named[0]] == _OWN and (names_entities(name) or _is_named(findings, name)):
-            # Its duplicates will be reported. Doing without the key would silently lose its links.
-            findings.set_key(name, (named[0],), "Named as its table's key.")
-        else:
-            for link in findings.links_to(name):
-                if not link.references and set(link.columns) <= set(frame.columns):
-                    findings.set_key(name, link.columns, "A link of the same name points at this table.")
-                    break
+        _find_primary_key(findings, name)
     return undeclared
+
+
+def _find_primary_key(findings: Findings, table: str) -> None:
+    frame = findings.frames[table]
+    ranks = {column: _rank(findings, table, column) for column in findings.key_candidates(table)}
+    named = [column for column, rank in ranks.items() if rank]
+    named.sort(key=lambda column: (-ranks[column], key_name(column).marker not in SERIAL))
+    for column in named:
+        if (ranks[column] == _Rank.OWN or not frame[column].has_nulls()) and is_unique(frame[column]):
+            findings.set_key(table, (column,), f"Unique, and {_WHY[ranks[column]]}.")
+            return
+    if named and ranks[named[0]] == _Rank.OWN and (names_entities(table) or _is_named(findings, table)):
+        # Its duplicates will be reported. Doing without the key would silently lose the foreign keys to it.
+        findings.set_key(table, (named[0],), "Named as its table's key.")
+        return
+    for link in findings.links_to(table):
+        if not link.references and set(link.columns) <= set(frame.columns):
+            findings.set_key(table, link.columns, "A link of the same name points at this table.")
+            return
 
 
 def adopt_referenced_keys(findings: Findings, undeclared: list[str]) -> None:
     """The columns by which other tables know a row make a better key than one that nothing uses."""
     for name in undeclared:
-        key, links = findings.entries[name].get("primary_key", ()), findings.links_to(name)
-        referenced = sorted({link.references or key for link in links})
+        key = findings.entries[name].get("primary_key", ())
+        referenced = sorted({link.references or key for link in findings.links_to(name)})
         if not referenced or key in referenced:
             continue
         # An email address may be referred to, but the id beside it remains the key.
@@ -49,42 +66,58 @@ def adopt_referenced_keys(findings: Findings, undeclared: list[str]) -> None:
 
 
 def adopt_unlinked_keys(findings: Findings, undeclared: list[str]) -> None:
-    """`order_items.item_id` might have named products. Once it is known to be no link, it is the key."""
+    """`order_items.item_id` might have named products. Once it is known not to, it is the primary key."""
     for name in undeclared:
         linked = {column for link in findings.links(name) for column in link.columns}
-        for column in (x for x in findings.key_candidates(name) if x not in linked):
-            parts, cells = key_name(column), findings.frames[name][column]
-            fits = parts.marker in SERIAL and parts.stem == (noun(name),) and not cells.has_nulls()
-            if fits and not findings.entries[name].get("primary_key") and is_unique(cells):
-                findings.set_key(name, (column,), f"Unique, and {_WHY[_AKIN]}.")
+        for column in findings.key_candidates(name):
+            if column in linked or findings.entries[name].get("primary_key"):
+                continue
+            parts = key_name(column)
+            cells = findings.frames[name][column]
+            is_named_so = parts.marker in SERIAL and parts.stem == (noun(name),)
+            if is_named_so and not cells.has_nulls() and is_unique(cells):
+                findings.set_key(name, (column,), f"Unique, and {_WHY[_Rank.AKIN]}.")
 
 
-def _rank(findings: Findings, table: str, column: str) -> int:
-    name, nouns, frame = key_name(column), table_words(table), findings.frames[table]
+def _rank(findings: Findings, table: str, column: str) -> _Rank:
+    name = key_name(column)
+    nouns = table_words(table)
     if name.marker in SERIAL | {"uuid", "guid"} and name.text in ("", "".join(nouns)):
-        return _OWN
-    is_first, last = column == frame.columns[0], ("", *name.stem)[-1]
-    is_short = abbreviates(last, noun(table))
+        return _Rank.OWN
+    is_first = column == findings.frames[table].columns[0]
+    last_word = name.stem[-1] if name.stem else ""
+    is_short = abbreviates(last_word, noun(table))
     if not (name.is_keylike or name.stem == nouns or (is_first and is_short)):
-        return 0
+        return _Rank.NONE
     # Where orders.customer_id happens to be unique today, it will not be tomorrow.
-    if _names_another(findings, table, column) or any(column in x.columns for x in findings.links(table)):
-        return 0
-    is_akin = name.stem == nouns or not last or akin(last, noun(table)) or is_short
+    if _names_another(findings, table, column) or any(
+        column in link.columns for link in findings.links(table)
+    ):
+        return _Rank.NONE
+    is_akin = name.stem == nouns or not last_word or akin(last_word, noun(table)) or is_short
     if is_akin and (is_first or len(name.stem) <= len(nouns)):
-        return _AKIN
-    return _FIRST if is_first else 0
+        return _Rank.AKIN
+    return _Rank.FIRST if is_first else _Rank.NONE
 
 
 def _names_another(findings: Findings, table: str, column: str) -> bool:
-    claims = {x: (match_table(table, column, x), -len(table_words(x))) for x in findings.frames}
-    return any(claim[0] and claim > claims[table] for claim in claims.values())
+    """Whether the column's name points more plainly at another table, or as plainly at one with a shorter name."""
+
+    def claim(parent: str) -> tuple[Match, int]:
+        return match_table(table, column, parent), -len(table_words(parent))
+
+    own = claim(table)
+    return any(match and (match, brevity) > own for match, brevity in map(claim, findings.frames))
 
 
 def _is_named(findings: Findings, table: str) -> bool:
-    return bool(findings.links_to(table)) or any(
-        key_name(column).marker and match_table(other, column, table) == Match.EXACT
-        for other, frame in findings.frames.items()
-        if other != table and "foreign_keys" not in findings.entries[other]
-        for column in frame.columns
-    )
+    """Whether a foreign key points at the table, or a column elsewhere is plainly named as one that would."""
+    if findings.links_to(table):
+        return True
+    for other, frame in findings.frames.items():
+        if other == table or "foreign_keys" in findings.entries[other]:
+            continue
+        for column in frame.columns:
+            if key_name(column).marker and match_table(other, column, table) == Match.EXACT:
+                return True
+    return False

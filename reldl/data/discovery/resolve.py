@@ -8,7 +8,7 @@ from copy import deepcopy
 import numpy as np
 import polars as pl
 
-from reldl.data.discovery.clocks import find_clocks, likely_clocks
+from reldl.data.discovery.clocks import find_time_columns, likely_times
 from reldl.data.discovery.columns import type_faint_times, type_times, type_values
 from reldl.data.discovery.composite_links import find_composite_links
 from reldl.data.discovery.findings import Findings
@@ -69,8 +69,8 @@ def _infer(
 
     # To choose each table's source of time, rows are compared with their parents and children.
     snapshot = conformed(findings.schema(), stored, timezone, array_cache)
-    timeline = Timeline(snapshot, likely_clocks(findings, snapshot))
-    find_clocks(findings, timeline)
+    timeline = Timeline(snapshot, likely_times(findings, snapshot))
+    find_time_columns(findings, timeline)
     find_inheritance(findings, timeline)
 
     schema = findings.schema()

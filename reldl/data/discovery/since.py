@@ -19,7 +19,11 @@ from reldl_connectors import Catalog
 
 
 class Since:
-    """One bound for all event tables, or a bound for each named table."""
+    """The option `since`: one bound for all event tables, or a bound for each named table.
+
+    `apply` drops the earlier rows. `for_schema` and `for_declared` only spare the copy some of that work, by
+    telling the source which rows it may skip.
+    """
 
     def __init__(self, since: Moment | Mapping[str, Moment] | None, catalog: Catalog) -> None:
         self._catalog = catalog
@@ -34,42 +38,39 @@ class Since:
             self._general = to_instant(since, "`since`")
 
     def for_schema(self, schema: Schema) -> dict[str, tuple[str, datetime]]:
-        """The clock and the bound by which the source may skip rows, by table."""
-        bounds = self._bounds(schema).items()
-        return {name: (clock, to_datetime(x)) for name, x in bounds if (clock := schema[name].time)}
+        """The time column and the bound by which the source may skip rows, by table."""
+        skips = {}
+        for name, bound in self._bounds(schema).items():
+            if time_column := schema[name].time:
+                skips[name] = time_column, to_datetime(bound)
+        return skips
 
     def for_declared(self, entries: Mapping[str, Entry]) -> dict[str, tuple[str, datetime]]:
-        """The same before any inference, for the tables whose clock and kind are already certain."""
-        # Finding a link takes the whole of the table that it points at.
-        linkless = [
-            table for name, table in self._catalog.tables.items() if "foreign_keys" not in entries[name]
-        ]
-        if len(linkless) == len(entries) > 1:
+        """The same before any inference, for the tables whose time column and kind are already certain."""
+        # Finding a foreign key takes the whole of the table that it points at.
+        undeclared = [name for name in self._catalog.tables if "foreign_keys" not in entries[name]]
+        if len(undeclared) == len(entries) > 1:
             return {}
         skips = {}
-        for name, table in self._catalog.tables.items():
+        for name in self._catalog.tables:
             bound = self._named.get(name, self._general if names_events(name) else None)
-            times = [column for column, declared in table.columns.items() if is_time_type(declared)]
-            evident = len(times) == 1 and has_word(times[0], INSERTION | BEGINNING)
-            evident &= not entries[name].keys() & {"time_from", "ignore", "types", "known_at"}
-            clock = entries[name].get("time", times[0] if evident else None)
-            others = ((x.name, column) for x in linkless if x is not table for column in x.columns)
-            if bound is not None and clock and not any(match_table(*other, name) for other in others):
-                skips[name] = clock, to_datetime(bound)
+            time_column = self._certain_time_column(name, entries[name])
+            if bound is not None and time_column and not self._may_be_referred_to(name, undeclared):
+                skips[name] = time_column, to_datetime(bound)
         return skips
 
     def apply(self, snapshot: Snapshot) -> Snapshot:
         """Drop the earlier rows, and the rows that took their time from them."""
-        schema, bounds = snapshot.schema, self._bounds(snapshot.schema)
+        schema = snapshot.schema
+        bounds = self._bounds(schema)
         if not bounds:
             return snapshot
-        frames, cut, array_cache = (
-            dict(snapshot.frames),
-            set(),
-            snapshot.array_cache.within(schema.to_dict(), bounds),
-        )
+        array_cache = snapshot.array_cache.within(schema.to_dict(), bounds)
+        frames = dict(snapshot.frames)
+        cut: set[str] = set()
         for name in inheritance_order(schema.tables):
-            table, current = schema[name], Snapshot(schema, frames, snapshot.timezone)
+            table = schema[name]
+            current = Snapshot(schema, frames, snapshot.timezone)
             tests = [current.parents(link) != ABSENT for link in table.time_from if link.parent in cut]
             if name in bounds:
                 tests.append(current.times(name) - table.delay.longest >= bounds[name])
@@ -77,6 +78,23 @@ class Since:
                 frames[name] = array_cache.keep_rows(name, frames[name], np.logical_and.reduce(tests))
                 cut.add(name)
         return Snapshot(schema, with_derived(schema, frames), snapshot.timezone, array_cache)
+
+    def _certain_time_column(self, name: str, entry: Entry) -> str | None:
+        """The declared one, or else the only column of times if it is named as when the row was made."""
+        if "time" in entry:
+            return entry["time"]
+        if entry.keys() & {"time_from", "ignore", "types", "known_at"}:
+            return None
+        columns = self._catalog.tables[name].columns
+        times = [column for column, declared in columns.items() if is_time_type(declared)]
+        return times[0] if len(times) == 1 and has_word(times[0], INSERTION | BEGINNING) else None
+
+    def _may_be_referred_to(self, name: str, undeclared: list[str]) -> bool:
+        for child in undeclared:
+            columns = self._catalog.tables[child].columns
+            if child != name and any(match_table(child, column, name) for column in columns):
+                return True
+        return False
 
     def _bounds(self, schema: Schema) -> dict[str, int]:
         if self._general is not None:
@@ -91,10 +109,16 @@ class Since:
 
 def _holds_events(schema: Schema, name: str) -> bool:
     """Judged without the rows, so that a model finds the same tables cut in every database."""
-    if not schema[name].time or names_events(name) or names_entities(name):
-        return bool(schema[name].time) and names_events(name)
-    referrers = [link for link in schema.links if link.parent == name and link.child != name]
-    if referrers and not schema[name].links:
+    if not schema[name].time:
+        return False
+    if names_events(name):
+        return True
+    if names_entities(name):
+        return False
+    incoming = [link for link in schema.links if link.parent == name and link.child != name]
+    if incoming and not schema[name].links:
         return False
     # Events are referred to by their own parts; entities by rows that have another time.
-    return all(not schema[x.child].is_timed or schema[x.child].time_from == (x,) for x in referrers)
+    return all(
+        not schema[link.child].is_timed or schema[link.child].time_from == (link,) for link in incoming
+    )

@@ -1,6 +1,7 @@
 """Which columns hold times, and how they spell them."""
 
 import re
+from typing import NamedTuple
 
 import polars as pl
 
@@ -25,9 +26,6 @@ from reldl.data.snapshot.columns import TOLERATED
 from reldl.data.snapshot.moments import INFINITIES, as_dates, is_blank, is_midnight, is_real, read_moments
 from reldl.utils.errors import Error
 
-Reading = tuple[ColumnType, str]
-"""A type and the evidence for it."""
-
 _YEAR = 365.25 * 86_400e6
 _SHORTEST_FAINT_SPAN = 3600e6
 """In microseconds. Unnamed numbers that would all lie within an hour are likelier a measurement far from zero."""
@@ -38,10 +36,18 @@ _DATE_LIKE = r"""(?x) ^\s* (
   | \pL{3,9} \  \d{1,2} ,? \  \d{4}
 )"""
 _FORMATS = (
-    *(f"%Y{s}%m{s}%d" for s in "/."),
-    *(f"{order.replace('/', s)}{s}{y}" for y in ("%Y", "%y") for s in "/-." for order in ("%d/%m", "%m/%d")),
+    *("%Y/%m/%d", "%Y.%m.%d"),
+    *("%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y", "%m.%d.%Y"),
+    *("%d/%m/%y", "%m/%d/%y", "%d-%m-%y", "%m-%d-%y", "%d.%m.%y", "%m.%d.%y"),
     *("%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%B %d, %Y", "%B %d %Y", "%Y-%m"),
 )
+
+
+class Reading(NamedTuple):
+    """A column's type, and the evidence for it."""
+
+    column_type: ColumnType
+    why: str
 
 
 def find_time(
@@ -53,7 +59,7 @@ def find_time(
         return _reading(column, None, timezone, "Stored as a time")
     sure = sure or is_time_type(declared)
     if not column.count():
-        return (ColumnType("time"), "Declared as a time; it has no values.") if sure else None
+        return Reading(ColumnType("time"), "Declared as a time; it has no values.") if sure else None
     if column.dtype == pl.String:
         distinct = column.unique()
         distinct = distinct.filter(~is_blank(distinct) & ~distinct.is_in(list(INFINITIES)))
@@ -105,11 +111,11 @@ def is_time_type(declared: str) -> bool:
 
 
 def is_time_name(name: str) -> bool:
-    found = words(name)
-    if has_word(name, MEASURES) or not found:
+    parts = words(name)
+    if has_word(name, MEASURES) or not parts:
         return names_moment(name)
-    told = has_word(name, TIME_WORDS) or found[-1].endswith(("date", "time", "datekey", "stamp"))
-    return told or found[-1] in INSERTION | OVERWRITTEN | BEGINNING - {"order"} | LATER | {"dob"}
+    told = has_word(name, TIME_WORDS) or parts[-1].endswith(("date", "time", "datekey", "stamp"))
+    return told or parts[-1] in INSERTION | OVERWRITTEN | BEGINNING - {"order"} | LATER | {"dob"}
 
 
 def unreadable_time(table: str, column: pl.Series, otherwise: str) -> Error:
@@ -129,13 +135,13 @@ def _reading(column: pl.Series, format: str | None, timezone: str, why: str) -> 
     dates = pl.lit(as_dates(read_moments(column, format), timezone))
     real = pl.select(dates.filter(is_real(dates))).to_series()
     if column.dtype != pl.Date and not (len(real) and pl.select(is_midnight(pl.lit(real)).all()).item()):
-        return ColumnType("time", format), f"{why}."
+        return Reading(ColumnType("time", format), f"{why}.")
     # A month's figures are filed under its first day, but are known only after its last.
     if not format and has_word(column.name, frozenset({"month"})) and set(real.dt.day().unique()) == {1}:
-        return ColumnType("date", "%Y-%m"), "Named as a month, and every value is the first of one."
-    return ColumnType(
-        "date", format
-    ), "Stored as a date." if column.dtype == pl.Date else f"{why}; every value is a midnight."
+        return Reading(ColumnType("date", "%Y-%m"), "Named as a month, and every value is the first of one.")
+    if column.dtype == pl.Date:
+        return Reading(ColumnType("date", format), "Stored as a date.")
+    return Reading(ColumnType("date", format), f"{why}; every value is a midnight.")
 
 
 def _from_text(table: str, column: pl.Series, timezone: str, expected: bool) -> Reading | None:
@@ -149,7 +155,8 @@ def _from_text(table: str, column: pl.Series, timezone: str, expected: bool) -> 
     distinct = column.drop_nulls().unique()
     sample = distinct.gather(distinct.hash().arg_sort().head(200))
     unread = misses(sample, None)
-    counts = {x: misses(column, x) for x in (None, *_FORMATS) if x is None or misses(sample, x) < unread}
+    promising = [format for format in _FORMATS if misses(sample, format) < unread]
+    counts = {format: misses(column, format) for format in (None, *promising)}
     fewest = min(counts.values())
     best = [format for format, count in counts.items() if count == fewest]
     if fewest <= allowed and len(best) == 1:
@@ -185,7 +192,9 @@ def _numeric_format(numbers: pl.Series, first_year: int, *, years: bool) -> str 
     numbers = _counts(numbers)
     if numbers.is_empty():
         return None
-    calendars = {"%Y%m%d": 10**4, "%Y%m%d%H%M%S": 10**10} | ({"%Y": 1, "%Y%m": 100} if years else {})
+    calendars = {"%Y%m%d": 10**4, "%Y%m%d%H%M%S": 10**10}
+    if years:
+        calendars |= {"%Y": 1, "%Y%m": 100}
     for format, scale in calendars.items():
         year = numbers // scale
         if (year.is_between(1800, 2199) | (year == 9999)).all() and (numbers % 1 == 0).all():
@@ -196,9 +205,7 @@ def _numeric_format(numbers: pl.Series, first_year: int, *, years: bool) -> str 
         return "julian"
     for unit in ("s", "ms", "us", "ns"):
         year = 1970 + numbers * (EPOCH_UNITS[unit] / _YEAR)
-        if (
-            year[0] < 2100
-            and (year.is_between(first_year, 2100) | (year // 1 >= 2200) & (year < 10_001)).all()
-        ):
+        means_never = (year // 1 >= 2200) & (year < 10_001)
+        if year[0] < 2100 and (year.is_between(first_year, 2100) | means_never).all():
             return unit
     return None

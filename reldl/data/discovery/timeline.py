@@ -1,7 +1,8 @@
-"""When rows are referred to: the evidence that clocks are judged against."""
+"""When rows are referred to: the evidence that time columns are judged against."""
 
 from collections import defaultdict
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,36 +41,42 @@ def share(truths: NDArray[np.bool_]) -> float:
     return float(truths.mean()) if len(truths) else 0.0
 
 
+class References(NamedTuple):
+    """When each row of a table is first and last referred to by an event."""
+
+    first: Days
+    last: Days
+
+
 class Timeline:
-    def __init__(self, snapshot: Snapshot, clocks: Mapping[str, Days]) -> None:
-        """`clocks` are the likely ones, by table. They need not be final."""
+    """What each table's parents and children say about its time, given the likely `times` of every table."""
+
+    def __init__(self, snapshot: Snapshot, times: Mapping[str, Days]) -> None:
         self.snapshot = snapshot
-        self._clocks = clocks
+        self._times = times
         self._referrers: dict[str, list[Link]] = defaultdict(list)
-        self._references: dict[str, tuple[Days, Days]] = {}
+        self._references: dict[str, References] = {}
         for link in snapshot.schema.links:
             if link.child != link.parent:
                 self._referrers[link.parent].append(link)
 
     def parent_days(self, link: Link) -> Days:
-        return at_parents(self._clocks[link.parent], self.snapshot.parents(link), np.nan, np.nan)
+        return at_parents(self._times[link.parent], self.snapshot.parents(link), np.nan, np.nan)
 
     def timed_links(self, table: str) -> list[Link]:
-        return [
-            x for x in self.snapshot.schema[table].links if x.parent in self._clocks and x.parent != table
-        ]
+        links = self.snapshot.schema[table].links
+        return [link for link in links if link.parent in self._times and link.parent != table]
 
-    def references(self, table: str) -> tuple[Days, Days]:
-        """When each row is first and last referred to by an event."""
+    def references(self, table: str) -> References:
         if table not in self._references:
-            # Two more places, for the parents NULL and ABSENT.
+            # NULL and ABSENT are negative, so they index two spare entries at the end.
             first, last = np.full((2, self.snapshot.frames[table].height + 2), np.nan)
             for link in self._referrers[table]:
                 if not names_entities(link.child, [table]) and (days := self._event_days(link)) is not None:
                     parents = self.snapshot.parents(link)
                     np.fmin.at(first, parents, days)
                     np.fmax.at(last, parents, days)
-            self._references[table] = first[:-2], last[:-2]
+            self._references[table] = References(first[:-2], last[:-2])
         return self._references[table]
 
     def holds_entities(self, table: str) -> bool:
@@ -98,11 +105,8 @@ class Timeline:
         )
 
     def _event_days(self, link: Link) -> Days | None:
-        if link.child in self._clocks:
-            return self._clocks[link.child]
-        others = [
-            x
-            for x in self.timed_links(link.child)
-            if x.parent != link.parent and not names_entities(x.parent)
-        ]
-        return np.fmax.reduce([self.parent_days(x) for x in others]) if others else None
+        if link.child in self._times:
+            return self._times[link.child]
+        others = [other for other in self.timed_links(link.child) if other.parent != link.parent]
+        days = [self.parent_days(other) for other in others if not names_entities(other.parent)]
+        return np.fmax.reduce(days) if days else None

@@ -20,7 +20,7 @@ _CYCLE = 12
 
 
 def check_dated(name: str, schema: Schema, declared: Entry, timeline: Timeline, doubts: list[str]) -> None:
-    """Refuse to leave events undated beside a column that seems to be their clock. If they are, add a doubt."""
+    """Refuse to leave events undated beside a column that seems to be their time. If they are, add a doubt."""
     table = schema[name]
     if table.time or table.derived or declared.keys() & {"time", "time_from"}:
         return
@@ -30,7 +30,7 @@ def check_dated(name: str, schema: Schema, declared: Entry, timeline: Timeline, 
     way_out = f"If its rows have no time, say so with schema={{{name!r}: {{'time': None}}}}."
     for column in timeline.snapshot.frames[name]:
         inferred = None if column.name in declared.get("types", ()) else table.types.get(column.name)
-        if inferred and not inferred.is_temporal and _seems_clock(name, column, timeline):
+        if inferred and not inferred.is_temporal and _seems_time_column(name, column, timeline):
             if len(schema.tables) > 1 or table.links or names_events(name):
                 raise unreadable_time(name, column, way_out)
             # In a lone table no row leads to another, and `day` or `week` is often just an input.
@@ -56,7 +56,7 @@ def _is_dated(table: Table, schema: Schema, timeline: Timeline) -> bool:
     return False
 
 
-def _seems_clock(table: str, column: pl.Series, timeline: Timeline) -> bool:
+def _seems_time_column(table: str, column: pl.Series, timeline: Timeline) -> bool:
     values = column.drop_nulls().unique()
     is_text = values.dtype == pl.String
     if values.is_empty() or not (is_text or values.dtype.is_numeric()) or has_word(column.name, hints.BIRTH):

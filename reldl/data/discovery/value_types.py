@@ -21,7 +21,7 @@ _NUMERIC_TYPES = ("INT", "DEC", "NUM", "REAL", "FLOA", "DOUB", "MONEY")
 def find_type(column: pl.Series, declared: str) -> Reading:
     # One list of another length is enough to rule out vectors.
     kind, why = _find(column if column.dtype == pl.List else column[sampled(len(column))], declared)
-    return ColumnType(kind), f"{why}."
+    return Reading(ColumnType(kind), f"{why}.")
 
 
 def _find(column: pl.Series, declared: str) -> tuple[Kind, str]:
@@ -48,7 +48,8 @@ def _is_code_name(column: str) -> bool:
 
 def _from_lists(column: pl.Series) -> tuple[Kind, str]:
     assert isinstance(column.dtype, pl.List)
-    inner, lengths = column.dtype.inner, column.list.len().drop_nulls().unique()
+    inner = column.dtype.inner
+    lengths = column.list.len().drop_nulls().unique()
     if inner.is_float() or inner.is_decimal():
         if len(lengths) == 1 and lengths[0]:
             return "vector", f"Lists of {lengths[0]} numbers each"
@@ -61,7 +62,8 @@ def _from_lists(column: pl.Series) -> tuple[Kind, str]:
 def _from_text(column: pl.Series, declared: str) -> tuple[Kind, str]:
     counts = column.alias("value").value_counts(name="rows")
     counts = counts.filter(~is_blank(counts["value"]))
-    values, rows = counts["value"], int(counts["rows"].sum())
+    values = counts["value"]
+    rows = int(counts["rows"].sum())
 
     def nearly_all(matches: pl.Series) -> bool:
         return len(values) > 0 and counts["rows"].filter(~matches).sum() <= TOLERATED * rows
@@ -78,10 +80,9 @@ def _from_text(column: pl.Series, declared: str) -> tuple[Kind, str]:
     # A leading zero or plus sign marks a code: 007 is not 7.
     if not _is_code_name(column.name) and not values.str.contains(r"^\s*(0\d|\+)").any():
         told = any(word in declared for word in _NUMERIC_TYPES) or has_word(column.name, MEASURES)
-        plain = values.str.contains(r"\.\d").any() or (
-            len(values) > _FEW and not has_word(column.name, IDENTIFIERS)
-        )
-        if (told or plain) and nearly_all(read_numbers(values).is_not_null()):
+        has_fractions = values.str.contains(r"\.\d").any()
+        is_varied = len(values) > _FEW and not has_word(column.name, IDENTIFIERS)
+        if (told or has_fractions or is_varied) and nearly_all(read_numbers(values).is_not_null()):
             return "number", "Numbers stored as text"
     if _is_prose(values, rows):
         return "text", "Varied, and of several words"
@@ -99,7 +100,8 @@ def _is_prose(values: pl.Series, rows: int) -> bool:
 
 
 def _by_repetition(column: pl.Series, what: str) -> tuple[Kind, str]:
-    rows, distinct = column.count(), column.drop_nulls().n_unique()
+    rows = column.count()
+    distinct = column.drop_nulls().n_unique()
     why = f"{what}, with {distinct:,} distinct in {rows:,} values"
     # Values that recur are worth learning even among a long tail of ones that do not.
     if distinct <= _FEW or (column.drop_nulls().unique_counts() == 1).sum() * 2 <= rows:

@@ -11,8 +11,11 @@ from reldl.utils.views.wording import written
 _MOST_TICKS = 6
 _LETTER = 9
 """Pixels for each letter of a date's pattern."""
-_HOURS = (1, 3, 6, 12, 24, 48, 7 * 24, 14 * 24)
-_MONTHS = (1, 2, 3, 6, *(12 * x for x in (1, 2, 5, 10, 20, 50, 100, 500, 2000)))
+_STEPS = (
+    *(Duration(seconds=3600 * hours) for hours in (1, 3, 6, 12, 24, 48, 7 * 24, 14 * 24)),
+    *(Duration(months=months) for months in (1, 2, 3, 6)),
+    *(Duration(months=12 * years) for years in (1, 2, 5, 10, 20, 50, 100, 500, 2000)),
+)
 
 
 @dataclass(frozen=True)
@@ -27,30 +30,53 @@ class Axis:
 
 
 def number_axis(values: Collection[float], percent: bool = False) -> Axis:
-    """
+    """An axis that spans the values, in steps of 1, 2 or 5 times a power of ten.
+
     >>> list(number_axis([0.03, 0.41], percent=True).ticks.values())
     ['0%', '10%', '20%', '30%', '40%', '50%']
     """
-    low, high = min(values, default=0), max(values, default=0)
-    if math.isclose(low, high, rel_tol=1e-6):
-        low, high = min(low, 0), max(high, 0) or float(low == 0)
-    rough = (high - low) / (_MOST_TICKS - 1)
-    power = 10.0 ** math.floor(math.log10(rough))
-    step = next(x * power for x in (1, 2, 5, 10) if x * power >= rough * (1 - 1e-9))
-    ticks = [i * step for i in range(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1)]
-    return Axis(ticks[0], ticks[-1], {x: f"{100 * x:g}%" if percent else _short(x, step) for x in ticks})
+    low = min(values, default=0)
+    high = max(values, default=0)
+    if low == high == 0:
+        high = 1
+    elif math.isclose(low, high, rel_tol=1e-6):
+        low = min(low, 0)
+        high = max(high, 0)
+    rough_step = (high - low) / (_MOST_TICKS - 1)
+    power = 10.0 ** math.floor(math.log10(rough_step))
+    step = next(digit * power for digit in (1, 2, 5, 10) if digit * power >= rough_step * (1 - 1e-9))
+    first = math.floor(low / step + 1e-9)
+    last = math.ceil(high / step - 1e-9)
+    ticks = [multiple * step for multiple in range(first, last + 1)]
+    labels = {tick: f"{100 * tick:g}%" if percent else _short(tick, step) for tick in ticks}
+    return Axis(ticks[0], ticks[-1], labels)
 
 
 def time_axis(instants: Collection[float], pixels: int) -> Axis:
+    """An axis that spans the instants, in the shortest steps of the calendar whose labels fit side by side."""
     margin = (max(instants) - min(instants)) / 30 or DAY
-    low, high = int(min(instants) - margin), int(max(instants) + margin)
-    steps = [*(Duration(seconds=3600 * x) for x in _HOURS), *(Duration(months=x) for x in _MONTHS)]
-    step = next(x for x in steps if pixels * x.longest / (high - low) >= _LETTER * len(_pattern(x)) + 16)
+    low = int(min(instants) - margin)
+    high = int(max(instants) + margin)
+    step = next(step for step in _STEPS if pixels * step.longest / (high - low) >= _label_pixels(step))
+    start = _first_tick(low, step)
+    ticks = [step.after(start, times) for times in range((high - start) // step.longest + 2)]
+    labels: dict[float, str] = {
+        tick: to_datetime(tick).strftime(_pattern(step)) for tick in ticks if low <= tick <= high
+    }
+    return Axis(low, high, labels)
+
+
+def _first_tick(low: int, step: Duration) -> int:
+    """A round instant at or before `low`."""
+    if not step.months:
+        return midnight(low)
     year = to_datetime(low).year
-    start = to_instant(datetime(year - year % max(step.months // 12, 1) or 1, 1, 1))
-    start = start if step.months else midnight(low)
-    ticks = (step.after(start, i) for i in range((high - start) // step.longest + 2))
-    return Axis(low, high, {x: to_datetime(x).strftime(_pattern(step)) for x in ticks if low <= x <= high})
+    round_year = year - year % max(step.months // 12, 1)
+    return to_instant(datetime(max(round_year, 1), 1, 1))
+
+
+def _label_pixels(step: Duration) -> int:
+    return _LETTER * len(_pattern(step)) + 16
 
 
 def _pattern(step: Duration) -> str:

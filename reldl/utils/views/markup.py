@@ -12,13 +12,11 @@ def tag(name: str, /, *children: str, **attributes: object) -> Markup:
     >>> print(tag("text", "a < b", font_size=12.345, class_="note", fill=None))
     <text font-size="12.35" class="note">a &lt; b</text>
     """
-    pairs = (
-        Markup(' {}="{}"').format(
-            key.rstrip("_").replace("_", "-"), round(x, 2) if isinstance(x, float) else x
-        )
-        for key, x in attributes.items()
-        if x is not None
-    )
+    pairs = []
+    for key, value in attributes.items():
+        if value is not None:
+            shown = round(value, 2) if isinstance(value, float) else value
+            pairs.append(Markup(' {}="{}"').format(key.rstrip("_").replace("_", "-"), shown))
     return Markup("<{0}{1}>{2}</{0}>").format(name, Markup().join(pairs), Markup().join(children))
 
 
