@@ -25,7 +25,9 @@ import polars as pl
 import reldl
 from benchmarks.run import read_task
 from benchmarks.scale import private_memory, watched_memory
-from reldl.nn.config import CONVS, ENCODERS, NUMBERS
+from reldl.nn.encoders import ENCODERS
+from reldl.nn.layers import CONVS
+from reldl.nn.rows import NUMBERS
 
 bare = partial(reldl.GNN, aggregates=0)
 PARTS = {
@@ -33,8 +35,8 @@ PARTS = {
     "trees": "trees",
     "sage with aggregates": "sage",
     **{conv: bare(conv=conv) for conv in CONVS},
-    **{encoder: bare(encoder=encoder) for encoder in ENCODERS[1:]},
-    **{numbers: bare(numbers=numbers) for numbers in NUMBERS[1:]},
+    **{encoder: bare(encoder=encoder) for encoder in ENCODERS if encoder != "linear"},
+    **{numbers: bare(numbers=numbers) for numbers in NUMBERS if numbers != "linear"},
     **{across: bare(across=across) for across in ("retrieval", "saint")},
     "learned structure": bare(structure="learned"),
     "text model": bare(text="sentence-transformers/all-MiniLM-L6-v2"),

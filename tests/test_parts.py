@@ -1,4 +1,4 @@
-"""What every interchangeable part must pass. To add one, add a line to `PARTS`."""
+"""What every interchangeable part must pass. Each part of a registry gets these checks by being there."""
 
 import numpy as np
 import pytest
@@ -6,8 +6,11 @@ from torch_frame.nn import ResNet
 from torch_geometric.nn import GraphConv
 
 import reldl
-from reldl.nn.config import ENCODERS
-from reldl.nn.rows import stype_encoders
+from reldl.nn.across import ACROSS
+from reldl.nn.encoders import ENCODERS
+from reldl.nn.layers import CONVS
+from reldl.nn.rows import NUMBERS, stype_encoders
+from reldl.nn.structure import STRUCTURES
 from tests import test_invariance as invariance
 
 
@@ -21,13 +24,13 @@ def own_text(texts):
 
 PARTS = {
     **{name: {"encoder": name} for name in ENCODERS if name != "linear"},
-    "piecewise": {"numbers": "piecewise"},
+    **{name: {"numbers": name} for name in NUMBERS if name != "linear"},
     "periodic, by table": {"numbers": "periodic", "encoder": {"t1": "dcn"}},
     "own objects": {"encoder": {"t0": own_encoder, "t1": "mlp"}, "text": own_text, "conv": GraphConv(8, 8)},
-    **{name: {"conv": name} for name in ("gcn", "gat", "gin", "han", "ggnn", "transformer")},
+    **{name: {"conv": name} for name in CONVS},
     "own lazy layer": {"conv": lambda channels: GraphConv(-1, channels, aggr="max")},
-    **{name: {"across": name} for name in ("retrieval", "saint")},
-    "learned structure": {"structure": "learned"},
+    **{name: {"across": name} for name in ACROSS},
+    **{f"{name} structure": {"structure": name} for name in STRUCTURES if name != "fixed"},
 }
 """The settings of a `GNN` for each part."""
 

@@ -15,8 +15,12 @@ from torch_frame.nn import (
 )
 
 from reldl.nn.numbers import SPREAD, PeriodicEncoder, PiecewiseEncoder
+from reldl.nn.part import Part, Settings
+from reldl.nn.stored_names import same_names
+from reldl.utils.validation import check_choice
 
 TableStats = dict[stype, dict[str, Any]]
+"""For each type of column, the statistics of each column as pytorch-frame wants them."""
 
 
 class _TimestampEncoder(TimestampEncoder):  # type: ignore[misc]
@@ -29,7 +33,8 @@ class _TimestampEncoder(TimestampEncoder):  # type: ignore[misc]
         return encoded * known
 
 
-_NUMBERS = {"linear": LinearEncoder, "piecewise": PiecewiseEncoder, "periodic": PeriodicEncoder}
+NUMBERS = {"linear": LinearEncoder, "piecewise": PiecewiseEncoder, "periodic": PeriodicEncoder}
+"""The choices for `numbers`."""
 _ENCODERS = {
     stype.categorical: EmbeddingEncoder,
     stype.multicategorical: MultiCategoricalEmbeddingEncoder,
@@ -39,10 +44,25 @@ _ENCODERS = {
 
 
 def stype_encoders(numbers: str = "linear") -> dict[stype, StypeEncoder]:
-    """New encoders for every type of column, as the `stype_encoder_dict` of a pytorch-frame model."""
-    return {
-        kind: x(na_strategy=None) for kind, x in {stype.numerical: _NUMBERS[numbers], **_ENCODERS}.items()
-    }
+    """Make new encoders for every type of column that reldl gives to your own `encoder`.
+
+    Args:
+        numbers: How a number becomes channels: "linear", "piecewise" or "periodic".
+
+    Returns:
+        The `stype_encoder_dict` for one pytorch-frame model. Call it again for each further model.
+
+    Examples:
+        >>> from torch_frame.nn import MLP
+        >>> def encoder(col_stats, col_names_dict, channels):
+        ...     return MLP(8, channels, 2, col_stats, col_names_dict, stype_encoders("piecewise"))
+        >>> gnn = reldl.GNN(encoder=encoder)
+        >>> [kind.value for kind in stype_encoders()]
+        ['numerical', 'categorical', 'multicategorical', 'timestamp', 'embedding']
+    """
+    for_numbers = NUMBERS[check_choice("numbers", numbers, NUMBERS)]
+    encoder_types = {stype.numerical: for_numbers, **_ENCODERS}
+    return {kind: encoder_type(na_strategy=None) for kind, encoder_type in encoder_types.items()}
 
 
 def column_encoders(stats: TableStats, channels: int, numbers: str) -> nn.ModuleDict:
@@ -50,7 +70,9 @@ def column_encoders(stats: TableStats, channels: int, numbers: str) -> nn.Module
     for kind, columns in stats.items():
         # pytorch-frame makes the weights once it knows all three.
         encoder = encoders[kind]
-        encoder.stype, encoder.out_channels, encoder.stats_list = kind, channels, list(columns.values())
+        encoder.stype = kind
+        encoder.out_channels = channels
+        encoder.stats_list = list(columns.values())
     return nn.ModuleDict({kind.value: encoders[kind] for kind in stats})
 
 
@@ -66,14 +88,18 @@ def reset_columns(encoders: nn.ModuleDict) -> None:
             nn.init.zeros_(module.weight[0])
 
 
-class RowEncoder(nn.Module):
+class RowEncoder(Part):
     """pytorch-frame's column encoders, a few channels each, then one linear layer: `[rows, channels]`."""
+
+    options = ("numbers",)
+    stored_names = same_names("columns", "weight", "bias")
 
     def __init__(
         self, stats: TableStats, channels: int, numbers: str = "linear", column_channels: int = 8
     ) -> None:
         super().__init__()
-        self.columns, self.is_linear = column_encoders(stats, column_channels, numbers), numbers == "linear"
+        self.columns = column_encoders(stats, column_channels, numbers)
+        self.is_linear = numbers == "linear"
         count = sum(map(len, stats.values()))
         self.weight = nn.Parameter(
             torch.randn(count, column_channels, channels) / max(count * column_channels, 1) ** 0.5
@@ -82,7 +108,10 @@ class RowEncoder(nn.Module):
         reset_columns(self.columns)
 
     def forward(self, frame: TensorFrame) -> Tensor:
-        inputs, weights, bias, start = [], [], self.bias, 0
+        inputs = []
+        weights = []
+        bias: Tensor = self.bias
+        start = 0
         for kind, encoder in self.columns.items():
             cells = frame.feat_dict[stype(kind)]
             weight = self.weight[start : start + cells.size(1)]
@@ -101,3 +130,10 @@ class RowEncoder(nn.Module):
         if len(inputs) == 1:
             return torch.addmm(bias, inputs[0], weights[0])
         return torch.addmm(bias, torch.cat(inputs, 1), torch.cat(weights))
+
+
+class LinearRowEncoder(RowEncoder):
+    """The "linear" encoder, which is a `RowEncoder` alone."""
+
+    def __init__(self, stats: TableStats, config: Settings) -> None:
+        super().__init__(stats, config.channels, config.numbers)

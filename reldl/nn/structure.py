@@ -1,4 +1,4 @@
-"""Learning which of the sampled edges to keep."""
+"""Learning which of the sampled edges to keep, for `GNN(structure="learned")`."""
 
 import math
 
@@ -7,15 +7,33 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from reldl.features.graph.sampler import Block, Hop
-from reldl.nn.config import GNN
-from reldl.nn.layers.layer import States, WeightedBlock
+from reldl.nn.batch import States
+from reldl.nn.layers.layer import WeightedBlock, edge_targets
+from reldl.nn.part import BlockHook, Settings
 from reldl.nn.penalties import add_to_loss
+from reldl.nn.stored_names import same_names
 
 _HIDDEN = 16
 _OPEN = 2.0
 """Every edge starts nearly whole."""
-_TEMPERATURE, _OVERHANG = 2 / 3, 0.1
-"""Of the hard concrete distribution (Louizos et al., 2018)."""
+# These two are of the hard concrete distribution (Louizos et al., 2018).
+_TEMPERATURE = 2 / 3
+_OVERHANG = 0.1
+
+
+class LearnedStructure(BlockHook):
+    """Gives each layer's edges weights from 0 to 1."""
+
+    options = ("sparsity", "smoothness")
+    stored_names = same_names("gates")
+
+    def __init__(self, hops: list[Hop], config: Settings) -> None:
+        super().__init__(hops, config)
+        self.gates = nn.ModuleList(Gates(hop, config) for hop in reversed(hops))
+
+    def forward(self, depth: int, states: States, block: Block[Tensor]) -> Block[Tensor]:
+        weighted: WeightedBlock = self.gates[depth](states, block)
+        return weighted
 
 
 class Gates(nn.Module):
@@ -26,50 +44,68 @@ class Gates(nn.Module):
     is the Dirichlet energy of the states at unit length (smoothness).
     """
 
-    def __init__(self, hop: Hop, config: GNN) -> None:
+    stored_names = same_names("scores")
+
+    def __init__(self, hop: Hop, config: Settings) -> None:
         super().__init__()
-        self.config, self.relations = config, [relation for into in hop.values() for relation in into]
-        self.scores = nn.ModuleList(_Score(config.channels) for _ in self.relations)
+        self.sparsity = config.sparsity
+        self.smoothness = config.smoothness
+        self.relations = [relation for incoming in hop.values() for relation in incoming]
+        self.scores = nn.ModuleList(_EdgeScore(config.channels) for _ in self.relations)
 
     def forward(self, states: States, block: Block[Tensor]) -> WeightedBlock:
-        weights, penalties = {}, []
-        units = {table: normalize(x.float(), eps=1e-3) for table, x in states.items() if self.training}
+        weights = {}
+        penalties = []
+        directions = {}
+        if self.training:
+            directions = {table: normalize(rows.float(), eps=1e-3) for table, rows in states.items()}
         for relation, score in zip(self.relations, self.scores, strict=True):
             offsets, sources = block.edges[relation]
             if not len(sources):
                 continue
-            targets = torch.repeat_interleave(offsets.diff(), output_size=len(sources))
-            own = states[relation.target][: len(offsets) - 1]
-            scores = score(own, targets, states[relation.source], sources).float()
+            targets = edge_targets(offsets, sources)
+            target_states = states[relation.target][: len(offsets) - 1]
+            scores = score(target_states, targets, states[relation.source], sources).float()
             if not self.training:
                 weights[relation] = _gate(scores)
                 continue
-            weights[relation] = _gate((scores + torch.rand_like(scores).logit(1e-6)) / _TEMPERATURE)
-            kept = (scores + _TEMPERATURE * math.log(1 + 1 / _OVERHANG)).sigmoid()
-            ends = (
-                units[relation.target].index_select(0, targets),
-                units[relation.source].index_select(0, sources),
+            noise = torch.rand_like(scores).logit(1e-6)
+            weights[relation] = _gate((scores + noise) / _TEMPERATURE)
+            probability_kept = (scores + _TEMPERATURE * math.log(1 + 1 / _OVERHANG)).sigmoid()
+            cosines = torch.linalg.vecdot(
+                directions[relation.target].index_select(0, targets),
+                directions[relation.source].index_select(0, sources),
             )
-            rough = weights[relation] * (1 - torch.linalg.vecdot(*ends))
-            penalties.append(self.config.sparsity * kept.mean() + self.config.smoothness * rough.mean())
+            roughness = weights[relation] * (1 - cosines)
+            penalties.append(self.sparsity * probability_kept.mean() + self.smoothness * roughness.mean())
         if penalties:
             add_to_loss(torch.stack(penalties).mean())
         return WeightedBlock(block.targets, block.edges, weights)
 
 
-class _Score(nn.Module):
+class _EdgeScore(nn.Module):
     """An MLP of both ends, whose first layer runs on the rows and not on the edges."""
+
+    stored_names = same_names("target", "source", "out")
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.target, self.source = nn.Linear(width, _HIDDEN), nn.Linear(width, _HIDDEN, bias=False)
+        self.target = nn.Linear(width, _HIDDEN)
+        self.source = nn.Linear(width, _HIDDEN, bias=False)
         self.out = nn.Linear(_HIDDEN, 1)
 
-    def forward(self, own: Tensor, targets: Tensor, x: Tensor, sources: Tensor) -> Tensor:
-        hidden = self.target(own).index_select(0, targets) + self.source(x).index_select(0, sources)
-        scores: Tensor = self.out(hidden.relu_())[:, 0] + _OPEN
+    def forward(
+        self, target_states: Tensor, targets: Tensor, source_states: Tensor, sources: Tensor
+    ) -> Tensor:
+        of_targets = self.target(target_states).index_select(0, targets)
+        of_sources = self.source(source_states).index_select(0, sources)
+        scores: Tensor = self.out((of_targets + of_sources).relu_())[:, 0] + _OPEN
         return scores
 
 
 def _gate(scores: Tensor) -> Tensor:
     return (scores.sigmoid() * (1 + 2 * _OVERHANG) - _OVERHANG).clamp(0, 1)
+
+
+STRUCTURES: dict[str, type[BlockHook] | None] = {"fixed": None, "learned": LearnedStructure}
+"""The choices for `structure`."""

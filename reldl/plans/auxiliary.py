@@ -1,8 +1,9 @@
 """Pretraining's losses beside the task's own."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from torch import Tensor, nn
@@ -12,10 +13,15 @@ from reldl.models.fitting.plan import Plan, PlanContext
 from reldl.models.pretraining.coming import MOST_TARGETS, coming_links
 from reldl.models.pretraining.pretexts import Pretexts, completion_losses, objectives_for
 from reldl.models.scoring.fitted_gnn import FittedGNN
-from reldl.models.training.loop import TrainingData
-from reldl.nn.network import Batch
+from reldl.models.training.devices import on_device
+from reldl.models.training.hooks import TrainingData, TrainingHook
+from reldl.nn.batch import Batch, Extra
+from reldl.nn.network import Learner
 from reldl.nn.penalties import add_to_loss
+from reldl.nn.stored_names import same_names
 from reldl.utils.errors import check_no_password
+from reldl.utils.jit import Array
+from reldl.utils.validation import check_number
 
 if TYPE_CHECKING:
     from reldl.features.pipeline import FeaturePipeline
@@ -30,8 +36,10 @@ class Auxiliary(Plan):
     objectives: str | Sequence[str] | None = None
     weight: float = 1.0
 
+    constraints: ClassVar = {"weight": partial(check_number, positive=True)}
+
     def __post_init__(self) -> None:
-        self.require("weight")
+        super().__post_init__()
         check_no_password(objectives=self.objectives)
 
     def check(self, setting: PlanContext) -> None:
@@ -45,11 +53,10 @@ class Auxiliary(Plan):
         starts, places = np.unique(seeds[:, CUTOFF], return_inverse=True)
         ahead = seeds.copy()
         ahead[:, CUTOFF] = np.array([task.horizon.after(int(x)) for x in starts])[places]
-        return replace(
-            training_data, hints=coming_links(trainer.point_in_time, task.entity, ahead, trainer.frame.unit)
-        )
+        targets = coming_links(trainer.point_in_time, task.entity, ahead, trainer.frame.unit)
+        return training_data.with_hook(_AttachTargets(targets))
 
-    def learner(self, gnn: FittedGNN, trainer: "Trainer") -> nn.Module:
+    def learner(self, gnn: FittedGNN, trainer: "Trainer") -> Learner:
         return _WithPretexts(gnn, self._names(trainer.pipeline), self.weight)
 
     def _names(self, pipeline: "FeaturePipeline") -> list[str]:
@@ -58,21 +65,38 @@ class Auxiliary(Plan):
         return objectives_for(self.objectives, pipeline.point_in_time_schema, task.entity, ahead)
 
 
-class _WithPretexts(nn.Module):
+@dataclass(frozen=True)
+class _LinkTargets(Extra):
+    values: Tensor
+    """`[seeds, targets]`: what the objective "links" predicts."""
+
+
+@dataclass(frozen=True)
+class _AttachTargets(TrainingHook):
+    targets: Array
+
+    def batch(self, batch: Batch, indices: Array) -> Batch:
+        return batch.with_extra(_LinkTargets(on_device(self.targets[indices], batch.device)))
+
+
+class _WithPretexts(Learner):
+    """The network, with the heads of the objectives beside its own."""
+
+    stored_names = same_names("network", "pretexts", "links")
+
     def __init__(self, gnn: FittedGNN, objectives: Sequence[str], weight: float) -> None:
-        super().__init__()
-        self.network, self.config, self.weight = gnn.network, gnn.config, weight
-        self.pretexts, self.links = (
-            Pretexts(gnn, objectives),
-            nn.Linear(gnn.network.width, MOST_TARGETS),
-        )
+        super().__init__(gnn.config)
+        self.weight = weight
+        self.network = gnn.network
+        self.pretexts = Pretexts(gnn, objectives)
+        self.links = nn.Linear(gnn.network.width, MOST_TARGETS)
         self.to(gnn.frame.device)
 
     def forward(self, batch: Batch) -> Tensor:
         states = self.network.represent(batch)
         if self.training:
             losses = self.pretexts(self.network, batch, states)
-            if batch.hints is not None:
-                losses = losses + completion_losses(self.links(states).float(), batch.hints)
+            if targets := batch.extra(_LinkTargets):
+                losses = losses + completion_losses(self.links(states).float(), targets.values)
             add_to_loss(self.weight * losses.mean())
         return self.network.decide(states, batch)

@@ -3,13 +3,15 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar
 
 from reldl.features.aggregates.paths import paths_from
 from reldl.features.pipeline import FeaturePipeline
 from reldl.models.fitting.plan import Plan
 from reldl.models.training.trees import usefulness
 from reldl.task.audit.review import Findings
+from reldl.utils.validation import check_count
 
 if TYPE_CHECKING:
     from reldl.models.fitting.trainer import Trainer
@@ -27,8 +29,7 @@ class ColumnSelection(Plan):
     needs_network = False
     columns: int = 16
 
-    def __post_init__(self) -> None:
-        self.require("columns", whole=True)
+    constraints: ClassVar = {"columns": partial(check_count, least=1)}
 
     def left_out(self, trial: Callable[[], "Trainer"]) -> Findings:
         trainer, gains = trial(), Counter[tuple[str, str | None]]()

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar
 
 import torch
 from torch import Tensor
@@ -11,31 +12,29 @@ from torch.nn.functional import pad
 from reldl.features.graph.sampler import Block
 from reldl.models.fitting.plan import Plan
 from reldl.models.pretraining.views import masked
-from reldl.models.training.loop import TrainingData
-from reldl.nn.network import Batch
+from reldl.models.training.hooks import TrainingData, TrainingHook
+from reldl.nn.batch import Batch
+from reldl.utils.jit import Array
+from reldl.utils.validation import check_fraction
 
 if TYPE_CHECKING:
     from reldl.models.fitting.trainer import Trainer
 
 
 @dataclass(frozen=True)
-class _Hiding(Plan):
+class _Hiding(Plan, TrainingHook):
     rate: float = 0.2
 
-    def __post_init__(self) -> None:
-        self.require("rate", below=1)
+    constraints: ClassVar = {"rate": partial(check_fraction, positive=True)}
 
     def training_data(self, training_data: TrainingData, trainer: "Trainer") -> TrainingData:
-        return replace(training_data, alterations=(*training_data.alterations, self.alter))
-
-    def alter(self, batch: Batch) -> Batch:
-        raise NotImplementedError
+        return training_data.with_hook(self)
 
 
 class EdgeDropping(_Hiding):
     """Each sampled edge is left out of a step with the chance `rate`."""
 
-    def alter(self, batch: Batch) -> Batch:
+    def batch(self, batch: Batch, indices: Array) -> Batch:
         return _keeping(
             batch, lambda _, sources: torch.rand(len(sources), device=sources.device) >= self.rate
         )
@@ -44,7 +43,7 @@ class EdgeDropping(_Hiding):
 class RowDropping(_Hiding):
     """Each sampled row is heard by no neighbour in a step with the chance `rate`."""
 
-    def alter(self, batch: Batch) -> Batch:
+    def batch(self, batch: Batch, indices: Array) -> Batch:
         kept = {
             table: torch.rand(len(part.context), device=part.context.device) >= self.rate
             for table, part in batch.tables.items()
@@ -55,7 +54,7 @@ class RowDropping(_Hiding):
 class FeatureMasking(_Hiding):
     """Each number, category and aggregate is blank in a step with the chance `rate`."""
 
-    def alter(self, batch: Batch) -> Batch:
+    def batch(self, batch: Batch, indices: Array) -> Batch:
         return masked(batch, self.rate)
 
 

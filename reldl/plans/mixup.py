@@ -1,32 +1,56 @@
 """Manifold mixup (Verma et al., 2019), at the last hidden state: neighbourhoods themselves cannot be blended."""
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from reldl.models.fitting.plan import Plan
-from reldl.models.training.loop import TrainingData
-from reldl.nn.network import Batch
+from reldl.models.training.hooks import LossesAgainst, TrainingData, TrainingHook
+from reldl.nn.batch import Batch, Extra
+from reldl.utils.jit import Array
+from reldl.utils.validation import check_number
 
 if TYPE_CHECKING:
     from reldl.models.fitting.trainer import Trainer
 
 
 @dataclass(frozen=True)
-class Mixup(Plan):
+class Mixup(Plan, TrainingHook):
     """The head learns from blends of two examples' states and labels, in shares drawn from Beta(alpha, alpha)."""
 
     excludes = ("across",)
     alpha: float = 0.4
 
-    def __post_init__(self) -> None:
-        self.require("alpha")
+    constraints: ClassVar = {"alpha": partial(check_number, positive=True)}
 
     def training_data(self, training_data: TrainingData, trainer: "Trainer") -> TrainingData:
-        return replace(training_data, alterations=(*training_data.alterations, self.alter))
+        return training_data.with_hook(self)
 
-    def alter(self, batch: Batch) -> Batch:
+    def batch(self, batch: Batch, indices: Array) -> Batch:
         alphas = torch.full_like(batch.seeds, self.alpha, dtype=torch.float32)
         shares = torch.distributions.Beta(alphas, alphas).sample()
-        return replace(batch, mixing=shares.minimum(1 - shares))
+        return batch.with_extra(Mixing(shares.minimum(1 - shares)))
+
+    def combine_losses(self, against: LossesAgainst, batch: Batch) -> LossesAgainst:
+        mixing = batch.extra(Mixing)
+        assert mixing
+
+        def against_both(indices: Array) -> Tensor:
+            return against(indices) * (1 - mixing.shares) + against(np.roll(indices, 1)) * mixing.shares
+
+        return against_both
+
+
+@dataclass(frozen=True)
+class Mixing(Extra):
+    """Blends each example of a batch with the one before it."""
+
+    shares: Tensor
+    """`[seeds]`: how much of each example's state and label is the other's."""
+
+    def before_head(self, states: Tensor) -> Tensor:
+        return states.lerp(states.roll(1, 0), self.shares[:, None].to(states.dtype))

@@ -50,7 +50,9 @@ class FineTune(_WithEncoder):
         super().check(setting)
         ours, theirs = setting.network, self.encoder.config
         assert ours
-        differing = [x for x in _ARCHITECTURE if getattr(ours, x) != getattr(theirs, x)]
+        # An older encoder may hold an option that had no effect, which no new network can match.
+        compared = [option for option in _ARCHITECTURE if option not in theirs.idle_options]
+        differing = [option for option in compared if getattr(ours, option) != getattr(theirs, option)]
         differing += ["neighbors"] * (len(ours.neighbors) != len(theirs.neighbors))
         differing += ["aggregates"] * (ours.aggregates < len(self.encoder.stage.reads))
         if differing:

@@ -1,17 +1,20 @@
 """Which examples are drawn, and when."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import torch
 
 from reldl.models.fitting.plan import Plan, PlanContext
 from reldl.models.training.budget import Budget
-from reldl.models.training.loop import TrainingData
+from reldl.models.training.devices import on_device
+from reldl.models.training.hooks import TrainingData, TrainingHook
 from reldl.models.training.trees import Trees, train_trees
 from reldl.utils.errors import Error
 from reldl.utils.jit import Array
+from reldl.utils.validation import check_count
 
 if TYPE_CHECKING:
     from reldl.models.fitting.trainer import Trainer
@@ -36,7 +39,7 @@ class Balanced(Plan):
 
     def training_data(self, training_data: TrainingData, trainer: "Trainer") -> TrainingData:
         classes = np.unique(training_data.examples.labels, return_inverse=True)[1]
-        totals = np.bincount(classes, training_data.chances)[classes]
+        totals = np.bincount(classes, training_data.draw_weights)[classes]
         return _emphasised(training_data, 1 / np.where(totals > 0, totals, 1))
 
 
@@ -64,8 +67,7 @@ class Curriculum(_ByDifficulty):
 
     steps: int = 50
 
-    def __post_init__(self) -> None:
-        self.require("steps", whole=True)
+    constraints: ClassVar = {"steps": partial(check_count, least=1)}
 
     def training_data(self, training_data: TrainingData, trainer: "Trainer") -> TrainingData:
         examples, difficulty = training_data.examples, _difficulty(training_data, trainer.frame.seed)
@@ -76,13 +78,45 @@ class Curriculum(_ByDifficulty):
             places = np.flatnonzero((groups == group) & (examples.weights > 0))
             ranks[places[np.argsort(difficulty[places], kind="stable")]] = np.linspace(0, 1, len(places))
         lateness = (ranks - _FIRST_SHARE).clip(0) / (1 - _FIRST_SHARE)
-        return replace(training_data, admitted=np.ceil(lateness * self.steps).astype(np.int64))
+        return training_data.with_hook(_Admission(np.ceil(lateness * self.steps).astype(np.int64)))
+
+
+@dataclass(frozen=True)
+class _Admission(TrainingHook):
+    first_steps: Array
+    """The step from which each example may be drawn."""
+
+    @property
+    def opening_steps(self) -> int:
+        return int(self.first_steps.max())
+
+    def opening_weights(self, weights: Array, step: int) -> Array:
+        return weights * (self.first_steps <= step)
+
+
+@dataclass(frozen=True)
+class _Emphasis(TrainingHook):
+    factors: Array
+    """How much more often each example is drawn. Its loss counts that much less, so the optimum stays."""
+
+    def draw_weights(self, weights: Array) -> Array:
+        emphasised: Array = weights * self.factors
+        return emphasised
+
+    def weigh_losses(self, losses: torch.Tensor, indices: Array) -> torch.Tensor:
+        return losses / on_device(self.factors[indices], losses.device)
 
 
 def _emphasised(training_data: TrainingData, factors: Array) -> TrainingData:
-    factors = factors * (1 if training_data.emphasis is None else training_data.emphasis)
+    """With one emphasis of mean 1, which takes in that of any earlier plan."""
+    others = []
+    for hook in training_data.hooks:
+        if isinstance(hook, _Emphasis):
+            factors = factors * hook.factors
+        else:
+            others.append(hook)
     mean = np.average(factors, weights=training_data.examples.weights)
-    return replace(training_data, emphasis=(factors / mean).astype(np.float32))
+    return replace(training_data, hooks=(*others, _Emphasis((factors / mean).astype(np.float32))))
 
 
 def _difficulty(training_data: TrainingData, seed: int) -> Array:

@@ -1,7 +1,8 @@
 """A second round of training, on what the first model says."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from reldl.task.labels.clocks import own_cutoffs
 from reldl.task.labels.past import populations, probes
 from reldl.utils.errors import Error
 from reldl.utils.jit import Array
+from reldl.utils.validation import check_fraction, check_number
 
 if TYPE_CHECKING:
     from reldl.models.fitting.trainer import Trainer
@@ -34,9 +36,10 @@ class PseudoLabels(Plan):
     confidence: float = 0.8
     weight: float = 0.5
 
-    def __post_init__(self) -> None:
-        self.require("confidence", below=1)
-        self.require("weight")
+    constraints: ClassVar = {
+        "confidence": partial(check_fraction, positive=True),
+        "weight": partial(check_number, positive=True),
+    }
 
     def check(self, setting: PlanContext) -> None:
         if not setting.labels.task_kind.has_one_class:

@@ -1,11 +1,35 @@
-"""Checks of the counts and numbers that users give. NumPy's numbers pass, and booleans do not."""
+"""Checks of the options that users give. NumPy's numbers pass, and booleans do not."""
 
 import math
+from collections.abc import Callable, Collection, Mapping, Sequence
 from numbers import Integral, Real
 
-from reldl.utils.errors import Error
+from reldl.utils.errors import Error, unknown
 
 _LARGEST_COUNT = 2**63 - 1
+
+Check = Callable[..., object]
+"""From an option's name and value to the value to keep. It raises an `Error` for a bad one."""
+Constraints = Mapping[str, Check]
+"""The check of each option."""
+
+
+def apply_constraints(settings: object, constraints: Constraints, **context: str) -> None:
+    """Check the options of a frozen dataclass, and keep what the checks return. Each is given the `context`."""
+    for name, check in constraints.items():
+        object.__setattr__(settings, name, check(name, getattr(settings, name), **context))
+
+
+def optional(check: Check) -> Check:
+    """A check that also lets None pass."""
+    return lambda name, value, **context: None if value is None else check(name, value, **context)
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> str:
+    """Return `value`, if it is one of the names."""
+    if isinstance(value, str) and value in choices:
+        return str(value)
+    raise unknown(name, value, choices)
 
 
 def check_count(name: str, value: object, *, least: int = 0, most: int | None = None, of: str = "") -> int:
@@ -18,6 +42,13 @@ def check_count(name: str, value: object, *, least: int = 0, most: int | None = 
         return int(value)
     bounds = f"of {least} or more" if most is None else f"from {least} to {most:,}"
     raise _refusal(name, of, value, f"a whole number {bounds}")
+
+
+def check_neighbors(name: str, value: object) -> tuple[int, ...]:
+    """Return `value` as a tuple, if it holds a count of 1 or more for each hop."""
+    if not isinstance(value, Sequence) or not value:
+        raise _refusal(name, "", value, "one count for each hop, such as (16, 8)")
+    return tuple(check_count(f"{name}[{hop}]", count, least=1) for hop, count in enumerate(value))
 
 
 def check_number(name: str, value: object, *, positive: bool = False, of: str = "") -> float:

@@ -9,6 +9,8 @@ import reldl
 from reldl.features.graph.build import graph_of
 from reldl.features.graph.context import Context
 from reldl.features.graph.sampler import Block, Sampler, seed_visits
+from reldl.nn.batch import Batch, TableBatch
+from reldl.nn.layers import CONVS
 from reldl.utils.times import DAY, to_instant
 from tests.random_databases import day, random_database
 
@@ -37,6 +39,14 @@ class Sampled:
         torch.manual_seed(seed)
         self.states = {t: torch.randn(len(x), WIDTH, requires_grad=True) for t, x in self.visits.items()}
 
+    @property
+    def batch(self):
+        tables = {table: TableBatch(None, None, context) for table, context in self.contexts.items()}
+        return Batch(tables, self.blocks, self.seeds, None)
+
+    def layers(self, config):
+        return config.conv_type.for_hops(self.graph.schema, self.hops, config)
+
     def assert_same(self, module, ours, theirs):
         """Both dicts of tensors are equal, and so are their gradients for the states and the weights."""
         probes = {name: torch.randn_like(x) for name, x in theirs.items()}
@@ -47,6 +57,13 @@ class Sampled:
             return out, torch.autograd.grad(loss, inputs, materialize_grads=True)
 
         torch.testing.assert_close(results(ours), results(theirs), atol=3e-4, rtol=3e-4)
+
+
+def settings_for(conv, heads, **options):
+    """A GNN with this layer, and with few heads or bases if it has any."""
+    small = {"heads": heads, "bases": 2}
+    read = CONVS[conv].options if isinstance(conv, str) else ()
+    return reldl.GNN(conv=conv, **{option: small[option] for option in read}, **options)
 
 
 def randomised(module):

@@ -12,8 +12,7 @@ from torch import nn
 
 import reldl
 from reldl.models.training import retrieval as recall
-from reldl.nn.across import Intersample, Retrieval
-from reldl.nn.memory import Answers, RetrievalBank
+from reldl.nn.across import Answers, Intersample, Retrieval, RetrievalBank, Stamps
 from reldl.nn.network import Network
 from reldl.utils.times import DAY, to_instant
 from tests import shops
@@ -43,13 +42,17 @@ def network_of(model):
     return model._fitted.ensemble.members["network"].gnn.network
 
 
+def bank_of(model):
+    return network_of(model).head_hooks[0].bank
+
+
 def tampered(model, examples):
     """The model, with other labels and states for some of its stored examples."""
     other = copy.copy(model)
     other._fitted = type(model._fitted).restore(
         *copy.deepcopy(model._fitted.stored()), torch.device("cpu"), {}
     )
-    memory = network_of(other).memory
+    memory = bank_of(other)
     memory.labels[examples] *= -1
     if model._fitted.ensemble.members["network"].gnn.config.across == "saint":
         memory.states[examples] *= -1
@@ -90,7 +93,7 @@ def test_retrieval_follows_its_formula():
     torch.manual_seed(0)
     module, x = Retrieval(6, 2, replace(PLAIN, channels=4)).eval(), torch.randn(3, 6)
     memory, visible = memory_of(torch.randn(80, 6), torch.randn(80, 2)), torch.rand(3, 80) < 0.7
-    for row, seen, found in zip(x, visible, module(x, memory, visible), strict=True):
+    for row, seen, found in zip(x, visible, module.attend(x, memory, visible), strict=True):
         differences = module.key(row) - module.key(memory.states[seen])
         raised = (-differences.square().sum(1)).exp()
         raised = (raised - raised.topk(33).values[-1]).relu() / raised.max()
@@ -108,7 +111,9 @@ def test_which_of_many_equal_examples_are_retrieved_changes_nothing():
         torch.ones(5, 100, dtype=torch.bool),
     )
     states, labels = torch.randn(5, 6).repeat(20, 1), torch.randn(100, 1)
-    one, other = (module(x, memory_of(states[i], labels[i]), visible) for i in torch.rand(2, 100).argsort())
+    one, other = (
+        module.attend(x, memory_of(states[i], labels[i]), visible) for i in torch.rand(2, 100).argsort()
+    )
     torch.testing.assert_close(one, other)
 
 
@@ -125,7 +130,7 @@ def test_saint_is_torchs_transformer_layer_over_a_seed_and_its_examples():
     )
     visible[0] = False
     expected = [layer(torch.cat([x[i, None], memory.states[visible[i]]]))[0] for i in range(4)]
-    torch.testing.assert_close(module(x, memory, visible), torch.stack(expected))
+    torch.testing.assert_close(module.attend(x, memory, visible), torch.stack(expected))
 
 
 @pytest.fixture(scope="module", params=BOTH)
@@ -136,7 +141,7 @@ def churn(request):
 def test_an_example_counts_from_the_end_of_its_window(churn):
     db = shops.database(300)
     ends = shops.CHURN.labels(db)["cutoff"] + timedelta(days=30)
-    assert len(network_of(churn).memory.labels) == len(ends)
+    assert len(bank_of(churn).labels) == len(ends)
     end = ends.unique().sort()[2]
     keys, just_before = churn.predict(db, at=end)["customer_id"], end - timedelta(microseconds=1)
     for at, changed, matters in (
@@ -162,12 +167,12 @@ def test_in_training_no_output_depends_on_a_label_whose_window_is_open(gap, monk
     monkeypatch.setattr(Network, "forward", lambda x, batch: batches.append(batch) or forward(x, batch))
     task = reldl.Task(shops.CHURN.sql, entity="customers", horizon="30d", gap=f"{gap}d")
     network, batch = network_of(reldl.fit(shops.database(300), task, model=BRIEF)), batches[0]
-    ends, cutoffs = batch.stamps.cutoffs + (gap + 30) * DAY, batch.stamps.cutoffs
+    ends, cutoffs = batch.extra(Stamps).cutoffs + (gap + 30) * DAY, batch.extra(Stamps).cutoffs
 
     def output(labels):
-        return network.eval()(replace(batch, answers=batch.answers._replace(labels=labels)))[:, 0]
+        return network.eval()(batch.with_extra(replace(batch.extra(Answers), labels=labels)))[:, 0]
 
-    used = torch.autograd.functional.jacobian(output, batch.answers.labels)[:, :, 0] != 0
+    used = torch.autograd.functional.jacobian(output, batch.extra(Answers).labels)[:, :, 0] != 0
     allowed = ends <= cutoffs[:, None]
     assert not (used & ~allowed).any() and (used.any(1) == allowed.any(1)).all() and used.any()
 
@@ -177,7 +182,7 @@ def test_a_row_with_a_date_sees_no_label_of_its_own_day_or_later():
     db = reldl.connect({"rows": frame}, schema={"rows": {"time": "on"}})
     model = reldl.fit(db, reldl.Task.from_column("y", horizon="2d"), model=BRIEF, refit=True)
     # The label of a row of day 47 may come at any time of day 49.
-    late = network_of(model).memory.hidden_until >= to_instant(day(50))
+    late = bank_of(model).hidden_until >= to_instant(day(50))
     assert (~late).sum() == 48 * 4
     moved = scores(tampered(model, late), db) != scores(model, db)
     assert not moved[: 51 * 4].any() and moved[51 * 4 :].any()
@@ -238,12 +243,12 @@ def test_the_stored_examples_are_bounded_and_as_the_final_weights_represent_them
     network.register_forward_pre_hook(lambda _, given: batches.extend(given))
     model.predict(db)
     contents, states = (
-        torch.cat([x.stamps.contents for x in batches]),
+        torch.cat([x.extra(Stamps).contents for x in batches]),
         torch.cat(list(map(network.represent, batches))),
     )
-    places = (network.memory.contents[:, None] == contents).nonzero()[:, 1]
+    places = (bank_of(model).contents[:, None] == contents).nonzero()[:, 1]
     assert len(places) == 50
-    torch.testing.assert_close(network.memory.states, states[places])
+    torch.testing.assert_close(bank_of(model).states, states[places])
 
 
 @pytest.mark.parametrize("across", BOTH)

@@ -13,14 +13,14 @@ import reldl
 from reldl.features.encoding.columns import Category, Number
 from reldl.features.encoding.tables import TableEncoding
 from reldl.models.estimators.gnn_attribution import _cell_effects
-from reldl.nn.config import ENCODERS, NUMBERS
-from reldl.nn.encoders import base, row_encoder
+from reldl.nn.batch import TableBatch
+from reldl.nn.encoders import ENCODERS, base, row_encoder
 from reldl.nn.encoders.node import ObliviousTrees
 from reldl.nn.encoders.sparse import entmax, entmoid, sparsemax, t_softmax
-from reldl.nn.network import TableBatch
+from reldl.nn.rows import NUMBERS
 from tests.nn.test_rows import COLUMNS, encoded
 
-DEEP = ENCODERS[1:]
+DEEP = [name for name in ENCODERS if name != "linear"]
 
 
 def table(count, categories=0, rows=64, **options):
@@ -61,7 +61,7 @@ def heard(function, x):
 @pytest.mark.parametrize("name", DEEP)
 def test_any_columns_and_any_number_of_rows(name):
     for i, kinds in enumerate([[], list(COLUMNS), ["category"], ["text"], list(COLUMNS), ["number"]]):
-        config = reldl.GNN(encoder=name, numbers=NUMBERS[i % 3], channels=5)
+        config = reldl.GNN(encoder=name, numbers=list(NUMBERS)[i % 3], channels=5)
         encoder, frame = encoded(
             kinds, range(5), lambda stats, config=config: row_encoder("t", stats, config)
         )

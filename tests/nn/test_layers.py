@@ -11,9 +11,8 @@ from torch_geometric.nn import GatedGraphConv, GATv2Conv, HeteroConv, MessagePas
 
 import reldl
 from reldl.features.graph.context import child_ranges
-from reldl.nn.layers import layers_for
 from reldl.nn.layers.leftovers import remove_generated_files
-from tests.nn.blocks import WIDTH, Sampled, randomised
+from tests.nn.blocks import WIDTH, Sampled, randomised, settings_for
 
 
 def edge_index(block, relation):
@@ -46,8 +45,8 @@ def pyg_rgcn(layer, states, block, _):
 
 def pyg_hgt(layer, states, block, _):
     edges = {name: edge_index(block, r) for r, name in zip(layer.relations, layer.edge_types, strict=True)}
-    out = layer.conv({layer.names[table]: x for table, x in states.items()}, edges)
-    return {table: out[layer.names[table]] for table in layer.hop}
+    out = layer.conv({layer.node_types[table]: x for table, x in states.items()}, edges)
+    return {table: out[layer.node_types[table]] for table in layer.hop}
 
 
 def pyg_gcn(layer, states, block, sampled):
@@ -72,7 +71,7 @@ def pyg_han(layer, states, block, _):
     """PyG's semantic attention is a row's own if that row is the only target."""
     out = {}
     for table, rooted in roots(layer, states).items():
-        rows, name = [], layer.names[table]
+        rows, name = [], layer.node_types[table]
         for i in range(block.targets[table])[-4:]:
             x, edges = {name: states[table][i : i + 1]}, {}
             for relation in layer.hop[table]:
@@ -110,8 +109,8 @@ REFERENCES |= dict.fromkeys(["sage", "gat", "gin", own_layer], pyg_summed)
 
 
 def outermost(conv, sampled):
-    config = reldl.GNN(conv=conv, channels=WIDTH, heads=3, bases=2)
-    return layers_for(sampled.graph.schema, sampled.hops, config)[0]
+    config = settings_for(conv, heads=3, channels=WIDTH)
+    return sampled.layers(config)[0]
 
 
 @pytest.mark.filterwarnings("ignore:There exist node types")
@@ -135,7 +134,7 @@ def test_layer_equals_pyg(conv, seed):
 
 def test_ggnn_has_the_same_weights_at_every_step():
     sampled = Sampled(0, (2, 2, 2))
-    assert len(layers_for(sampled.graph.schema, sampled.hops, reldl.GNN(conv="ggnn"))) == 1
+    assert len(sampled.layers(reldl.GNN(conv="ggnn"))) == 1
 
 
 # A GPU's layer norm hands on float32, and a CPU's bfloat16.

@@ -13,9 +13,9 @@ from reldl.features.graph.sampler import seed_visits
 from reldl.models.scoring.fitted_gnn import FittedGNN, NetworkContext
 from reldl.models.training.process_group import ProcessGroup
 from reldl.models.training.state import State
-from reldl.nn.convs import CONVS
+from reldl.nn.layers import CONVS
 from reldl.utils.times import DAY, to_instant
-from tests.nn.blocks import randomised
+from tests.nn.blocks import randomised, settings_for
 from tests.random_databases import day, random_database
 
 ALL = [*CONVS, pytest.param(GATConv((-1, -1), 4, heads=2), id="own")]
@@ -53,7 +53,7 @@ def database(request):
 def case(request, database):
     """A network, and a function from places among eight seeds to their batch."""
     snapshot, entity, depth = database
-    config = reldl.GNN(conv=request.param, channels=8, heads=2, neighbors=(3, 2, 2)[:depth])
+    config = settings_for(request.param, heads=2, channels=8, neighbors=(3, 2, 2)[:depth])
     summaries = np.random.default_rng(0).normal(size=(8, 3)).astype(np.float32)
     torch.manual_seed(0)
     frame = NetworkContext(snapshot.schema, entity, 2, DAY, 0, torch.device("cpu"))

@@ -12,7 +12,6 @@ from torch_geometric.nn import GraphConv
 import reldl
 from reldl.features.graph.sampler import Block
 from reldl.models.training.process_group import ProcessGroup
-from reldl.nn.layers import layers_for
 from reldl.nn.layers.layer import WeightedBlock
 from reldl.nn.penalties import WithPenalties, add_to_loss
 from reldl.nn.structure import Gates
@@ -29,7 +28,7 @@ def weights_heard(model, db, source):
     """The weights of the edges from `source` that the seeds hear, and the row at the far end of each."""
     network, seen = model._fitted.ensemble.members["network"].gnn.network, []
     network.register_forward_pre_hook(lambda _, given: seen.extend(given))
-    network.gates[-1].register_forward_hook(lambda *found: seen.append(found[-1]))
+    network.block_hooks[0].gates[-1].register_forward_hook(lambda *found: seen.append(found[-1]))
     model.predict(db)
     part, block = seen[0].tables[source], seen[1]
     (relation,) = (x for x in block.weights if x.source == source and x.link.name != "(neighbour)")
@@ -90,7 +89,7 @@ def test_built_edges_to_distant_rows_are_pruned():
 def test_an_edge_of_weight_zero_is_no_edge_and_one_of_weight_one_is_whole(conv):
     sample = Sampled(0)
     (layer, *_), block = (
-        layers_for(sample.graph.schema, sample.hops, reldl.GNN(conv=conv, channels=WIDTH)),
+        sample.layers(reldl.GNN(conv=conv, channels=WIDTH)),
         sample.blocks[-1],
     )
     kept, fewer = {x: torch.rand(len(sources)) < 0.5 for x, (_, sources) in block.edges.items()}, {}

@@ -5,7 +5,7 @@ import torch
 from torch.nn.functional import layer_norm
 
 import reldl
-from reldl.nn.transformer import Transformer
+from reldl.nn.layers.transformer import Transformer
 from tests.nn.blocks import WIDTH, Sampled, randomised
 
 
@@ -21,11 +21,15 @@ def paths(blocks, table, visit, hop=0, came=None):
 def alone(model, sampled, seed):
     tokens = []
     for table, visit, hop, relation in paths(sampled.blocks, "t0", seed):
-        x = sampled.states[table][visit] + model.tables[list(model.timed).index(table)]
+        x = sampled.states[table][visit] + model.table_codes[list(model.timed).index(table)]
         if sampled.graph.schema[table].is_timed:
             x = x + model.age(sampled.contexts[table][visit, -11:])
-        tokens.append(layer_norm(x, [WIDTH]) + model.hops[hop] + model.relations[model.numbers[relation]])
-    x = tokens[0] + model.offsets
+        tokens.append(
+            layer_norm(x, [WIDTH])
+            + model.hop_codes[hop]
+            + model.relation_codes[model.relation_numbers[relation]]
+        )
+    x = tokens[0] + model.query_offsets
     for layer in model.rounds:
         x = layer(x, torch.stack(tokens))
     return model.norm(x.mean(0)), len(tokens)
@@ -38,5 +42,5 @@ def test_it_equals_torch_on_each_tree(seed, neighbors):
     model = randomised(Transformer(sampled.graph.schema, sampled.hops, config))
     theirs, sizes = zip(*(alone(model, sampled, x) for x in sampled.seeds.tolist()), strict=True)
     assert max(sizes) > 2 * min(sizes)
-    ours = model(sampled.states, sampled.blocks, sampled.contexts, sampled.seeds)
+    ours = model(sampled.states, sampled.batch)
     sampled.assert_same(model, {"seeds": ours}, {"seeds": torch.stack(theirs)})

@@ -12,9 +12,12 @@ from reldl import plans
 from reldl.features.graph.walk import CUTOFF, NODE
 from reldl.inspection.active_learning import uncertain_and_diverse
 from reldl.models.fitting import trainer as studies
+from reldl.models.fitting.plan import Plan
 from reldl.models.training import checkpoints
-from reldl.models.training.loop import _drawn, _training_losses
+from reldl.models.training.drawing import draw_batches
+from reldl.models.training.loop import training_losses
 from reldl.models.training.state import State
+from reldl.plans.mixup import Mixing
 from reldl.plans.sampling import _difficulty
 from reldl.plans.teaching import unlabelled
 from tests.shops import CHURN, QUICK, database
@@ -22,7 +25,7 @@ from tests.shops import CHURN, QUICK, database
 DB = 300
 
 
-class Spy(plans.plan.Plan):
+class Spy(Plan):
     """Keeps what the plans before it made."""
 
     def network(self, untrained, trainer):
@@ -66,14 +69,14 @@ def edges(batch):
 
 def test_edge_dropping_keeps_a_share_of_the_edges_and_moves_none():
     torch.manual_seed(0)
-    before, after = edges(spied().batch), edges(plans.EdgeDropping(0.3).alter(spied().batch))
+    before, after = edges(spied().batch), edges(plans.EdgeDropping(0.3).batch(spied().batch, None))
     assert after < before
     assert len(after) / len(before) == pytest.approx(0.7, abs=0.03)
 
 
 def test_row_dropping_takes_all_of_a_row_s_edges_or_none():
     torch.manual_seed(0)
-    before, after = edges(spied().batch), edges(plans.RowDropping(0.3).alter(spied().batch))
+    before, after = edges(spied().batch), edges(plans.RowDropping(0.3).batch(spied().batch, None))
     heard, lost = ({(x[1].source, x[3]) for x in found} for found in (after, before - after))
     assert heard.isdisjoint(lost)
     assert len(lost) / len(heard | lost) == pytest.approx(0.3, abs=0.05)
@@ -82,7 +85,7 @@ def test_row_dropping_takes_all_of_a_row_s_edges_or_none():
 def test_feature_masking_blanks_a_share_of_the_cells_of_a_copy():
     torch.manual_seed(0)
     batch = spied().batch
-    masked = plans.FeatureMasking(0.3).alter(batch)
+    masked = plans.FeatureMasking(0.3).batch(batch, None)
     changed = masked.summaries != batch.summaries
     assert not masked.summaries[changed].any()
     assert changed.sum() / batch.summaries.count_nonzero() == pytest.approx(0.3, abs=0.03)
@@ -93,19 +96,19 @@ def test_feature_masking_blanks_a_share_of_the_cells_of_a_copy():
 
 def test_mixup_blends_states_and_labels_with_the_same_partner():
     spy, part = spied(), np.arange(200)
-    network, swapped = spy.gnn.network.eval(), replace(spy.batch, mixing=torch.ones(200))
+    network, swapped = spy.gnn.network.eval(), spy.batch.with_extra(Mixing(torch.ones(200)))
     torch.testing.assert_close(network(swapped), network(spy.batch).roll(1, 0))
     outputs = network(spy.batch)
     torch.testing.assert_close(
-        _training_losses(spy.seen, part, outputs.roll(1, 0), swapped.mixing),
-        _training_losses(spy.seen, part, outputs, None).roll(1),
+        training_losses(spy.seen.with_hook(plans.Mixup()), swapped, part, outputs.roll(1, 0)),
+        training_losses(spy.seen, spy.batch, part, outputs).roll(1),
     )
-    shares = plans.Mixup().alter(spy.batch).mixing
+    shares = plans.Mixup().batch(spy.batch, part).extra(Mixing).shares
     assert 0 <= shares.min() < 0.05 < 0.4 < shares.max() <= 0.5
 
 
 def draws(training_data, steps=200):
-    batches = _drawn(training_data, 64, 0)
+    batches = draw_batches(training_data, 64, 0)
     return np.array([next(batches) for _ in range(steps)])
 
 
@@ -118,7 +121,7 @@ def test_emphasis_changes_the_draws_and_not_the_expected_loss(chosen):
     assert training_data.examples.labels[draws(training_data)].mean() == pytest.approx(0.5, abs=0.06)
     for logit in (-2.0, 2.0):
         losses = [
-            _training_losses(x, draws(x).ravel(), torch.full((200 * 64, 1), logit), None).mean().item()
+            training_losses(x, None, draws(x).ravel(), torch.full((200 * 64, 1), logit)).mean().item()
             for x in (plain, training_data)
         ]
         assert losses[1] == pytest.approx(losses[0], rel=0.02)

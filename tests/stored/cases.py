@@ -46,7 +46,7 @@ _RANKING = _per_customer("list(DISTINCT product_id)", "JOIN", target="products",
 
 def _network(**options):
     """Small, and trained hard enough that weights which start at zero move the scores."""
-    small = {"channels": 8, "heads": 2, "bases": 2, "neighbors": (4, 2), "aggregates": 0}
+    small = {"channels": 8, "neighbors": (4, 2), "aggregates": 0}
     brief = {"max_steps": 30, "learning_rate": 0.02, "precision": "float32"}
     return reldl.GNN(**small | brief | options)
 
@@ -76,6 +76,7 @@ class Case:
     task: Task | str | Callable
     """Or a function from the database to the task."""
     model: object
+    """Or a function from the folder that holds the stored encoders."""
     options: dict = field(default_factory=dict)
     plans: Callable = lambda folder: ()
     """From the folder that holds the stored encoders."""
@@ -87,8 +88,9 @@ class Case:
     def fit(self, folder, **options):
         db = self.connect()
         task = self.task(db) if callable(self.task) else self.task
+        model = self.model(folder) if callable(self.model) else self.model
         return reldl.fit(
-            db, task, model=self.model, plans=self.plans(folder), device="cpu", **self.options, **options
+            db, task, model=model, plans=self.plans(folder), device="cpu", **self.options, **options
         )
 
 
@@ -126,14 +128,14 @@ ENCODERS = {
 MODELS = {
     # Layers, row encoders and encodings of numbers.
     "sage": _layer("sage", "mlp", "resnet", sampling="uniform"),
-    "rgcn": _layer("rgcn", "ft_transformer", "tabnet", "piecewise"),
-    "hgt": _layer("hgt", "tab_transformer", "node", "periodic"),
+    "rgcn": _layer("rgcn", "ft_transformer", "tabnet", "piecewise", bases=2),
+    "hgt": _layer("hgt", "tab_transformer", "node", "periodic", heads=2),
     "gcn": _layer("gcn", "trompt", "gandalf"),
-    "gat": _layer("gat", "excelformer", "dcn"),
+    "gat": _layer("gat", "excelformer", "dcn", heads=2),
     "gin": _layer("gin", "fignn", "linear", "piecewise"),
-    "han": _layer("han", "t2g", "linear", "periodic"),
+    "han": _layer("han", "t2g", "linear", "periodic", heads=2),
     "ggnn": _layer("ggnn", "linear", "linear", neighbors=(3, 2, 2)),
-    "transformer": _layer("transformer", "linear", "linear"),
+    "transformer": _layer("transformer", "linear", "linear", heads=2),
     "learned_sage": _on_shop(CHURN, _network(structure="learned", sparsity=0.001), in_depth=True),
     "learned_gcn": _on_shop(CHURN, _network(conv="gcn", structure="learned", sparsity=0.001)),
     "own_parts": _on_shop(
@@ -166,7 +168,7 @@ MODELS = {
             horizon="1mo",
             population="SELECT DISTINCT customer_id FROM orders WHERE placed_at < $cutoff AND amount > 30",
         ),
-        _network(across="saint"),
+        _network(across="saint", heads=2),
     ),
     "per_row": _on_shop(
         Task(
@@ -227,7 +229,7 @@ CHECKPOINTS = {
     # Killed after some checks on the validation labels.
     "plans": _on_shop(
         CHURN,
-        _network(aggregates=8),
+        lambda folder: reldl.Pretrained.load(folder / "links.encoder").config,
         plans=_with_encoder(plans.FineTune, "links", plans.EdgeDropping(0.1), "balanced"),
     ),
 }

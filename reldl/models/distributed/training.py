@@ -22,7 +22,9 @@ from reldl.models.distributed.hooks import MeetThroughFile, NoRestartAfterError
 from reldl.models.scoring.fitted_gnn import FittedGNN, NetworkContext
 from reldl.models.training.budget import Budget, Curve
 from reldl.models.training.checkpoints import Checkpoint, CheckpointFile
-from reldl.models.training.loop import TrainingData, batch_size, train_network
+from reldl.models.training.drawing import batch_size
+from reldl.models.training.hooks import TrainingData
+from reldl.models.training.loop import train_network
 from reldl.models.training.process_group import ProcessGroup
 from reldl.models.training.tensor_files import Stored
 from reldl.nn.own import Own

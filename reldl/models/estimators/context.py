@@ -8,9 +8,9 @@ from reldl.models.scoring.fitted_gnn import FittedGNN, NetworkContext
 from reldl.models.training.budget import Budget, Curve
 from reldl.models.training.checkpoints import Checkpoint, CheckpointFile
 from reldl.models.training.examples import Examples
-from reldl.models.training.loop import TrainingData
+from reldl.models.training.hooks import TrainingData
 from reldl.models.training.objectives import Objective
-from reldl.nn.network import Network
+from reldl.nn.network import Learner
 from reldl.nn.own import Own
 
 
@@ -23,11 +23,11 @@ class NetworkHooks(Protocol):
     def training_data(self, gnn: FittedGNN, train: Examples, validation: Examples | None) -> TrainingData:
         """What it learns from."""
 
-    def learner(self, gnn: FittedGNN) -> Network:
+    def learner(self, gnn: FittedGNN) -> Learner:
         """The module to train: the network, or one that holds it."""
 
     def train(
-        self, gnn: FittedGNN, learner: Network, data: TrainingData, budget: Budget, progress: CheckpointFile
+        self, gnn: FittedGNN, learner: Learner, data: TrainingData, budget: Budget, progress: CheckpointFile
     ) -> Curve:
         """Run the training loop, in this process or on the workers."""
 

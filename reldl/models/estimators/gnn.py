@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Self, cast
+from typing import Self
 
 import numpy as np
 import torch
@@ -15,27 +15,29 @@ from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.graph.graph import Graph
 from reldl.features.graph.sampler import Sample
 from reldl.features.graph.walk import NODE
+from reldl.features.pipeline import ModelInputs
 from reldl.models.estimators.base import (
     Attributions,
     Estimator,
     Estimators,
     FittedEstimator,
-    ModelInputs,
     Suggester,
     VisitAttributions,
 )
 from reldl.models.estimators.context import FitContext, LoadContext
-from reldl.models.estimators.gnn_attribution import coarse_gradients, integrated_gradients, network_effects
+from reldl.models.estimators.gnn_attribution import COARSE, FINE, network_effects
 from reldl.models.estimators.registry import register_estimator
 from reldl.models.ranking.towers import RankingFrame, Retriever, Towers
 from reldl.models.scoring.fitted_gnn import FittedGNN, NetworkContext
 from reldl.models.training.budget import Curve
 from reldl.models.training.devices import repeatable
+from reldl.models.training.drawing import batch_size
 from reldl.models.training.examples import Examples
-from reldl.models.training.loop import batch_size, outputs_for
+from reldl.models.training.loop import outputs_for
 from reldl.models.training.tensor_files import Stored
-from reldl.nn.config import CONVS, GNN
-from reldl.nn.network import Headless, Network
+from reldl.nn.config import GNN
+from reldl.nn.layers import CONVS
+from reldl.nn.network import Headless
 from reldl.nn.own import Own, name_of
 from reldl.utils.errors import Error
 from reldl.utils.jit import Array
@@ -168,8 +170,8 @@ class GNNMember(FittedEstimator):
             loader = gnn.loader(inputs.point_in_time)
             batch = loader.batch(inputs.seeds, gnn.scaled(inputs.features))
             background = loader.batch(peers(), inputs.features[:0]) if peers else batch
-            gradients = integrated_gradients if peers else coarse_gradients
-            effects = network_effects(gnn, inputs.point_in_time, batch, background, directions, gradients)
+            quadrature = FINE if peers else COARSE
+            effects = network_effects(gnn, inputs.point_in_time, batch, background, directions, quadrature)
 
         # The network reads only the first features.
         features = np.zeros(inputs.features.shape)
@@ -197,7 +199,7 @@ class GNNMember(FittedEstimator):
         gnn = self.gnn
         if not len(inputs.seeds):
             return np.zeros((0, gnn.network.width), np.float32)
-        headless = cast(Network, Headless(gnn.network))
+        headless = Headless(gnn.network)
         loader = gnn.loader(inputs.point_in_time)
         return outputs_for(headless, loader, inputs.seeds, gnn.scaled(inputs.features)).numpy()
 

@@ -16,16 +16,34 @@ from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.encoding.columns import Category
 from reldl.features.encoding.tables import TableEncoding
 from reldl.models.scoring.fitted_gnn import FittedGNN
-from reldl.nn.network import Batch, TableBatch
+from reldl.nn.batch import Batch, TableBatch
 from reldl.nn.rows import RowEncoder
 from reldl.utils.jit import Array
 from reldl.utils.processes import torch_state
 
 Tensors = tuple[Tensor, ...]
-Slopes = Callable[[Callable[..., Tensor], Tensors, Tensors], Tensors]
-"""Given a function, its inputs and their baselines: its mean gradient between the two."""
 
-_STEPS, _COARSE_STEPS = 24, 4
+
+class Quadrature(NamedTuple):
+    """A rule for the mean of a function between 0 and 1."""
+
+    points: Array
+    weights: Array
+
+
+def _gauss_legendre(steps: int) -> Quadrature:
+    points, weights = np.polynomial.legendre.leggauss(steps)
+    return Quadrature((1 + points) / 2, weights / 2)
+
+
+def _midpoints(steps: int) -> Quadrature:
+    return Quadrature((np.arange(steps) + 0.5) / steps, np.full(steps, 1 / steps))
+
+
+FINE = _gauss_legendre(24)
+"""For the explanation of one score."""
+COARSE = _midpoints(4)
+"""Enough for an average over many seeds."""
 
 
 class NetworkEffects(NamedTuple):
@@ -37,31 +55,33 @@ class NetworkEffects(NamedTuple):
     """`[visits, context width]` for each table."""
 
 
-def integrated_gradients(function: Callable[..., Tensor], inputs: Tensors, baselines: Tensors) -> Tensors:
-    from captum.attr import IntegratedGradients  # It takes long to import, and fitting does without.
+def mean_gradients(
+    function: Callable[..., Tensor], inputs: Tensors, baselines: Tensors, quadrature: Quadrature
+) -> Tensors:
+    """A scalar function's mean gradient along the straight path from the baselines to the inputs.
 
-    # Captum wants one example for each first index, so the whole batch is its only example.
-    method = IntegratedGradients(lambda *xs: function(*(x[0] for x in xs))[None], multiply_by_inputs=False)
-    ends = (tuple(x[None] for x in end) for end in (inputs, baselines))
-    return tuple(x[0] for x in method.attribute(*ends, n_steps=_STEPS, internal_batch_size=1))
-
-
-def coarse_gradients(function: Callable[..., Tensor], inputs: Tensors, baselines: Tensors) -> Tensors:
-    """Integrated gradients in a few steps and without Captum, which is enough for an average over many seeds."""
-    found = []
-    for step in range(_COARSE_STEPS):
-        share = (step + 0.5) / _COARSE_STEPS
+    Times `inputs - baselines`, these are the integrated gradients of Sundararajan et al. (2017).
+    """
+    means = tuple(torch.zeros_like(end) for end in inputs)
+    for share, weight in zip(quadrature.points.tolist(), quadrature.weights.tolist(), strict=True):
         point = [
             start.lerp(end, share).requires_grad_() for start, end in zip(baselines, inputs, strict=True)
         ]
-        found.append(torch.autograd.grad(function(*point), point))
-    return tuple(torch.stack(x).mean(0) for x in zip(*found, strict=True))
+        gradients = torch.autograd.grad(function(*point), point)
+        for mean, gradient in zip(means, gradients, strict=True):
+            mean.add_(gradient, alpha=weight)
+    return means
 
 
 @torch_state.held()
 @torch.enable_grad()
 def network_effects(
-    gnn: FittedGNN, snapshot: Snapshot, batch: Batch, background: Batch, directions: Array, slopes_of: Slopes
+    gnn: FittedGNN,
+    snapshot: Snapshot,
+    batch: Batch,
+    background: Batch,
+    directions: Array,
+    quadrature: Quadrature,
 ) -> NetworkEffects:
     """How much each input adds to `outputs . directions`, compared with a typical value of it.
 
@@ -99,7 +119,7 @@ def network_effects(
         for table, x in zip(encoders, contexts, strict=True)
     ]
     baselines = (torch.zeros_like(batch.summaries), *typical_rows, *usual)
-    of_summaries, *slopes = slopes_of(score, (batch.summaries, *rows, *contexts), baselines)
+    of_summaries, *slopes = mean_gradients(score, (batch.summaries, *rows, *contexts), baselines, quadrature)
     effects = NetworkEffects(_array(of_summaries * batch.summaries), {}, {})
     for i, (table, encoder) in enumerate(encoders.items()):
         found = _cell_effects(encoder, batch.tables[table], typical[table], slopes[i])

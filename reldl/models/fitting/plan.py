@@ -1,22 +1,20 @@
 """The points at which a plan can change a fit."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
-
-from torch import nn
 
 from reldl.data.schema import Schema
 from reldl.features.pipeline import FeaturePipeline
 from reldl.models.estimators.base import Estimators, Members
 from reldl.models.scoring.fitted_gnn import FittedGNN
 from reldl.models.training.examples import Examples
-from reldl.models.training.loop import TrainingData
+from reldl.models.training.hooks import TrainingData
 from reldl.nn.config import GNN
+from reldl.nn.network import Learner
 from reldl.task.audit.review import Findings
 from reldl.task.labels.examples import Labels
-from reldl.utils.errors import Error
+from reldl.utils.validation import Constraints, apply_constraints
 
 if TYPE_CHECKING:
     from reldl.models.fitting.trainer import Trainer
@@ -42,6 +40,11 @@ class Plan:
     excludes: ClassVar[tuple[str, ...]] = ()
     """The options of `fit` and `GNN` that it cannot work with."""
     is_second_round: ClassVar[bool] = False
+    constraints: ClassVar[Constraints] = {}
+    """What each of its options may be."""
+
+    def __post_init__(self) -> None:
+        apply_constraints(self, self.constraints, of=self.name)
 
     def check(self, setting: PlanContext) -> None:
         """Raise an `Error` if it cannot serve this task."""
@@ -59,7 +62,7 @@ class Plan:
     def training_data(self, training_data: TrainingData, trainer: "Trainer") -> TrainingData:
         return training_data
 
-    def learner(self, gnn: FittedGNN, trainer: "Trainer") -> nn.Module | None:
+    def learner(self, gnn: FittedGNN, trainer: "Trainer") -> Learner | None:
         """A module to train in the network's place, which holds it."""
         return None
 
@@ -72,16 +75,3 @@ class Plan:
     @property
     def name(self) -> str:
         return type(self).__name__
-
-    def require(self, option: str, below: float = math.inf, whole: bool = False) -> None:
-        """That a setting is a number above 0 and below a bound."""
-        value = getattr(self, option)
-        if (
-            isinstance(value, bool)
-            or not isinstance(value, int if whole else int | float)
-            or not 0 < value < below
-        ):
-            bound = f" and below {below}" if below < math.inf else ""
-            raise Error(
-                f"The `{option}` of {self.name} is {value!r}. Give a {'whole ' * whole}number above 0{bound}."
-            )

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 from itertools import islice
-from typing import cast
 
 import numpy as np
 import polars as pl
@@ -27,9 +26,9 @@ from reldl.models.training.budget import Budget
 from reldl.models.training.checkpoints import CheckpointFile
 from reldl.models.training.devices import choose_device, repeatable
 from reldl.models.training.examples import Examples
-from reldl.models.training.loop import TrainingData, train_network
+from reldl.models.training.hooks import TrainingData
+from reldl.models.training.loop import train_network
 from reldl.nn.config import GNN
-from reldl.nn.network import Network
 from reldl.task.audit.review import review
 from reldl.task.labelers.given import NoLabels
 from reldl.task.labels.clocks import has_time
@@ -115,7 +114,7 @@ def pretrain(
     )
     with repeatable(seed, torch_device):
         gnn = FittedGNN.untrained(context, config, inputs.point_in_time, end, inputs.features[:_SAMPLE])
-        learner = cast(Network, Unlabelled(gnn, names))
+        learner = Unlabelled(gnn, names)
     examples = gnn.prepared(Examples(inputs.seeds, inputs.features, targets, np.ones(len(rows))))
     # An entity's windows overlap, so whole entities are held out.
     is_held_out = np.isin(rows, np.random.default_rng(seed).permutation(np.unique(rows))[::10])

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import cast
 
 import numpy as np
 import torch
@@ -21,9 +20,10 @@ from reldl.models.scoring.fitted_gnn import FittedGNN, NetworkContext
 from reldl.models.training.budget import Budget, Curve
 from reldl.models.training.checkpoints import Checkpoint, CheckpointFile
 from reldl.models.training.examples import Examples
-from reldl.models.training.loop import TrainingData, train_network
+from reldl.models.training.hooks import TrainingData
+from reldl.models.training.loop import train_network
 from reldl.models.training.objectives import fit_objective
-from reldl.nn.network import Network
+from reldl.nn.network import Learner
 from reldl.task.labels.clocks import has_time
 from reldl.task.labels.examples import Labels
 from reldl.task.labels.labelling import span_of
@@ -171,20 +171,20 @@ class _NetworkHooks:
             gnn.prepared(train),
             validation and gnn.prepared(validation),
             to_score=len(trainer.examples) - len(train),
-            gap=trainer.label_lag if gnn.config.across else 0,
         )
+        data = gnn.with_own_hooks(data, trainer.point_in_time, lambda: trainer.label_lag)
         for plan in self.plans:
             data = plan.training_data(data, trainer)
         return data
 
-    def learner(self, gnn: FittedGNN) -> Network:
+    def learner(self, gnn: FittedGNN) -> Learner:
         for plan in self.plans:
             if learner := plan.learner(gnn, self.trainer):
-                return cast(Network, learner)
+                return learner
         return gnn.network
 
     def train(
-        self, gnn: FittedGNN, learner: Network, data: TrainingData, budget: Budget, progress: CheckpointFile
+        self, gnn: FittedGNN, learner: Learner, data: TrainingData, budget: Budget, progress: CheckpointFile
     ) -> Curve:
         trainer = self.trainer
         # Made first in either case, so that workers find a snapshot's tables encoded already.

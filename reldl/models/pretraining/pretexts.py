@@ -16,7 +16,9 @@ from reldl.models.pretraining.views import partial_view, swapped
 from reldl.models.scoring.fitted_gnn import FittedGNN
 from reldl.models.training.devices import repeatable
 from reldl.models.training.objectives import Objective
-from reldl.nn.network import Batch, Network
+from reldl.nn.batch import Batch
+from reldl.nn.network import Learner, Network
+from reldl.nn.stored_names import same_names
 from reldl.utils.errors import Error, unknown
 
 OBJECTIVES = ("links", "cells", "contrast", "subsets")
@@ -44,6 +46,8 @@ def objectives_for(given: str | Sequence[str] | None, schema: Schema, entity: st
 
 class Pretexts(nn.Module):
     """Heads on a network's states, each with a loss for every seed."""
+
+    stored_names = same_names("values", "masks", "projection")
 
     def __init__(self, gnn: FittedGNN, objectives: Sequence[str]) -> None:
         super().__init__()
@@ -94,12 +98,13 @@ class Pretexts(nn.Module):
         return cross_entropy(ours @ theirs.T / _TEMPERATURE, own, reduction="none")
 
 
-class Unlabelled(nn.Module):
+class Unlabelled(Learner):
     """For each seed, the loss of the pretexts, and then the network's outputs."""
 
     def __init__(self, gnn: FittedGNN, objectives: Sequence[str]) -> None:
-        super().__init__()
-        self.network, self.config, self.pretexts = gnn.network, gnn.config, Pretexts(gnn, objectives)
+        super().__init__(gnn.config)
+        self.network = gnn.network
+        self.pretexts = Pretexts(gnn, objectives)
         self.to(gnn.frame.device)
 
     def forward(self, batch: Batch) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch_frame import TensorFrame, stype
 
-from reldl.nn.network import Batch
+from reldl.nn.batch import Batch
 
 Change = Callable[[Tensor, int], Tensor]
 """From `[rows, columns]` of cells, and the value that stands for a missing one, to other cells."""

@@ -9,10 +9,12 @@ from torch.nn.functional import layer_norm
 from reldl.data.schema import Schema
 from reldl.features.graph.context import context_width
 from reldl.models.ranking.history import Scope
+from reldl.nn.batch import Batch, TableBatch
 from reldl.nn.config import GNN
 from reldl.nn.encoders import row_encoder
-from reldl.nn.network import Batch, Network, TableBatch
+from reldl.nn.network import Network
 from reldl.nn.rows import TableStats
+from reldl.nn.stored_names import same_names
 
 _LOG_SCALE = 8
 """About the size of the logarithm of an item's share."""
@@ -45,6 +47,10 @@ class RankingNetwork(Network):
     A pair that has not met scores `entity · item`. The entity's vector comes from the graph and from the
     columns of its latest items; the item's from its columns and its popularity at the cutoff.
     """
+
+    stored_names = Network.stored_names | same_names(
+        "item_rows", "item_activity", "item_head", "taste", "pair_head"
+    )
 
     def __init__(self, schema: Schema, scope: Scope, stats: dict[str, TableStats], config: GNN) -> None:
         width = config.channels

@@ -1,6 +1,6 @@
 """A network with all that it needs to read a snapshot."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any, Self
@@ -24,8 +24,10 @@ from reldl.features.graph.sampler import Sampler, plan_hops, tables_of
 from reldl.features.linking.candidates import identities
 from reldl.models.training.devices import check_reachable, repeatable
 from reldl.models.training.examples import Examples
+from reldl.models.training.hooks import TrainingData
 from reldl.models.training.loader import Loader, resident
 from reldl.models.training.loop import outputs_for
+from reldl.models.training.retrieval import AttachStamps, AttendToExamples, window_ends
 from reldl.nn.config import GNN
 from reldl.nn.network import Network
 from reldl.nn.own import Own
@@ -91,10 +93,22 @@ class FittedGNN:
         if snapshot not in self._encoded:
             self._encode_tables(snapshot)
         sampler = Sampler(graph, frame.entity, self.config.neighbors, self.config.sampling, frame.seed)
-        hashes = _contents(snapshot, frame.entity) if self.config.across else None
-        return Loader(
-            sampler, self._encoded[snapshot], frame.unit, frame.device, self.config.is_heavy, hashes
-        )
+        hooks = [AttachStamps(_contents(snapshot, frame.entity))] if self.config.across else []
+        return Loader(sampler, self._encoded[snapshot], frame.unit, frame.device, self.config.is_heavy, hooks)
+
+    def with_own_hooks(
+        self, data: TrainingData, snapshot: Snapshot, label_lag: Callable[[], int]
+    ) -> TrainingData:
+        """Add the training hooks that the settings call for.
+
+        `label_lag` gives how long beyond the horizon a label may take to be known.
+        """
+        if not self.config.across:
+            return data
+        times = graph_of(snapshot).nodes[self.frame.entity].times
+        # The scale of ages is the horizon, if the task has one.
+        hidden_until = window_ends(data.examples.seeds, times, self.frame.unit, label_lag())
+        return data.with_hook(AttendToExamples(data.objective, data.examples, hidden_until, self.frame.seed))
 
     @torch_state.held()  # A text model needs this lock, which must be taken before the snapshot's.
     def _encode_tables(self, snapshot: Snapshot) -> None:

@@ -3,7 +3,7 @@
 from base64 import b64decode, b64encode
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from reldl.features.aggregates.paths import Anchor, Path
 from reldl.features.blocks.base import FeatureBlock, FeatureRequest, TrainingRows, register_block
 from reldl.models.scoring.fitted_gnn import FittedGNN, NetworkContext
 from reldl.models.training.loop import outputs_for
-from reldl.nn.network import Headless, Network
+from reldl.nn.network import Headless
 from reldl.utils.jit import Array
 
 _GRID = 16
@@ -63,7 +63,7 @@ class FrozenEncoder(FeatureBlock):
         gnn = self.gnn
         aggregates = np.empty((len(self.reads), len(seeds)), np.float32)
         Aggregator(point_in_time).fill(aggregates, dict(enumerate(self.reads)), seeds, gnn.frame.unit)
-        network = gnn.network if self.foresees else cast(Network, Headless(gnn.network))
+        network = gnn.network if self.foresees else Headless(gnn.network)
         outputs = outputs_for(network, gnn.loader(point_in_time), seeds, gnn.scaled(aggregates.T))
         # Trees would tell apart the last bits, which change with the batch.
         return (outputs.T * _GRID).round().div(_GRID).numpy()

@@ -9,6 +9,7 @@ import torch
 
 from reldl.nn.config import GNN
 from reldl.utils.errors import Error
+from reldl.utils.jit import Array
 from reldl.utils.processes import AVOID_FORK, settle_torch_threads, thread_counts, torch_state
 
 _WIDE = 128
@@ -39,6 +40,10 @@ def check_reachable(kind: str) -> None:
         raise Error(
             f"This process is a fork of one that had used CUDA, which cannot start again. {AVOID_FORK}"
         )
+
+
+def on_device(array: Array, device: torch.device) -> torch.Tensor:
+    return torch.from_numpy(array).to(device, non_blocking=True)
 
 
 @contextmanager

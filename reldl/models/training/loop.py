@@ -1,28 +1,35 @@
-"""The training loop of every network."""
+"""The training loop of every network, and scoring in batches."""
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from tqdm import tqdm
 
 from reldl.features.graph.walk import CUTOFF
 from reldl.models.training.budget import Budget, Curve
 from reldl.models.training.checkpoints import CheckpointFile
-from reldl.models.training.devices import bfloat16_products, core_for_sampling, mixed_precision, repeatable
+from reldl.models.training.devices import (
+    bfloat16_products,
+    core_for_sampling,
+    mixed_precision,
+    on_device,
+    repeatable,
+)
+from reldl.models.training.drawing import batch_size, draw_batches
 from reldl.models.training.examples import Examples
+from reldl.models.training.hooks import LossesAgainst, TrainingData
 from reldl.models.training.loader import Loader
-from reldl.models.training.objectives import Objective
 from reldl.models.training.process_group import ALONE, ProcessGroup
-from reldl.models.training.retrieval import Retrieval
 from reldl.models.training.state import State
-from reldl.nn.config import GNN
-from reldl.nn.network import Batch, Network
+from reldl.nn.batch import Batch
+from reldl.nn.network import Learner
 from reldl.nn.own import name_of
 from reldl.nn.penalties import WithPenalties
 from reldl.utils.jit import Array
@@ -31,192 +38,175 @@ from reldl.utils.processes import torch_state
 _SCORING_BATCH = 512
 _MOST_VALIDATION = 8192
 _PATIENCE = 4
+"""Training stops after so many validations without a gain."""
 
 
-@dataclass(frozen=True)
-class TrainingData:
-    """What a network learns from."""
+def train_network(
+    network: Learner,
+    loader: Loader,
+    training_data: TrainingData,
+    budget: Budget,
+    checkpoint_file: CheckpointFile,
+    group: ProcessGroup = ALONE,
+) -> Curve:
+    """Leave the network at the running average of its weights that did best on the validation labels.
 
-    objective: Objective
-    examples: Examples
-    validation: Examples | None
-    to_score: int
-    """How many examples to keep time in hand for."""
-    gap: int = 0
-    """Beyond the horizon, the longest from where a seed's inputs stop until its label is known."""
-    alterations: tuple[Callable[[Batch], Batch], ...] = ()
-    """Applied in turn to each training batch, with torch's random numbers seeded by the step."""
-    emphasis: Array | None = None
-    """How much more often each example is drawn. Its loss counts that much less, so the optimum stays."""
-    admitted: Array | None = None
-    """The step from which each example may be drawn."""
-    hints: Array | None = None
-    """Each example's `Batch.hints`."""
-
-    @property
-    def chances(self) -> Array:
-        """Examples are drawn in proportion to these."""
-        return self.examples.weights if self.emphasis is None else self.examples.weights * self.emphasis
+    Without any, train for `max_steps`. It goes on from what the checkpoint file holds, and saves there as it goes.
+    """
+    return _Loop(network, loader, training_data, budget, checkpoint_file, group).run()
 
 
 @torch.no_grad()
-def outputs_for(network: Network, loader: Loader, seeds: Array, summaries: Array) -> Tensor:
+def outputs_for(network: Learner, loader: Loader, seeds: Array, summaries: Array) -> Tensor:
     """The network's outputs for one or more seeds, on the CPU."""
     network.eval()
     # Seeds of one cutoff share the most neighbours.
     order = np.argsort(seeds[:, CUTOFF], kind="stable")
-    parts = np.array_split(order, math.ceil(len(order) / _SCORING_BATCH))
+    batch_indices = np.array_split(order, math.ceil(len(order) / _SCORING_BATCH))
     outputs = []
     with core_for_sampling(network.config):
-        for _, batch in loader.batches(seeds, summaries, parts):
+        for _, batch in loader.batches(seeds, summaries, batch_indices):
             # Not during another thread's training step, which may have lowered the precision.
             with torch_state.held():
                 outputs.append(network(batch))
     return torch.cat(outputs).cpu()[np.argsort(order)]
 
 
-def train_network(
-    network: Network,
-    loader: Loader,
-    training_data: TrainingData,
-    budget: Budget,
-    slot: CheckpointFile,
-    team: ProcessGroup = ALONE,
-) -> Curve:
-    """Leave the network at the running average of its weights that did best on the validation labels.
+def training_losses(training_data: TrainingData, batch: Batch, indices: Array, outputs: Tensor) -> Tensor:
+    """The loss of each output of a batch, which holds the training examples at `indices`."""
 
-    Without any, train for `max_steps`. It goes on from what `slot` holds, and saves there as it goes.
-    """
-    config, examples, device = network.config, training_data.examples, loader.device
-    size, state = batch_size(config, len(examples)), State(network, config)
-    checked = training_data.validation and training_data.validation.at_most(_MOST_VALIDATION, budget.seed)
-    recall = (
-        Retrieval(loader, training_data.objective, examples, training_data.gap, budget.seed)
-        if config.across
-        else None
-    )
-    per_check = len(checked or ()) + len(recall or ())
-    # Scoring is about three times as fast as training, so checks take at most a quarter of the time.
-    interval = max(min(len(examples) // size, 32), per_check // size, 10)
+    def weighed_losses(label_indices: Array) -> Tensor:
+        labels = on_device(training_data.examples.labels[label_indices], outputs.device)
+        losses = training_data.objective.losses(outputs, labels)
+        for hook in training_data.hooks:
+            losses = hook.weigh_losses(losses, label_indices)
+        return losses
+
+    against: LossesAgainst = weighed_losses
+    for hook in training_data.hooks:
+        against = hook.combine_losses(against, batch)
+    return against(indices)
+
+
+class _Loop:
+    """One run of training. Every process of the group has its own, and they take each step together."""
+
+    def __init__(
+        self,
+        network: Learner,
+        loader: Loader,
+        training_data: TrainingData,
+        budget: Budget,
+        checkpoint_file: CheckpointFile,
+        group: ProcessGroup,
+    ) -> None:
+        self.config = network.config
+        self.loader = loader
+        self.training_data = training_data
+        self.budget = budget
+        self.checkpoint_file = checkpoint_file
+        self.group = group
+        self.batch_size = batch_size(self.config, len(training_data.examples))
+
+        self.validation: Examples | None = None
+        self.scored_per_validation = sum(hook.examples_before_scoring for hook in training_data.hooks)
+        if training_data.validation:
+            self.validation = training_data.validation.at_most(_MOST_VALIDATION, budget.seed)
+            self.scored_per_validation += len(self.validation)
+        steps_per_epoch = len(training_data.examples) // self.batch_size
+        # Scoring is about three times as fast as training, so validation takes at most a quarter of the time.
+        self.interval = max(min(steps_per_epoch, 32), self.scored_per_validation // self.batch_size, 10)
+
+        self.state = State(network, self.config)
+        if stored := checkpoint_file.read():
+            self.state.restore(*stored)
+        self.forward = group.averaging(WithPenalties(network.train()))
+
+    def run(self) -> Curve:
+        state = self.state
+        title = f"Training {name_of(self.config.conv)}"
+        with self.budget.training(title, "examples") as bar, core_for_sampling(self.config):
+            started = time.perf_counter()
+            for indices, batch in self._remaining_batches():
+                self._learn_from(indices, batch)
+                state.seconds += time.perf_counter() - started
+                bar.update(self.batch_size)
+                if not self._finish_step(bar):
+                    break
+                started = time.perf_counter()
+        if not state.best:
+            with repeatable(self.budget.seed, self.loader.device):
+                self._prepare_scoring()
+        state.network.load_state_dict(state.best or state.averaged.state_dict())
+        return state.curve
+
+    def _remaining_batches(self) -> Iterator[tuple[Array, Batch]]:
+        """This process's share of each step that is still to be taken."""
+        drawn = draw_batches(self.training_data, self.batch_size, self.budget.seed)
+        remaining = islice(drawn, self.state.step, self.config.max_steps)
+        examples = self.training_data.examples
+        return self.loader.batches(examples.seeds, examples.summaries, map(self.group.share, remaining))
+
+    def _learn_from(self, indices: Array, batch: Batch) -> None:
+        with self._turn():
+            for hook in self.training_data.hooks:
+                batch = hook.batch(batch, indices)
+            with mixed_precision(self.config, self.loader.device):
+                outputs, penalty = self.forward(batch)
+            losses = training_losses(self.training_data, batch, indices, outputs.float())
+            self.state.descend(losses.sum() * (self.group.size / self.batch_size) + penalty)
+
+    def _finish_step(self, bar: "tqdm[Any]") -> bool:
+        """Validate and save where that is due. Return whether to take another step."""
+        step = self.state.step
+        is_last = step == self.config.max_steps
+        is_late = not is_last and self._is_out_of_time()
+        # During the opening steps the network is too sure of itself, so nothing is validated.
+        is_due = is_last or (step > self.training_data.opening_steps and step % self.interval == 0)
+        if is_due:
+            self._validate(bar)
+        if is_last or self.state.curve.stalled(_PATIENCE):
+            return False
+        if self.group.rank == 0:
+            self.checkpoint_file.update(self.state.stored, now=is_late)
+        # After saving, since a fit that had not run out of time would not validate here.
+        if is_late and not is_due:
+            self._validate(bar)
+        return not is_late
+
+    def _is_out_of_time(self) -> bool:
+        """Whether any process has only enough time left for the scoring that must follow."""
+        seconds_per_example = self.state.seconds / (self.state.step * self.batch_size)
+        to_score = self.training_data.to_score * self.group.size + self.scored_per_validation
+        must_stop = self.budget.must_stop(to_score * seconds_per_example / 2)
+        return bool(self.group.total(must_stop, self.loader.device))
+
+    def _validate(self, bar: "tqdm[Any]") -> None:
+        if not self.validation:
+            return
+        with self._turn():
+            self._prepare_scoring()
+            self.state.record(self._mean_loss(self.validation), self.batch_size)
+        bar.set_postfix_str(f"validation loss {min(self.state.curve.val_loss):.4f}")
+
+    def _prepare_scoring(self) -> None:
+        for hook in self.training_data.hooks:
+            hook.before_scoring(self.state.averaged, self.loader)
+
+    def _mean_loss(self, examples: Examples) -> float:
+        """The averaged network's loss. Each process scores its share of the examples."""
+        share = examples[self.group.share(np.arange(len(examples)))]
+        total = 0.0
+        if len(share):
+            outputs = outputs_for(self.state.averaged, self.loader, share.seeds, share.summaries)
+            total = float(share.losses(self.training_data.objective, outputs).sum())
+        return self.group.total(total, self.loader.device) / len(examples)
 
     @contextmanager
-    def turn() -> Iterator[None]:
-        """Torch's shared state is held for a step at a time, so that other threads fit and score between."""
-        seed = _step_seed(budget.seed, state.step, team.rank)
-        with repeatable(seed, device), bfloat16_products(config, device):
+    def _turn(self) -> Iterator[None]:
+        """Hold torch's shared state for one step only, so that other threads fit and score between."""
+        # Each step draws from a stream of its own, so that no generator's state needs saving.
+        entropy = (self.budget.seed, self.state.step, self.group.rank)
+        seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
+        with repeatable(seed, self.loader.device), bfloat16_products(self.config, self.loader.device):
             yield
-
-    @turn()
-    def check(validation: Examples) -> None:
-        if recall:
-            recall.store_in(state.averaged)
-        state.record(_loss(state.averaged, loader, training_data.objective, validation, team), size)
-
-    @turn()
-    def learn_from(part: Array, batch: Batch) -> None:
-        if training_data.hints is not None:
-            batch = replace(batch, hints=_on(device, training_data.hints[part]))
-        for alter in training_data.alterations:
-            batch = alter(batch)
-        with mixed_precision(config, device):
-            outputs, penalty = forward(replace(batch, answers=recall.answers(part)) if recall else batch)
-        losses = _training_losses(training_data, part, outputs.float(), batch.mixing)
-        state.descend(losses.sum() * (team.size / size) + penalty)
-
-    if stored := slot.read():
-        state.restore(*stored)
-    parts = map(team.share, islice(_drawn(training_data, size, budget.seed), state.step, config.max_steps))
-    # Until every example is admitted the network is too sure of itself, so nothing is checked.
-    opening = 0 if training_data.admitted is None else training_data.admitted.max()
-    forward = team.averaging(WithPenalties(network.train()))
-    with budget.training(f"Training {name_of(config.conv)}", "examples") as bar, core_for_sampling(config):
-        started = time.perf_counter()
-        for part, batch in loader.batches(examples.seeds, examples.summaries, parts):
-            learn_from(part, batch)
-            state.seconds += time.perf_counter() - started
-            bar.update(size)
-            scoring = (
-                (training_data.to_score * team.size + per_check) * state.seconds / (state.step * size) / 2
-            )
-            last = state.step == config.max_steps
-            late = not last and bool(team.total(budget.must_stop(scoring), device))
-            due = last or (state.step > opening and state.step % interval == 0)
-            if checked and due:
-                check(checked)
-                bar.set_postfix_str(f"validation loss {min(state.curve.val_loss):.4f}")
-            if last or state.curve.stalled(_PATIENCE):
-                break
-            if team.rank == 0:
-                slot.update(state.stored, now=late)
-            if late:
-                # After saving, since a fit that had not run out of time would make no check here.
-                if checked and not due:
-                    check(checked)
-                break
-            started = time.perf_counter()
-    if recall and not state.best:
-        with repeatable(budget.seed, device):
-            recall.store_in(state.averaged)
-    network.load_state_dict(state.best or state.averaged.state_dict())
-    return state.curve
-
-
-def batch_size(config: GNN, examples: int) -> int:
-    # Across rows, the batch is all that an example can attend to in training.
-    usual = 512 if config.across else int(np.clip(examples // 64, 64, 512))
-    return min(config.batch_size or usual, examples)
-
-
-def _training_losses(
-    training_data: TrainingData, part: Array, outputs: Tensor, mixing: Tensor | None
-) -> Tensor:
-    def against(places: Array) -> Tensor:
-        losses = training_data.objective.losses(
-            outputs, _on(outputs.device, training_data.examples.labels[places])
-        )
-        return (
-            losses
-            if training_data.emphasis is None
-            else losses / _on(outputs.device, training_data.emphasis[places])
-        )
-
-    return (
-        against(part) if mixing is None else against(part) * (1 - mixing) + against(np.roll(part, 1)) * mixing
-    )
-
-
-def _on(device: torch.device, array: Array) -> Tensor:
-    return torch.from_numpy(array).to(device, non_blocking=True)
-
-
-def _loss(
-    network: Network, loader: Loader, objective: Objective, examples: Examples, team: ProcessGroup
-) -> float:
-    mine, total = examples[team.share(np.arange(len(examples)))], 0.0
-    if len(mine):
-        total = float(mine.losses(objective, outputs_for(network, loader, mine.seeds, mine.summaries)).sum())
-    return team.total(total, loader.device) / len(examples)
-
-
-def _step_seed(*entropy: int) -> int:
-    """Each step draws from a stream of its own, so that no generator's state needs saving."""
-    return int(np.random.SeedSequence(entropy).generate_state(1)[0])
-
-
-def _drawn(training_data: TrainingData, size: int, seed: int) -> Iterator[Array]:
-    weights = training_data.chances
-    if training_data.admitted is not None:
-        random = np.random.default_rng(seed)
-        for step in range(training_data.admitted.max()):
-            chances = weights * (training_data.admitted <= step)
-            yield random.choice(len(weights), size, p=chances / chances.sum())
-    yield from _shuffled(weights, size, seed)
-
-
-def _shuffled(weights: Array, size: int, seed: int) -> Iterator[Array]:
-    """Batches in which examples come up in proportion to their weights, as evenly as can be."""
-    random, ends = np.random.default_rng(seed), weights.cumsum()
-    count = len(weights) - len(weights) % size
-    while True:
-        drawn = np.searchsorted(ends, (np.arange(count) + random.random()) * ends[-1] / count, "right")
-        yield from random.permutation(drawn.clip(max=len(weights) - 1)).reshape(-1, size)

@@ -1,10 +1,7 @@
 """Row encoders: from a table's TensorFrame to `[rows, channels]`."""
 
-from collections.abc import Callable
-
 from torch import nn
 
-from reldl.nn.config import GNN
 from reldl.nn.encoders.dense import DcnEncoder, MlpEncoder
 from reldl.nn.encoders.fignn import FiGnnEncoder
 from reldl.nn.encoders.gandalf import GandalfEncoder
@@ -19,9 +16,11 @@ from reldl.nn.encoders.transformers import (
     TromptEncoder,
 )
 from reldl.nn.encoders.user import UserEncoder
-from reldl.nn.rows import RowEncoder, TableStats
+from reldl.nn.part import Part, Settings
+from reldl.nn.rows import LinearRowEncoder, TableStats
 
-_DEEP: dict[str, Callable[[TableStats, GNN], nn.Module]] = {
+ENCODERS: dict[str, type[Part]] = {
+    "linear": LinearRowEncoder,
     "mlp": MlpEncoder,
     "resnet": ResNetEncoder,
     "ft_transformer": FtTransformerEncoder,
@@ -35,14 +34,15 @@ _DEEP: dict[str, Callable[[TableStats, GNN], nn.Module]] = {
     "fignn": FiGnnEncoder,
     "t2g": T2gEncoder,
 }
+"""The choices for `encoder`. Each is made from a table's statistics and the settings."""
 
 
-def row_encoder(table: str, stats: TableStats, config: GNN) -> nn.Module:
+def row_encoder(table: str, stats: TableStats, config: Settings) -> nn.Module:
     """Its output is a new tensor, to which the caller may add in place."""
     choice = config.encoder_of(table)
     # Rows without columns are all alike, and a bias says all that there is to say.
-    if choice == "linear" or not stats:
-        return RowEncoder(stats, config.channels, config.numbers)
+    if not stats:
+        return LinearRowEncoder(stats, config)
     if callable(choice):
         return UserEncoder(choice, table, stats, config.channels)
-    return _DEEP[choice](stats, config)
+    return ENCODERS[choice](stats, config)

@@ -4,9 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch_frame import TensorFrame
 
-from reldl.nn.config import GNN
 from reldl.nn.encoders.base import NARROW, ChunkedEncoder, Tokens, count_columns, hidden_layer
+from reldl.nn.part import Settings
 from reldl.nn.rows import RowEncoder, TableStats
+from reldl.nn.stored_names import same_names
 
 _CROSSES, _RANK = 2, 32
 
@@ -14,7 +15,9 @@ _CROSSES, _RANK = 2, 32
 class MlpEncoder(ChunkedEncoder):
     """Two hidden layers over the columns laid end to end. pytorch-frame's averages the columns first."""
 
-    def __init__(self, stats: TableStats, config: GNN) -> None:
+    stored_names = same_names("columns", "layers")
+
+    def __init__(self, stats: TableStats, config: Settings) -> None:
         super().__init__(config.channels, config.channels)
         self.columns = RowEncoder(stats, config.channels, config.numbers)
         self.layers = nn.Sequential(*hidden_layer(config), *hidden_layer(config))
@@ -27,7 +30,9 @@ class MlpEncoder(ChunkedEncoder):
 class DcnEncoder(ChunkedEncoder):
     """Low-rank cross layers, `x' = x0 * (U V x + b) + x`, in parallel with a perceptron (Wang et al.)."""
 
-    def __init__(self, stats: TableStats, config: GNN) -> None:
+    stored_names = same_names("tokens", "crosses", "deep", "decoder")
+
+    def __init__(self, stats: TableStats, config: Settings) -> None:
         features, channels = NARROW * count_columns(stats), config.channels
         super().__init__(channels, max(features, channels))
         self.tokens, rank = Tokens(stats, NARROW, config.numbers), min(_RANK, features)

@@ -5,15 +5,18 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 from torch_frame import TensorFrame
 
-from reldl.nn.config import GNN
 from reldl.nn.encoders.base import WIDE, ChunkedEncoder, Tokens, count_columns
+from reldl.nn.part import Settings
 from reldl.nn.rows import TableStats
+from reldl.nn.stored_names import same_names
 
 _STEPS, _HEADS = 2, 2
 
 
 class ColumnGraph(nn.Module):
     """Column i hears `W_in[i] sum_j a[i, j] W_out[j] h[j] + b` from all others, so each pair has its own map."""
+
+    stored_names = same_names("attention", "outgoing", "incoming", "bias")
 
     def __init__(self, columns: int) -> None:
         super().__init__()
@@ -34,7 +37,9 @@ class ColumnGraph(nn.Module):
 
 
 class FiGnnEncoder(ChunkedEncoder):
-    def __init__(self, stats: TableStats, config: GNN) -> None:
+    stored_names = same_names("tokens", "context", "graph", "update", "weights", "decoder")
+
+    def __init__(self, stats: TableStats, config: Settings) -> None:
         count = count_columns(stats)
         super().__init__(config.channels, count * max(3 * WIDE, _HEADS * count))
         self.tokens = Tokens(stats, WIDE, config.numbers)

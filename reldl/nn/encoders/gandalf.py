@@ -4,16 +4,19 @@ import torch
 from torch import Tensor, nn
 from torch_frame import TensorFrame
 
-from reldl.nn.config import GNN
 from reldl.nn.encoders.base import NARROW, ChunkedEncoder, Tokens, count_columns, hidden_layer
 from reldl.nn.encoders.sparse import t_softmax
+from reldl.nn.part import Settings
 from reldl.nn.rows import TableStats
+from reldl.nn.stored_names import same_names
 
 _STAGES, _STATE, _SPARSITY = 3, 32, 0.3
 
 
 class GatedUnit(nn.Module):
     """Updates a state as a GRU does, but its gates see only the columns that its own mask has learnt to keep."""
+
+    stored_names = same_names("scores", "log_reach", "gates", "candidate")
 
     def __init__(self, columns: int) -> None:
         super().__init__()
@@ -33,7 +36,9 @@ class GatedUnit(nn.Module):
 
 
 class GandalfEncoder(ChunkedEncoder):
-    def __init__(self, stats: TableStats, config: GNN) -> None:
+    stored_names = same_names("tokens", "start", "stages", "decoder")
+
+    def __init__(self, stats: TableStats, config: Settings) -> None:
         count = count_columns(stats)
         super().__init__(config.channels, count * NARROW + _STATE)
         self.tokens = Tokens(stats, NARROW, config.numbers)

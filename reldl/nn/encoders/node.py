@@ -4,16 +4,19 @@ import torch
 from torch import Tensor, nn
 from torch_frame import TensorFrame
 
-from reldl.nn.config import GNN
 from reldl.nn.encoders.base import NARROW, ChunkedEncoder, Tokens, count_columns
 from reldl.nn.encoders.sparse import entmax, entmoid
+from reldl.nn.part import Settings
 from reldl.nn.rows import TableStats
+from reldl.nn.stored_names import same_names
 
 _LAYERS, _TREES, _DEPTH, _RESPONSES = 2, 12, 3, 2
 
 
 class ObliviousTrees(nn.Module):
     """From `[features, rows]` to `[trees * responses, rows]`. All of a tree's splits at one depth are the same."""
+
+    stored_names = same_names("choices", "thresholds", "log_sharpness", "responses")
 
     def __init__(self, features: int) -> None:
         super().__init__()
@@ -34,7 +37,9 @@ class ObliviousTrees(nn.Module):
 class NodeEncoder(ChunkedEncoder):
     """Layers of trees, each of which splits on the columns and on all earlier trees' responses."""
 
-    def __init__(self, stats: TableStats, config: GNN) -> None:
+    stored_names = same_names("tokens", "layers", "decoder")
+
+    def __init__(self, stats: TableStats, config: Settings) -> None:
         features, added = NARROW * count_columns(stats), _TREES * _RESPONSES
         super().__init__(config.channels, max(features, _TREES * 2**_DEPTH))
         self.tokens = Tokens(stats, NARROW, config.numbers)

@@ -4,10 +4,11 @@ from torch import Tensor, nn
 from torch_frame import TensorFrame
 from torch_frame.nn.models.resnet import FCResidualBlock
 
-from reldl.nn.config import GNN
 from reldl.nn.dropout import Dropout
 from reldl.nn.encoders.base import ChunkedEncoder
+from reldl.nn.part import Settings
 from reldl.nn.rows import RowEncoder, TableStats
+from reldl.nn.stored_names import same_names
 
 _BLOCKS = 4
 
@@ -18,7 +19,9 @@ class ResNetEncoder(ChunkedEncoder):
     The first block's two maps from the columns stand side by side in one `RowEncoder`.
     """
 
-    def __init__(self, stats: TableStats, config: GNN) -> None:
+    stored_names = same_names("columns", "blocks", "decoder")
+
+    def __init__(self, stats: TableStats, config: Settings) -> None:
         channels = config.channels
         super().__init__(channels, 2 * channels)
         self.columns = RowEncoder(stats, 2 * channels, config.numbers, column_channels=channels)

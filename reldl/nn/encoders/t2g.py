@@ -7,15 +7,18 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 from torch_frame import TensorFrame
 
-from reldl.nn.config import GNN
 from reldl.nn.encoders.base import WIDE, ChunkedEncoder, Tokens, count_columns
+from reldl.nn.part import Settings
 from reldl.nn.rows import TableStats
+from reldl.nn.stored_names import same_names
 
 _LAYERS = 2
 
 
 class GraphBlock(nn.Module):
     """The edges are the same for all rows, and their weights are each row's own. Node 0 is the readout."""
+
+    stored_names = same_names("ends", "bias", "relation", "keys", "values", "norms", "gated", "out")
 
     def __init__(self, nodes: int) -> None:
         super().__init__()
@@ -54,7 +57,9 @@ class GraphBlock(nn.Module):
 
 
 class T2gEncoder(ChunkedEncoder):
-    def __init__(self, stats: TableStats, config: GNN) -> None:
+    stored_names = same_names("tokens", "readout", "blocks", "decoder")
+
+    def __init__(self, stats: TableStats, config: Settings) -> None:
         nodes = count_columns(stats) + 1
         super().__init__(config.channels, nodes * max(2 * WIDE, nodes))
         self.tokens = Tokens(stats, WIDE, config.numbers)

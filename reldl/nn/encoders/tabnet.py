@@ -5,10 +5,11 @@ from torch import Tensor, nn
 from torch_frame import TensorFrame
 from torch_frame.nn.models.tabnet import FeatureTransformer, GLUBlock
 
-from reldl.nn.config import GNN
 from reldl.nn.encoders.base import NARROW, ChunkedEncoder, Tokens, count_columns
 from reldl.nn.encoders.sparse import sparsemax
+from reldl.nn.part import Settings
 from reldl.nn.rows import TableStats
+from reldl.nn.stored_names import same_names
 
 _STEPS, _DECISION, _ATTENTION, _RELAXATION = 3, 16, 8, 1.5
 
@@ -16,7 +17,9 @@ _STEPS, _DECISION, _ATTENTION, _RELAXATION = 3, 16, 8, 1.5
 class TabNetEncoder(ChunkedEncoder):
     """Each step picks a few of a row's columns by sparsemax, shunning those that earlier steps used."""
 
-    def __init__(self, stats: TableStats, config: GNN) -> None:
+    stored_names = same_names("tokens", "transformers", "attentions", "decoder")
+
+    def __init__(self, stats: TableStats, config: Settings) -> None:
         count, width = count_columns(stats), _DECISION + _ATTENTION
         super().__init__(config.channels, max(count * NARROW, 2 * width))
         self.tokens = Tokens(stats, NARROW, config.numbers)

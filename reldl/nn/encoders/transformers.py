@@ -12,9 +12,10 @@ from torch_frame.nn import (
     TromptDecoder,
 )
 
-from reldl.nn.config import GNN
 from reldl.nn.encoders.base import WIDE, ChunkedEncoder, Tokens, count_columns, hidden_layer
+from reldl.nn.part import Settings
 from reldl.nn.rows import RowEncoder, TableStats
+from reldl.nn.stored_names import same_names
 
 _LAYERS, _HEADS, _PROMPTS = 2, 2, 4
 
@@ -26,7 +27,9 @@ def _floats(columns: int) -> int:
 class FtTransformerEncoder(ChunkedEncoder):
     """A transformer over the columns and one more token, which is read out (Gorishniy et al.)."""
 
-    def __init__(self, stats: TableStats, config: GNN) -> None:
+    stored_names = same_names("tokens", "convs", "decoder")
+
+    def __init__(self, stats: TableStats, config: Settings) -> None:
         super().__init__(config.channels, _floats(count_columns(stats) + 1))
         self.tokens = Tokens(stats, WIDE, config.numbers)
         self.convs = FTTransformerConvs(WIDE, num_layers=_LAYERS, nhead=_HEADS, dropout=0.0)
@@ -40,7 +43,9 @@ class FtTransformerEncoder(ChunkedEncoder):
 class TabTransformerEncoder(ChunkedEncoder):
     """A transformer over the categories and lists alone, then a perceptron over all columns (Huang et al.)."""
 
-    def __init__(self, stats: TableStats, config: GNN) -> None:
+    stored_names = same_names("others", "context", "decoder")
+
+    def __init__(self, stats: TableStats, config: Settings) -> None:
         attended = {x: y for x, y in stats.items() if x in (stype.categorical, stype.multicategorical)}
         count, channels = count_columns(attended), config.channels
         super().__init__(channels, max(_floats(count), channels))
@@ -66,7 +71,9 @@ class TabTransformerEncoder(ChunkedEncoder):
 class ExcelFormerEncoder(ChunkedEncoder):
     """Attention in which a column hears only those before it, with gated units (Chen et al.)."""
 
-    def __init__(self, stats: TableStats, config: GNN) -> None:
+    stored_names = same_names("tokens", "convs", "decoder")
+
+    def __init__(self, stats: TableStats, config: Settings) -> None:
         count = count_columns(stats)
         super().__init__(config.channels, max(_floats(count), WIDE * WIDE))
         self.tokens = Tokens(stats, WIDE, config.numbers)
@@ -81,7 +88,9 @@ class ExcelFormerEncoder(ChunkedEncoder):
 class TromptEncoder(ChunkedEncoder):
     """Prompts that weigh the columns anew for each row; the mean of what each cell decodes (Chen et al.)."""
 
-    def __init__(self, stats: TableStats, config: GNN) -> None:
+    stored_names = same_names("tokens", "prompts", "convs", "decoder")
+
+    def __init__(self, stats: TableStats, config: Settings) -> None:
         count = count_columns(stats)
         super().__init__(config.channels, _PROMPTS * count * WIDE)
         self.tokens = nn.Sequential(Tokens(stats, WIDE, config.numbers), nn.LayerNorm(WIDE))

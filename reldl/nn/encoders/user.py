@@ -9,12 +9,16 @@ from torch import Tensor, nn
 from torch_frame import TensorFrame
 
 from reldl.nn.own import name_of
+from reldl.nn.part import Part
 from reldl.nn.rows import TableStats
+from reldl.nn.stored_names import same_names
 from reldl.utils.errors import Error
 
 
-class UserEncoder(nn.Module):
+class UserEncoder(Part):
     """Spares the module empty batches and the statistics of a single row, and checks what it returns."""
+
+    stored_names = same_names("module")
 
     def __init__(self, make: Callable[..., nn.Module], table: str, stats: TableStats, channels: int) -> None:
         super().__init__()

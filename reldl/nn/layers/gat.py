@@ -3,10 +3,13 @@
 from torch import Tensor, nn
 from torch_geometric.nn import GATConv
 
+from reldl.data.schema import Schema
 from reldl.features.graph.sampler import Block, Hop
-from reldl.nn.attention import additively_attended
-from reldl.nn.config import GNN
-from reldl.nn.layers.layer import Contexts, RootedLayer, States, add_product, reduced
+from reldl.nn.batch import Contexts, States
+from reldl.nn.layers.attention import additively_attended
+from reldl.nn.layers.layer import RootedLayer, add_product, reduced
+from reldl.nn.part import Settings
+from reldl.nn.stored_names import same_names
 
 
 class GAT(RootedLayer):
@@ -16,25 +19,29 @@ class GAT(RootedLayer):
     The root map replaces the paper's self-loops.
     """
 
-    def __init__(self, hop: Hop, config: GNN) -> None:
-        super().__init__(hop, width := config.channels)
+    options = ("heads",)
+    stored_names = RootedLayer.stored_names | same_names("convs")
+
+    def __init__(self, schema: Schema, hop: Hop, config: Settings) -> None:
+        super().__init__(schema, hop, config)
+        width = config.channels
         self.convs = nn.ModuleList(
             GATConv(width, width // config.heads, config.heads, add_self_loops=False, bias=False)
             for _ in self.relations
         )
 
-    def hear(
+    def aggregate(
         self, out: Tensor, own: Tensor, table: str, states: States, block: Block[Tensor], contexts: Contexts
     ) -> Tensor:
-        for number, relation, offsets, sources in self.heard(table, block):
+        for number, relation, offsets, sources in self.incoming(table, block):
             conv: GATConv = self.convs[number]
-            x = states[relation.source]
+            neighbors = states[relation.source]
             if relation.from_children:
-                heard = additively_attended(
-                    conv.lin(own), conv.lin(x), conv.att_dst, conv.att_src, offsets, sources
+                messages = additively_attended(
+                    conv.lin(own), conv.lin(neighbors), conv.att_dst, conv.att_src, offsets, sources
                 )
-                out = out.add_(heard)
+                out = out.add_(messages)
             else:
                 # A row's only parent gets all of its attention.
-                out = add_product(out, reduced(x, block, relation, "sum"), conv.lin.weight.T)
+                out = add_product(out, reduced(neighbors, block, relation, "sum"), conv.lin.weight.T)
         return out

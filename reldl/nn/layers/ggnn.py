@@ -1,12 +1,17 @@
 """The gated graph neural network (Li et al., 2016)."""
 
+from typing import Self
+
 import torch
 from torch import Tensor
 from torch_geometric.nn import GatedGraphConv
 
+from reldl.data.schema import Schema
 from reldl.features.graph.sampler import Block, Hop
-from reldl.nn.config import GNN
-from reldl.nn.layers.layer import Contexts, Layer, States
+from reldl.nn.batch import Contexts, States
+from reldl.nn.layers.layer import Layer
+from reldl.nn.part import Settings
+from reldl.nn.stored_names import same_names
 
 
 class GGNN(Layer):
@@ -16,14 +21,24 @@ class GGNN(Layer):
     The network's layer norm and ReLU between steps are an addition.
     """
 
-    def __init__(self, hop: Hop, config: GNN) -> None:
-        super().__init__(hop)
+    takes_edge_weights = True
+    stored_names = same_names("conv")
+
+    def __init__(self, schema: Schema, hop: Hop, config: Settings) -> None:
+        super().__init__(schema, hop, config)
         self.conv = GatedGraphConv(config.channels, num_layers=len(self.relations))
 
+    @classmethod
+    def for_hops(cls, schema: Schema, hops: list[Hop], config: Settings) -> list[Self]:
+        return [cls(schema, hops[-1], config)]
+
     def forward(self, states: States, block: Block[Tensor], contexts: Contexts) -> States:
-        weights, out = self.conv.weight.unbind(), {}
+        weights = self.conv.weight.unbind()
+        updated = {}
         for table, count in block.targets.items():
             own = states[table][:count]
-            heard = self.add_heard(torch.zeros_like(own), table, states, block, weights.__getitem__, "sum")
-            out[table] = self.conv.rnn(heard, own)
-        return out
+            messages = self.add_messages(
+                torch.zeros_like(own), table, states, block, weights.__getitem__, "sum"
+            )
+            updated[table] = self.conv.rnn(messages, own)
+        return updated

@@ -3,9 +3,12 @@
 from torch import Tensor, nn
 from torch_geometric.nn import GINConv
 
+from reldl.data.schema import Schema
 from reldl.features.graph.sampler import Block, Hop
-from reldl.nn.config import GNN
-from reldl.nn.layers.layer import Contexts, RootedLayer, States, reduced
+from reldl.nn.batch import Contexts, States
+from reldl.nn.layers.layer import RootedLayer, reduced
+from reldl.nn.part import Settings
+from reldl.nn.stored_names import same_names
 
 
 class GIN(RootedLayer):
@@ -14,8 +17,12 @@ class GIN(RootedLayer):
     The MLPs lack the paper's batch norm, and the root map is an addition.
     """
 
-    def __init__(self, hop: Hop, config: GNN) -> None:
-        super().__init__(hop, width := config.channels)
+    takes_edge_weights = True
+    stored_names = RootedLayer.stored_names | same_names("convs")
+
+    def __init__(self, schema: Schema, hop: Hop, config: Settings) -> None:
+        super().__init__(schema, hop, config)
+        width = config.channels
         self.convs = nn.ModuleList(
             GINConv(
                 nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width)), train_eps=True
@@ -23,14 +30,15 @@ class GIN(RootedLayer):
             for _ in self.relations
         )
 
-    def hear(
+    def aggregate(
         self, out: Tensor, own: Tensor, table: str, states: States, block: Block[Tensor], contexts: Contexts
     ) -> Tensor:
         # Also relations without edges, or a row's state would tell whether any other seed has some.
         for relation in self.hop[table]:
             conv: GINConv = self.convs[self.relations[relation]]
-            (_, sources), x = block.edges[relation], (1 + conv.eps) * own
+            _, sources = block.edges[relation]
+            total = (1 + conv.eps) * own
             if len(sources):
-                x = x.add_(reduced(states[relation.source], block, relation, "sum"))
-            out = out.add_(conv.nn(x))
+                total = total.add_(reduced(states[relation.source], block, relation, "sum"))
+            out = out.add_(conv.nn(total))
         return out

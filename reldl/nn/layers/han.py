@@ -4,10 +4,13 @@ import torch
 from torch import Tensor
 from torch_geometric.nn import HANConv
 
+from reldl.data.schema import Schema
 from reldl.features.graph.sampler import Block, Hop
-from reldl.nn.attention import additively_attended
-from reldl.nn.config import GNN
-from reldl.nn.layers.layer import Contexts, RootedLayer, States, reduced
+from reldl.nn.batch import Contexts, States
+from reldl.nn.layers.attention import additively_attended
+from reldl.nn.layers.layer import RootedLayer, reduced
+from reldl.nn.part import Settings
+from reldl.nn.stored_names import same_names
 
 
 class HAN(RootedLayer):
@@ -18,27 +21,33 @@ class HAN(RootedLayer):
     let seeds affect each other; here each row has its own. The root map replaces self-loops.
     """
 
-    def __init__(self, hop: Hop, config: GNN) -> None:
-        super().__init__(hop, width := config.channels)
-        self.names, self.edge_types = self.pyg_names()
-        self.conv = HANConv(width, width, (list(self.names.values()), self.edge_types), config.heads)
+    options = ("heads",)
+    stored_names = RootedLayer.stored_names | same_names("conv")
 
-    def hear(
+    def __init__(self, schema: Schema, hop: Hop, config: Settings) -> None:
+        super().__init__(schema, hop, config)
+        width = config.channels
+        self.node_types, self.edge_types = self.pyg_names()
+        self.conv = HANConv(width, width, (list(self.node_types.values()), self.edge_types), config.heads)
+
+    def aggregate(
         self, out: Tensor, own: Tensor, table: str, states: States, block: Block[Tensor], contexts: Contexts
     ) -> Tensor:
         if not self.hop[table]:
             return out
-        conv, own = self.conv, self.conv.proj[self.names[table]](own)
-        heard = dict.fromkeys(self.hop[table], torch.zeros_like(own))
-        for number, relation, offsets, sources in self.heard(table, block):
-            x = conv.proj[self.names[relation.source]](states[relation.source])
+        conv = self.conv
+        own = conv.proj[self.node_types[table]](own)
+        messages = dict.fromkeys(self.hop[table], torch.zeros_like(own))
+        for number, relation, offsets, sources in self.incoming(table, block):
+            neighbors = conv.proj[self.node_types[relation.source]](states[relation.source])
             if relation.from_children:
                 name = "__".join(self.edge_types[number])
-                x = additively_attended(own, x, conv.lin_dst[name], conv.lin_src[name], offsets, sources)
+                messages[relation] = additively_attended(
+                    own, neighbors, conv.lin_dst[name], conv.lin_src[name], offsets, sources
+                )
             else:
                 # A row's only parent gets all of its attention.
-                x = reduced(x, block, relation, "sum")
-            heard[relation] = x
-        paths = torch.stack(list(heard.values())).relu_()
-        shares = (conv.k_lin(paths).tanh() @ conv.q.T).softmax(0)
-        return out.add_((shares * paths).sum(0))
+                messages[relation] = reduced(neighbors, block, relation, "sum")
+        by_metapath = torch.stack(list(messages.values())).relu_()
+        shares = (conv.k_lin(by_metapath).tanh() @ conv.q.T).softmax(0)
+        return out.add_((shares * by_metapath).sum(0))
