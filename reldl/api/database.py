@@ -1,6 +1,5 @@
 """What `connect` returns."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -19,11 +18,12 @@ from reldl.data.store.appending import AppendOnly, read_append_only
 from reldl.data.store.folder import is_snapshot
 from reldl.data.store.store import Store, reopen
 from reldl.task.task import Task, task_on
+from reldl.utils.caller import warn
 from reldl.utils.errors import Error, unknown
 from reldl.utils.files import as_path, expanded
 from reldl.utils.processes import check_process
 from reldl.utils.times import NEVER, Moment, to_instant
-from reldl_connectors import open_source
+from reldl_connectors import Catalog, Source, open_source
 
 if TYPE_CHECKING:
     from sqlalchemy import URL, Engine
@@ -61,18 +61,33 @@ def connect(
             key; or a dict of tables to a column that increases.
         memory_limit: The most private memory to take, such as "6GB". The rows then stay on disk, in a temporary
             snapshot if none is named, and a job that cannot fit is refused.
+
+    Returns:
+        A `Database`, to give to `fit` and `predict`. The source is never written to.
+
+    Examples:
+        >>> url = reldl.synthetic.write_shop("shop.db", 50)
+        >>> shop = reldl.connect(url, tables=["customers", "orders"], schema={"orders": {"ignore": ["channel"]}})
+        >>> print(shop.schema["orders"].time, shop.schema["orders"].ignore)
+        placed_at ('channel',)
+
+        A snapshot keeps the rows on disk, and later opens without its source:
+
+        >>> shop = reldl.connect(url, tables=["customers"], snapshot="copy")
+        >>> list(reldl.connect("copy").schema.tables)
+        ['customers']
     """
     check_process()
     limit = None if memory_limit is None else read_limit(memory_limit)
-    if timezone not in (None, "UTC") and str(timezone) not in available_timezones():
-        raise unknown("time zone", timezone, sorted(available_timezones()))
+    timezone = _read_timezone(timezone)
     if isinstance(source, str | PathLike) and is_snapshot(expanded(source)):
         if any(option is not None for option in (namespaces, tables, encoding, snapshot, append_only)):
             raise Error(
                 f"{source} is a snapshot, which opens as it was made. Give namespaces, tables, encoding, "
                 "snapshot and append_only only with its source."
             )
-        return _reopened(expanded(source), limit, schema=schema, timezone=timezone, since=since)
+        return _reopened(expanded(source), schema, timezone, since, limit)
+
     if snapshot is None and append_only:
         raise Error("append_only says how to refresh a snapshot. Give snapshot= a folder too.")
     folder = None if snapshot is None else as_path(snapshot, "a folder for `snapshot`")
@@ -84,51 +99,129 @@ def connect(
             # One schema file serves every choice of tables.
             everything = open_source(source, namespaces=namespaces, encoding=encoding).catalog()
             overrides = without_tables(overrides, everything.tables.keys() - catalog.tables.keys())
-    settings = Settings(overrides, timezone and str(timezone), since)
+
+    settings = Settings(overrides, timezone, since)
     if folder is None:
-        fits = limit is None and estimate_of(catalog).in_memory <= machine_limit() // 2
-        copy = Copy(opened, catalog) if fits else temporary_copy(opened, catalog)
-        database = Database(opened.name, catalog, settings, copy, limit)
+        database = _copied_on_first_use(opened, catalog, settings, limit)
     else:
-        keys = {name: entry.get("primary_key", ()) for name, entry in declare(catalog, overrides).items()}
-        store = Store(folder, read_append_only(append_only, catalog, keys), settings.to_dict())
-        database = Database(opened.name, catalog, settings, StoredCopy(opened, catalog, store), limit)
-        database._update(catalog)
+        database = _copied_to(folder, append_only, opened, catalog, settings, limit)
     if catalog.skipped:
         reasons = "; ".join(f"{name} ({reason})" for name, reason in catalog.skipped.items())
-        warnings.warn(f"Left out of {opened.name}: {reasons}", stacklevel=2)
+        warn(f"Left out of {opened.name}: {reasons}")
     return database
 
 
-def _reopened(folder: Path, limit: int | None, **given: Any) -> "Database":
+def _read_timezone(given: object) -> str | None:
+    """The name of the zone, which may also be given as a `ZoneInfo`."""
+    if given is None:
+        return None
+    if given != "UTC" and str(given) not in available_timezones():
+        raise unknown("time zone", given, sorted(available_timezones()))
+    return str(given)
+
+
+def _copied_on_first_use(
+    source: Source, catalog: Catalog, settings: Settings, limit: int | None
+) -> "Database":
+    """Its rows will be in memory if they fit with ease, and otherwise in a temporary snapshot."""
+    fits = limit is None and estimate_of(catalog).in_memory <= machine_limit() // 2
+    copy = Copy(source, catalog) if fits else temporary_copy(source, catalog)
+    return Database(source.name, catalog, settings, copy, limit)
+
+
+def _copied_to(
+    folder: Path,
+    append_only: AppendOnly,
+    source: Source,
+    catalog: Catalog,
+    settings: Settings,
+    limit: int | None,
+) -> "Database":
+    """Its rows are in a snapshot, which is made or brought up to date now."""
+    declared = declare(catalog, settings.overrides)
+    primary_keys = {name: entry.get("primary_key", ()) for name, entry in declared.items()}
+    store = Store(folder, read_append_only(append_only, catalog, primary_keys), settings.to_dict())
+    database = Database(source.name, catalog, settings, StoredCopy(source, catalog, store), limit)
+    database._update(catalog)
+    return database
+
+
+def _reopened(
+    folder: Path,
+    schema: Overrides,
+    timezone: str | None,
+    since: Moment | Mapping[str, Moment] | None,
+    limit: int | None,
+) -> "Database":
+    """A snapshot without its source. An option that is not given is as it was when the snapshot was made."""
     manifest, generation = reopen(folder)
-    options = manifest.settings | {name: value for name, value in given.items() if value is not None}
-    timezone = options["timezone"] and str(options["timezone"])
-    settings = Settings(read_overrides(options["schema"]), timezone, options["since"])
+    stored = manifest.settings
+    settings = Settings(
+        overrides=read_overrides(stored["schema"] if schema is None else schema),
+        timezone=timezone or stored["timezone"],
+        since=stored["since"] if since is None else since,
+    )
     copy = StoredCopy(None, manifest.catalog, generation=generation)
     return Database(f"the snapshot in {folder}", manifest.catalog, settings, copy, limit)
 
 
 class Database(Reader):
-    """A source, and one local copy of its rows. To see newer rows, call `refresh`."""
+    """A source, and one local copy of its rows, as `connect` returns it.
+
+    All tables are copied in one transaction, and every later call reads that copy, so results agree with each
+    other however the source changes meanwhile. To see newer rows, call `refresh`.
+
+    Examples:
+        >>> print(reldl.connect({"orders": pl.DataFrame({"id": [1, 2], "amount": [9.5, 20.0]})}))
+        Database the dict of frames
+          orders: 2 columns
+    """
 
     def graph(self) -> "DatabaseGraph":
-        """The heterogeneous graph: rows as nodes, links as edges."""
+        """The heterogeneous graph, with rows as nodes and foreign keys as edges.
+
+        Returns:
+            A `DatabaseGraph`, which exports to PyG.
+
+        Examples:
+            >>> "orders" in db.graph().to_pyg().node_types
+            True
+        """
         from reldl.features.pyg.export import DatabaseGraph
 
         return DatabaseGraph(self)
 
     def audit(self, task: "Task | str | None" = None) -> pl.DataFrame:
-        """Which columns a model would use, and why."""
+        """Which columns a model would use, and why.
+
+        Args:
+            task: A task, or the name of a column to predict. With one, columns that give its labels away are
+                found too.
+
+        Returns:
+            A row for each column: whether it is `used`, whether that is only `assumed` safe, and the `reason`.
+
+        Examples:
+            >>> db.audit(task).columns
+            ['table', 'column', 'used', 'assumed', 'reason']
+        """
         from reldl.task.audit import audit_frame
 
         return audit_frame(self, None if task is None else task_on(self, task))
 
     def homophily(self, task: "Task | str") -> pl.DataFrame:
-        """For each `column` of the entity, how alike the training labels of the rows that it would link are.
+        """Which columns of the entity would make good edges: those whose equal or close rows have like labels.
 
-        `homophily` is 0 for chance and 1 if they always agree. `edges` says how to declare such links, and
-        `linked` is the share of rows that would have any. The most promising columns come first.
+        Only training labels are used.
+
+        Returns:
+            A row for each `column`, the most promising first. `homophily` is 0 for chance and 1 if the labels
+            always agree. `edges` says how to declare such edges, and `linked` is the share of rows that would
+            have any.
+
+        Examples:
+            >>> sorted(db.homophily(task)["column"])
+            ['age', 'region']
         """
         from reldl.features.linking.homophily import homophily
 
@@ -138,7 +231,20 @@ class Database(Reader):
     def show(
         self, task: "Task | str | None" = None, key: object = None, at: "Moment | None" = None
     ) -> "View":
-        """A view for a notebook or `print`: of the schema, of a task's labels, or of the rows behind one."""
+        """A view of the schema, of a task's labels, or of the rows behind one label.
+
+        Args:
+            task: A task, or the name of a column to predict. Without one, the schema is shown.
+            key: An entity's key, to show the rows behind its label.
+            at: The cutoff of that label. By default it is the latest.
+
+        Returns:
+            A `View`, which a notebook draws and `print` gives as text.
+
+        Examples:
+            >>> "order_items" in str(db.show())
+            True
+        """
         # Imported only now, since most programs show nothing.
         from reldl.api.views.databases import database_view
         from reldl.api.views.label_rows import label_rows_view

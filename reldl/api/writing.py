@@ -27,13 +27,22 @@ def write(
         frame: What `model.predict` returned, with any further columns, as a Polars, pandas or Arrow frame;
             or several such frames, as from `model.predict_batches`, of which one at a time is held in memory.
         destination: A URL or an Engine of PostgreSQL, MySQL, MariaDB, SQLite or DuckDB, or the path of a
-            SQLite, DuckDB, Parquet or CSV file.
+            SQLite, DuckDB, Parquet or CSV file. `reldl_connectors.register_sink` adds other URLs.
         table: The table's name, taken literally. Parquet and CSV need none.
         namespace: The schema that holds the table, if it is not the default one.
         replace: "rows" replaces the stored rows with the same key and cutoff. The key is the columns before
             `cutoff`, and `step` if there is one. "cutoffs" drops all stored rows of these cutoffs.
 
     A table or a file that reldl did not create is never changed, and one that it did is never an input.
+
+    Examples:
+        >>> url = reldl.synthetic.write_shop("shop.db", 50)
+        >>> reldl.write(scores, url, "churn_scores")
+        >>> "churn_scores" in reldl.connect(url).schema.tables
+        False
+        >>> reldl.write(scores, "scores.parquet")
+        >>> pl.read_parquet("scores.parquet").columns == scores.columns
+        True
     """
     check_process()
     with source_errors():

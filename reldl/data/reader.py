@@ -1,9 +1,9 @@
 """From a source to snapshots of its rows."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
@@ -38,15 +38,45 @@ from reldl_connectors import Catalog, Selection
 
 
 def estimate_of(catalog: Catalog, heights: Mapping[str, int] | None = None) -> Estimate:
-    """By the catalog's guesses, for the tables whose `heights` are not known."""
+    """What a fit needs. For a table whose height is not known yet, the catalog's guess is taken."""
     known = heights or {}
-    return Estimate.of({x: (known.get(x, y.rows or 0), len(y.columns)) for x, y in catalog.tables.items()})
+    shapes = {}
+    for name, table in catalog.tables.items():
+        shapes[name] = (known.get(name, table.rows or 0), len(table.columns))
+    return Estimate.of(shapes)
+
+
+@dataclass(frozen=True)
+class _ReadPlan:
+    """What to fetch for one snapshot, and how to read it."""
+
+    schema: Schema | None
+    """A model's schema, or None for the database's own."""
+    timezone: str
+    columns: dict[str, list[str]]
+    """By table, the columns that the schema covers. No other plays any part in inference."""
+    selections: tuple[Selection, ...]
+    """Those columns, with the ignored ones that task SQL may read, and comparison keys."""
+    collated_links: list[Link]
+    """The foreign keys that compare text under a collation, for which those comparison keys are fetched."""
+    entity_links: list[Link]
+    """Those of them that lead to a task's entity, if that is a column."""
+
+    @property
+    def key(self) -> Hashable:
+        """It is equal for plans that give the same snapshot."""
+        schema = json.dumps(self.schema.to_dict()) if self.schema else None
+        return schema, self.selections, self.timezone, tuple(self.entity_links)
 
 
 class Reader:
     """A source, and one local copy of its rows, which it reads under a schema on request.
 
     This is all that tasks, features and models need of a database. Users hold its subclass, `Database`.
+
+    A request for a snapshot takes two steps. `_plan` works out from the catalog alone which columns and rows are
+    needed. `_read` gets them from the copy, infers the schema if none is known yet, types the columns and
+    applies `since`. Under a model's schema nothing is inferred, so new rows cannot change how a column is read.
     """
 
     def __init__(
@@ -74,35 +104,73 @@ class Reader:
 
     @property
     def schema(self) -> Schema:
-        """Keys, links, clocks and column types: as overridden, or else as declared, or else as inferred."""
+        """Keys, time columns and column types: as overridden, or else as declared, or else as inferred.
+
+        The first use copies the rows.
+
+        Returns:
+            The `Schema`. Print it to see the reason for each choice.
+
+        Examples:
+            >>> db.schema["orders"].time
+            'placed_at'
+        """
         return self._schema or self.snapshot().schema
 
     def refresh(self) -> pl.DataFrame:
-        """Catch up with the source. Returns each `table` with its `rows` and how many were `copied`.
+        """Catch up with the source.
 
-        Without a snapshot on disk the copy is only forgotten, so `rows` is null until the next use reads them.
+        Without a snapshot on disk the copy is only forgotten, and the next use reads the rows again.
+
+        Returns:
+            Each `table`, with its `rows` and how many were `copied`. `rows` is null until they are read.
+
+        Examples:
+            >>> url = reldl.synthetic.write_shop("shop.db", 50)
+            >>> reldl.connect(url, snapshot="copy").refresh().columns
+            ['table', 'rows', 'copied']
         """
         check_process()
         with self._lock.held():
             counts = self._update(self._copy.present_catalog())
-        columns = {"table": pl.String, "rows": pl.Int64, "copied": pl.Int64}
-        return pl.DataFrame([(name, *x) for name, x in counts.items()], columns, orient="row")
+        rows = [(table, count.rows, count.copied) for table, count in counts.items()]
+        return pl.DataFrame(rows, {"table": pl.String, "rows": pl.Int64, "copied": pl.Int64}, orient="row")
 
     def estimate(self) -> Estimate:
-        """The `rows`, and the bytes of `disk` and of memory (`on_disk` or `in_memory`) that a fit needs."""
+        """How much memory and disk a default fit needs. No row is read.
+
+        Returns:
+            The `rows`, and the bytes of `disk` and of memory, both `on_disk` and `in_memory`.
+
+        Examples:
+            >>> reldl.connect(pl.DataFrame({"amount": range(1000)})).estimate().rows
+            1000
+        """
         return estimate_of(self._catalog, self._copy.heights)
 
     def locate(self, column: str) -> tuple[str, str]:
-        """The table and the column that "column" or "table.column" names. No row is read."""
-        places = [(name, x) for name, table in self._catalog.tables.items() for x in table.columns]
-        found = [x for x in places if column == ".".join(x)] or [x for x in places if column == x[1]]
-        if not found:
-            several = len(self._catalog.tables) > 1 and "." in column
-            raise unknown("column", column, [".".join(x) if several else x[1] for x in places])
-        if len(found) > 1:
-            names = " or ".join(repr(".".join(x)) for x in found)
+        """Find the column that "column" or "table.column" names. No row is read.
+
+        Returns:
+            The table's name and the column's.
+
+        Examples:
+            >>> db.locate("placed_at")
+            ('orders', 'placed_at')
+        """
+        tables = self._catalog.tables
+        places = [(table, name) for table in tables for name in tables[table].columns]
+        matches = [(table, name) for table, name in places if column == f"{table}.{name}"]
+        if not matches:
+            matches = [(table, name) for table, name in places if column == name]
+        if not matches:
+            is_qualified = len(tables) > 1 and "." in column
+            choices = [f"{table}.{name}" if is_qualified else name for table, name in places]
+            raise unknown("column", column, choices)
+        if len(matches) > 1:
+            names = " or ".join(repr(f"{table}.{name}") for table, name in matches)
             raise Error(f"Several tables have a column {column!r}. Write {names}.")
-        return found[0]
+        return matches[0]
 
     def snapshot(
         self,
@@ -119,60 +187,18 @@ class Reader:
             extra_columns: Columns to fetch even if they are ignored, such as those that a task's SQL reads.
             timezone: The zone of naive times, unless `connect` was given one.
             entity: A task's entity. If it names a column, a table of that name is derived from it.
+
+        Returns:
+            A `Snapshot`, whose `frames` are the typed tables. The same request gives the same one again.
+
+        Examples:
+            >>> db.snapshot().frames["orders"].columns
+            ['order_id', 'customer_id', 'placed_at', 'channel']
         """
         check_process()
         # One thread copies the rows and infers the schema, and the others wait for them.
         with self._lock.held():
-            return self._snapshot(schema, extra_columns, timezone, entity)
-
-    def _snapshot(
-        self,
-        schema: Schema | None,
-        extra_columns: ColumnNames | None,
-        timezone: str | None,
-        entity: str | None,
-    ) -> Snapshot:
-        zone = self._timezone or timezone or "UTC"
-        if schema and extra_columns:
-            schema = by_position(self._catalog, schema, extra_columns)
-        if schema and (renamed := under_other_name(self._catalog, schema)):
-            found = self.snapshot(renamed, extra_columns=extra_columns, timezone=timezone)
-            frames = dict(zip(schema.tables, found.frames.values(), strict=True))
-            read = partial(Snapshot, schema, frames, zone, found.array_cache.within("renamed"))
-            return found.memoize(("renamed", *schema.tables), read)
-        if schema == self._schema and zone == (self._timezone or "UTC"):
-            schema = None
-        if schema is None:
-            columns = declared_columns(self._catalog, self._declared)
-            ignored = {name: entry.get("ignore", ()) for name, entry in self._declared.items()}
-            skips = self._since.for_declared(self._declared)
-        else:
-            columns = model_columns(self._catalog, schema, self._name)
-            ignored = {table.name: table.ignore for table in schema}
-            skips = self._since.for_schema(schema)
-        derived = Spellings(self._catalog, entity_links(entity, columns)).links
-        settled = schema or self._schema
-        links = [*derived, *(settled.links if settled else ()), *(() if schema else self._possible_links)]
-        spellings = Spellings(self._catalog, links)
-        selections = []
-        for name, wanted in columns.items():
-            unread = (x for x in ignored[name] if x in self._catalog.tables[name].columns and x not in wanted)
-            extras = requested_columns(unread, extra_columns) if extra_columns else []
-            selection = Selection(name, (*wanted, *extras, *spellings.comparison_keys(name)), skips.get(name))
-            selections.append(self._copy.obtainable(selection))
-        if not self._copy.covers(selections):
-            self._snapshots.clear()
-        key = (schema and json.dumps(schema.to_dict()), tuple(selections), zone, tuple(derived))
-        if key not in self._snapshots:
-            self._snapshots[key] = self._read(schema, self._copy.frames(selections), columns, zone, derived)
-        if not settled and not set(Spellings(self._catalog, self.schema.links).links) <= set(spellings.links):
-            # A link that no name foretold compares text under a collation, so the source must be asked again.
-            return self.snapshot(extra_columns=extra_columns, timezone=timezone, entity=entity)
-        if entity is None:
-            return self._snapshots[key]
-        if (key, entity) not in self._snapshots:
-            self._snapshots[key, entity] = with_entity(self._snapshots[key], entity)
-        return self._snapshots[key, entity]
+            return self._snapshot(schema, extra_columns, self._timezone or timezone or "UTC", entity)
 
     def __repr__(self) -> str:
         tables = self._catalog.tables
@@ -180,70 +206,147 @@ class Reader:
         lines += [f"{name}: left out ({reason})" for name, reason in self._catalog.skipped.items()]
         return "\n  ".join([f"Database {self._name}", *lines])
 
-    def _update(self, catalog: Catalog) -> dict[str, RowCounts]:
-        declared, since = declare(catalog, self._settings.overrides), Since(self._settings.since, catalog)
-        skips, columns = since.for_declared(declared), declared_columns(catalog, declared)
-        before = self._copy.folder if self._snapshots or self._schema else None
-        links = possible_links(catalog, declared)
-        spellings = Spellings(catalog, [*links, *possible_entity_links(columns)])
-        selections = [
-            Selection(name, (*columns[name], *spellings.comparison_keys(name)), skips.get(name))
-            for name in columns
-        ]
-        counts = self._copy.refresh(catalog, selections)
-        if before is None or before != self._copy.folder or declared != self._declared:
-            self._schema, self._snapshots = None, {}
-        self._catalog, self._declared, self._since = catalog, declared, since
-        self._possible_links = links
-        return counts
-
-    def _read(
-        self,
-        schema: Schema | None,
-        stored: dict[str, pl.DataFrame],
-        columns: dict[str, list[str]],
-        zone: str,
-        derived: list[Link],
+    def _snapshot(
+        self, schema: Schema | None, extra_columns: ColumnNames | None, timezone: str, entity: str | None
     ) -> Snapshot:
-        """Of the stored columns, those not in `columns` are there only for SQL, and play no part in inference.
+        # A model of one table also reads a source that lacks its key, or has another name for it.
+        if schema and extra_columns:
+            schema = by_position(self._catalog, schema, extra_columns)
+        if schema and (as_in_source := under_other_name(self._catalog, schema)):
+            return _renamed(self._snapshot(as_in_source, extra_columns, timezone, entity=None), schema)
 
-        `derived` are the links to a task's entity, if that is a column.
-        """
+        # A model that was fitted on this database shares its snapshot, and all that was derived from it.
+        if schema == self._schema and timezone == (self._timezone or "UTC"):
+            schema = None
+        must_infer = schema is None and self._schema is None
+
+        plan = self._plan(schema, extra_columns, timezone, entity)
+        if not self._copy.covers(plan.selections):
+            self._snapshots.clear()  # Every table will be read again, and the source may have moved on.
+        key = plan.key
+        if key not in self._snapshots:
+            self._snapshots[key] = self._read(plan)
+
+        if must_infer and self._lacks_comparison_keys(plan):
+            return self._snapshot(None, extra_columns, timezone, entity)
+        if entity is None:
+            return self._snapshots[key]
+        if (key, entity) not in self._snapshots:
+            self._snapshots[key, entity] = with_entity(self._snapshots[key], entity)
+        return self._snapshots[key, entity]
+
+    def _plan(
+        self, schema: Schema | None, extra_columns: ColumnNames | None, timezone: str, entity: str | None
+    ) -> _ReadPlan:
+        if schema is None:
+            columns = declared_columns(self._catalog, self._declared)
+            ignored = {name: entry.get("ignore", ()) for name, entry in self._declared.items()}
+            bounds = self._since.for_declared(self._declared)
+            links = [*self._possible_links, *(self._schema.links if self._schema else ())]
+        else:
+            columns = model_columns(self._catalog, schema, self._name)
+            ignored = {table.name: table.ignore for table in schema}
+            bounds = self._since.for_schema(schema)
+            links = schema.links
+        to_entity = Spellings(self._catalog, entity_links(entity, columns)).links
+        spellings = Spellings(self._catalog, [*links, *to_entity])
+
+        selections = []
+        for name, covered in columns.items():
+            present = self._catalog.tables[name].columns
+            unread = [column for column in ignored[name] if column in present and column not in covered]
+            for_sql = requested_columns(unread, extra_columns) if extra_columns else []
+            fetched = (*covered, *for_sql, *spellings.comparison_keys(name))
+            selections.append(self._copy.obtainable(Selection(name, fetched, bounds.get(name))))
+        return _ReadPlan(schema, timezone, columns, tuple(selections), spellings.links, to_entity)
+
+    def _lacks_comparison_keys(self, plan: _ReadPlan) -> bool:
+        """Whether a foreign key was inferred that no name foretold, and that compares text under a collation."""
+        needed = Spellings(self._catalog, self.schema.links).links
+        return not set(needed) <= set(plan.collated_links)
+
+    def _read(self, plan: _ReadPlan) -> Snapshot:
+        stored = self._copy.frames(plan.selections)
         check_heights(self._copy.heights)
         if self._memory_limit:
             self.estimate().check(self._memory_limit)
-        array_cache = self._copy.array_cache(self._memory_limit or machine_limit()).within(zone)
-
-        def under(spellings: Spellings) -> tuple[dict[str, pl.DataFrame], ArrayCache]:
-            frames, own_cache = spellings.apply(stored, array_cache)
-            return {name: frame[columns[name]] for name, frame in frames.items()}, own_cache
-
-        schema = schema or self._schema
-        snapshot = None
-        guessed = Spellings(self._catalog, self._possible_links)
-        if schema is None:
-            known, own_cache = under(guessed)
-            snapshot = discover(self._catalog, self._declared, known, zone, own_cache)
-            schema = self._schema = snapshot.schema
-        spellings = Spellings(self._catalog, [*schema.links, *derived])
-        if snapshot is None or spellings.links != guessed.links:
-            known, own_cache = under(spellings)
-            snapshot = conformed(schema, known, zone, own_cache)
+        snapshot = self._typed(stored, plan)
         for name, frame in stored.items():
-            unread = (
-                x for x in frame if x.name in self._catalog.tables[name].columns and x.name not in known[name]
-            )
-            extras = [self._for_sql(schema, name, column, zone) for column in unread]
-            snapshot.frames[name] = snapshot.frames[name].hstack(extras)
+            present = self._catalog.tables[name].columns
+            ignored = [
+                column for column in frame.columns if column in present and column not in plan.columns[name]
+            ]
+            for_sql = [self._typed_for_sql(snapshot, name, frame[column]) for column in ignored]
+            snapshot.frames[name] = snapshot.frames[name].hstack(for_sql)
         return self._since.apply(snapshot)
 
-    def _for_sql(self, schema: Schema, table: str, column: pl.Series, zone: str) -> pl.Series:
+    def _typed(self, stored: dict[str, pl.DataFrame], plan: _ReadPlan) -> Snapshot:
+        """The covered columns under the plan's schema. If this is the first read, that is inferred from them."""
+        array_cache = self._copy.array_cache(self._memory_limit or machine_limit()).within(plan.timezone)
+
+        def respelt(spellings: Spellings) -> tuple[dict[str, pl.DataFrame], ArrayCache]:
+            frames, own_cache = spellings.apply(stored, array_cache)
+            return {name: frame[plan.columns[name]] for name, frame in frames.items()}, own_cache
+
+        schema = plan.schema or self._schema
+        guessed = Spellings(self._catalog, self._possible_links)
+        inferred = None
+        if schema is None:
+            # Foreign keys are found by their values, so all that might be one are spelt alike first.
+            frames, own_cache = respelt(guessed)
+            inferred = discover(self._catalog, self._declared, frames, plan.timezone, own_cache)
+            schema = self._schema = inferred.schema
+
+        spellings = Spellings(self._catalog, [*schema.links, *plan.entity_links])
+        if inferred is not None and spellings.links == guessed.links:
+            return inferred
+        frames, own_cache = respelt(spellings)
+        return conformed(schema, frames, plan.timezone, own_cache)
+
+    def _typed_for_sql(self, snapshot: Snapshot, table: str, column: pl.Series) -> pl.Series:
         """An ignored column, with its times in the form that SQL can compare with a cutoff."""
+        if column_type := snapshot.schema[table].types.get(column.name):
+            return conform(table, column, column_type, snapshot.timezone)
         declared = self._catalog.tables[table].columns[column.name]
-        if column_type := schema[table].types.get(column.name):
-            return conform(table, column, column_type, zone)
         # Ignoring a column is the way out when it cannot be read, so here that is no error.
         with suppress(Error):
-            if reading := find_time(table, column, declared, zone):
-                return conform(table, column, reading[0], zone)
+            if reading := find_time(table, column, declared, snapshot.timezone):
+                return conform(table, column, reading.column_type, snapshot.timezone)
         return column
+
+    def _update(self, catalog: Catalog) -> dict[str, RowCounts]:
+        """Bring the copy up to date with a source that has this catalog. If that fails, nothing changes."""
+        declared = declare(catalog, self._settings.overrides)
+        since = Since(self._settings.since, catalog)
+        bounds = since.for_declared(declared)
+        columns = declared_columns(catalog, declared)
+        links = possible_links(catalog, declared)
+        spellings = Spellings(catalog, [*links, *possible_entity_links(columns)])
+        selections = []
+        for name, covered in columns.items():
+            selections.append(Selection(name, (*covered, *spellings.comparison_keys(name)), bounds.get(name)))
+
+        # On disk, rows that have not changed stay in their folder, and what was derived from them still holds.
+        has_been_read = bool(self._snapshots or self._schema)
+        old_folder = self._copy.folder if has_been_read else None
+        counts = self._copy.refresh(catalog, selections)
+        has_same_rows = old_folder is not None and old_folder == self._copy.folder
+        if not has_same_rows or declared != self._declared:
+            self._schema = None
+            self._snapshots = {}
+
+        self._catalog = catalog
+        self._declared = declared
+        self._since = since
+        self._possible_links = links
+        return counts
+
+
+def _renamed(snapshot: Snapshot, schema: Schema) -> Snapshot:
+    """The same rows under a schema that differs only in the names of its tables."""
+
+    def rename() -> Snapshot:
+        frames = dict(zip(schema.tables, snapshot.frames.values(), strict=True))
+        return Snapshot(schema, frames, snapshot.timezone, snapshot.array_cache.within("renamed"))
+
+    return snapshot.memoize(("renamed", *schema.tables), rename)

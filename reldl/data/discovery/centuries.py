@@ -3,7 +3,6 @@
 The choice becomes part of the format, so a model reads a value alike in whatever year it is used.
 """
 
-import warnings
 from datetime import date
 from itertools import pairwise
 
@@ -11,6 +10,7 @@ import polars as pl
 
 from reldl.data.discovery.words import BEGINNING, BIRTH, INSERTION, has_word, vocabulary
 from reldl.data.snapshot.moments import is_real, read_moments
+from reldl.utils.caller import warn
 
 _STANDARD_FIRST_YEAR = 1970
 """What `%y` alone means."""
@@ -35,11 +35,10 @@ def with_century(table: str, column: pl.Series, format: str | None) -> str | Non
     first_year = _first_year(years, is_bygone=has_word(column.name, _BYGONE))
     chosen = format if first_year == _STANDARD_FIRST_YEAR else f"{format} from {first_year}"
     if is_doubtful:
-        warnings.warn(
+        warn(
             f"Column {column.name!r} of table {table!r} has two-digit years, which are read as {years[0]} to "
             f"{years[-1]}. If that is wrong, change the first year in its type, "
-            f"'date({format} from {first_year})', or export it with four digits.",
-            stacklevel=2,
+            f"'date({format} from {first_year})', or export it with four digits."
         )
     return chosen
 

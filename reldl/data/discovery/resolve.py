@@ -1,7 +1,6 @@
 """From what is declared, and the rows, to a schema with nothing left to infer."""
 
 import json
-import warnings
 from collections.abc import Mapping
 from copy import deepcopy
 
@@ -22,6 +21,7 @@ from reldl.data.snapshot.array_cache import ArrayCache
 from reldl.data.snapshot.arrays import Chunks
 from reldl.data.snapshot.conforming import conformed
 from reldl.data.snapshot.snapshot import Snapshot
+from reldl.utils.caller import warn
 from reldl_connectors import Catalog
 
 
@@ -94,7 +94,7 @@ def _find_keys(findings: Findings, catalog: Catalog) -> None:
 
 def _warn(doubts: list[str]) -> None:
     for doubt in doubts:
-        warnings.warn(doubt, stacklevel=3)
+        warn(doubt)
 
 
 def _to_json(schema: Schema, doubts: list[str]) -> bytes:

@@ -32,9 +32,9 @@ def vocabulary(text: str) -> frozenset[str]:
 @cache
 def table_words(name: str) -> tuple[str, ...]:
     """What a table holds: `sales.dim_customers` gives customer."""
-    found = tuple(map(singular, words(name.rpartition(".")[2])))
-    plain = tuple(word for word in found if word not in _DECORATIONS)
-    return plain if without_digits(plain) else found
+    parts = tuple(map(singular, words(name.rpartition(".")[2])))
+    plain = tuple(word for word in parts if word not in _DECORATIONS)
+    return plain if without_digits(plain) else parts
 
 
 def without_digits(name: tuple[str, ...]) -> tuple[str, ...]:
@@ -44,7 +44,8 @@ def without_digits(name: tuple[str, ...]) -> tuple[str, ...]:
 @cache
 def noun(table: str) -> str:
     """The word that says what each row is: `web_orders_2024` gives order."""
-    return ("", *without_digits(table_words(table)))[-1]
+    nouns = without_digits(table_words(table))
+    return nouns[-1] if nouns else ""
 
 
 def has_word(name: str, among: frozenset[str]) -> bool:
@@ -74,8 +75,8 @@ def names_period(table: str) -> bool:
 
 def names_moment(column: str) -> bool:
     """Whether the name ends as only that of a time does. A `total_to_date` is an amount."""
-    found = words(column)
-    return not _MOMENTS.isdisjoint(found[-1:]) and found[-2:] != ("to", "date")
+    parts = words(column)
+    return not _MOMENTS.isdisjoint(parts[-1:]) and parts[-2:] != ("to", "date")
 
 
 def names_details(table: str) -> bool:

@@ -1,6 +1,5 @@
 """Copying a source's rows."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ import pyarrow as pa
 
 from reldl.data.snapshot.array_cache import ArrayCache
 from reldl.data.store.selections import covers, ordered, widened
+from reldl.utils.caller import warn
 from reldl.utils.errors import Error
 from reldl.utils.progress import progress_bar
 from reldl_connectors import Catalog, ConnectorError, Selection, Source, concat
@@ -91,10 +91,9 @@ class Copy:
         lacking = set(selection.columns) - set(selection.plain_columns) - set(held.columns)
         if lacking:
             column, _ = split_key(min(lacking))
-            warnings.warn(
+            warn(
                 f"This copy does not know which spellings of column {column!r} of table {selection.table!r} its "
-                "database takes for one key, so they must match exactly. Do the same once with the source.",
-                stacklevel=2,
+                "database takes for one key, so they must match exactly. Do the same once with the source."
             )
         return replace(selection, columns=tuple(name for name in selection.columns if name not in lacking))
 

@@ -164,9 +164,9 @@ def _parse(moments: pl.Series, text: pl.Series, pattern: str, first_year: int | 
     # To the parser 03/04/24 is a fine day in the year 24.
     fitting = pl.when(pending & text.str.contains(r"\d{4}" if "%Y" in pattern else r"\d")).then(text)
     parsed = fitting.str.to_datetime(pattern, time_unit="us", strict=False).dt.replace_time_zone(None)
-    found = pl.select(parsed).to_series()
+    read = pl.select(parsed).to_series()
     if first_year is not None and "%y" in pattern:
-        year = found.dt.year()
+        year = read.dt.year()
         shift = first_year + (year - first_year) % 100 - year
-        found = found.dt.offset_by(shift.cast(pl.String) + "y")
-    return moments.fill_null(found)
+        read = read.dt.offset_by(shift.cast(pl.String) + "y")
+    return moments.fill_null(read)

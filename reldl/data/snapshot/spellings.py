@@ -1,7 +1,7 @@
 """Giving one spelling to keys that their database takes for equal, such as 'K7' and 'k7 ' in MySQL.
 
 The database says which are equal, by a comparison key that is copied beside each such column. Once children
-spell a key as their parent does, links and task SQL can compare keys byte by byte.
+spell a key as their parent does, foreign keys and task SQL can compare keys byte by byte.
 """
 
 from collections import defaultdict
@@ -29,7 +29,7 @@ class Place(NamedTuple):
 
 
 class Pair(NamedTuple):
-    """One column of a link, and the column that it refers to."""
+    """One column of a foreign key, and the column that it refers to."""
 
     child: Place
     parent: Place
@@ -37,7 +37,7 @@ class Pair(NamedTuple):
 
 @dataclass(frozen=True)
 class Domain:
-    """Columns that links connect under one collation, and that must therefore spell each key alike."""
+    """Columns that foreign keys connect under one collation, and that must therefore spell each key alike."""
 
     collation: str
     pairs: tuple[Pair, ...]
@@ -57,13 +57,11 @@ class Domain:
 
 
 class Spellings:
-    """What a source's collations mean for some links. For integer keys and exact collations, nothing."""
+    """What a source's collations mean for some foreign keys. For integer keys and exact collations, nothing."""
 
     def __init__(self, catalog: Catalog, links: Iterable[Link]) -> None:
         self._catalog = catalog
-        self.links = sorted(
-            {link for link in links if any(map(partial(collation_of, catalog), _pairs(link)))}
-        )
+        self.links = sorted({link for link in links if _is_collated(catalog, link)})
         """Those that compare text under a collation."""
         self._domains = _domains(catalog, self.links)
         self._comparison_keys: dict[str, list[str]] = {}
@@ -76,7 +74,7 @@ class Spellings:
         return sorted(self._comparison_keys.get(table, ()))
 
     def apply(self, stored: Frames, array_cache: ArrayCache) -> tuple[dict[str, pl.DataFrame], ArrayCache]:
-        """The frames respelt, and the shelf for what follows from them."""
+        """The frames respelt, and the cache for what follows from them."""
         frames = dict(stored)
         own_cache = array_cache.within("respelt", self.links)
         respelt: dict[Place, pl.Series] = {}
@@ -176,6 +174,10 @@ def collation_of(catalog: Catalog, pair: Pair) -> str:
     return theirs.name if is_declared or theirs.precedence >= ours.precedence else ours.name
 
 
+def _is_collated(catalog: Catalog, link: Link) -> bool:
+    return any(collation_of(catalog, pair) for pair in _pairs(link))
+
+
 def _pairs(link: Link) -> list[Pair]:
     if len(link.columns) != len(link.references):
         return []  # The schema has yet to complete it, or to refuse it.
@@ -214,9 +216,8 @@ def _variants(domain: Domain, places: list[Place], stored: Frames) -> pl.DataFra
                 yield part.drop_nulls().with_columns(place=position, is_parents=place in domain.parents)
 
     # Hashes find the few keys with several spellings, in a fraction of the memory that their text would take.
-    hashes = pl.concat(part.select(pl.col("key", "spelling").hash()).unique() for part in parts()).unique()[
-        "key"
-    ]
+    pairs = pl.concat(part.select(pl.col("key", "spelling").hash()).unique() for part in parts())
+    hashes = pairs.unique()["key"]
     suspects = hashes.filter(hashes.is_duplicated()).implode()
     spellings = pl.concat(part.filter(pl.col("key").hash().is_in(suspects)).unique() for part in parts())
     ranked = spellings.unique().sort("place", "spelling")

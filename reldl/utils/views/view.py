@@ -16,6 +16,8 @@ STYLE = Markup(re.sub(r"\s+", " ", files("reldl.utils.views").joinpath("view.css
 
 
 class ViewBlock(Protocol):
+    """One part of a view, such as a note, a table or a chart."""
+
     def html(self) -> Markup: ...
 
     def text(self) -> str: ...
@@ -23,15 +25,33 @@ class ViewBlock(Protocol):
 
 @dataclass(frozen=True, repr=False)
 class View:
-    """What `Database.show` returns. A notebook draws it, and `print` gives it as text."""
+    """What `Database.show` returns. A notebook draws it, and `print` gives it as text.
+
+    Examples:
+        >>> view = db.show(task)
+        >>> view.html().startswith("<section>")
+        True
+        >>> view.text().startswith(view.title)
+        True
+    """
 
     title: str
     blocks: Sequence[ViewBlock]
 
     def html(self) -> Markup:
+        """The view for a web page.
+
+        Returns:
+            One HTML element, without its styles.
+        """
         return tag("section", tag("h2", self.title), *(block.html() for block in self.blocks))
 
     def text(self) -> str:
+        """The view for a terminal or a log.
+
+        Returns:
+            Plain text, with sparklines for charts.
+        """
         return _paragraphs(self.title, self.blocks)
 
     def _repr_html_(self) -> str:
@@ -72,7 +92,8 @@ class Facts:
     values: dict[str, str]
 
     def html(self) -> Markup:
-        return tag("dl", *(tag("div", tag("dt", name), tag("dd", x)) for name, x in self.values.items()))
+        pairs = [tag("div", tag("dt", name), tag("dd", value)) for name, value in self.values.items()]
+        return tag("dl", *pairs)
 
     def text(self) -> str:
         return "\n".join(f"{name}: {value}" for name, value in self.values.items())
