@@ -37,7 +37,7 @@ def accuracy(db):
 
 
 def scores(db, model):
-    with patch("reldl.api.fitted._CHUNK", 128):  # So that both workers get some.
+    with patch("reldl.api.request._CHUNK", 128):  # So that both workers get some.
         local, shared = (model.predict(db, workers=x)["prediction"] for x in (None, 2))
     print(f"largest difference of {len(local):,} scores: {(local - shared).abs().max()}")
 

@@ -76,7 +76,7 @@ def graph_and_sampling(folder: Path, tables: dict, task: reldl.Task) -> dict:
 def network_alone(model: reldl.Model, db: reldl.Database, held_out: pl.DataFrame) -> float:
     """Seeds a second through the sampler and the network, which is all that the peer's figure covers."""
     snapshot, rows, cutoffs = model._request(db, held_out, None)
-    given = model._pipeline.transform(snapshot, rows, cutoffs)
+    given = model._fitted.pipeline.transform(snapshot, rows, cutoffs)
     return len(rows) / np.median(
         [seconds(lambda: model._fitted.ensemble.decision_function(given)) for _ in range(5)]
     )

@@ -10,6 +10,7 @@ from ray.exceptions import RayActorError, RayTaskError
 
 from reldl.api.database import Database
 from reldl.api.fitted import Fitted
+from reldl.api.request import Request
 from reldl.models.distributed.cluster import Workers
 from reldl.models.training.devices import choose_device
 from reldl.models.training.tensor_files import Stored
@@ -25,7 +26,7 @@ _AHEAD = 2
 def score_on(
     workers: Workers, fitted: Fitted, db: Database, chunks: list[tuple[Array, Array]]
 ) -> Iterator[Array]:
-    """What `fitted.predict` gives for each chunk of rows and cutoffs, in order, with few held at a time."""
+    """What the predictor gives for each chunk of rows and cutoffs, in order, with few held at a time."""
     # Now rather than on the first `next`: the chunks name rows by position, which a refresh would change.
     job = ray.put((fitted.stored(), fitted.ensemble.own, db, "cuda" if workers.on_gpus else "cpu"))
     return _scores(workers, job, chunks)
@@ -73,4 +74,4 @@ class _Scorer:
             self._opened = Fitted.restore(header, arrays, choose_device(device), own), db
         fitted, db = self._opened
         # Ray's arrays are read-only, for which Numba would compile its kernels again.
-        return fitted.predict(fitted.pipeline.snapshot(db), rows.copy(), cutoffs.copy())
+        return fitted.predictor.predict(Request(fitted.pipeline.snapshot(db), rows.copy(), cutoffs.copy()))

@@ -11,12 +11,17 @@ from reldl.models.training.tensor_files import Stored, under, with_prefix
 def from_format_1(stored: Stored) -> Stored:
     """The document and tensors that today's `save` would write for the same model."""
     old, old_tensors = stored
-    scorer = old["scorer"]
-    document = {name: value for name, value in old.items() if name != "scorer"}
-    document["summaries"] = _features(old["summaries"])
-    document["ensemble"] = _ensemble(scorer)
-    document["ranking"] = scorer.get("scope")
-    document["record"] = old["record"] | {"fitted_at": None, "fitted_by": None}
+    document = {
+        "inputs": {"edges": {}, "widths": {}, "history": None} | old["inputs"],
+        "summaries": _features(old["summaries"]),
+        "objective": old["objective"],
+        "ensemble": _ensemble(old["scorer"]),
+        "predictor": _predictor(old),
+        "record": old["record"] | {"fitted_at": None, "fitted_by": None},
+        "holdouts": old["holdouts"],
+        "feeds": old["feeds"],
+        "profile": old["profile"],
+    }
 
     tensors = with_prefix("members/network/", under("network/", old_tensors))
     for split in old["holdouts"]:
@@ -40,6 +45,12 @@ def _features(summaries: dict[str, Any]) -> dict[str, Any]:
         "block_of_feature": block_of_feature,
         "blocks": {name: summaries["stage"] if name == "pretrained" else {} for name in block_of_feature},
     }
+
+
+def _predictor(old: dict[str, Any]) -> dict[str, Any]:
+    if old["record"]["kind"] == "ranking":
+        return {"predicts": "rankings", "ranking": old["scorer"]["scope"]}
+    return {"predicts": "entities", "baselines": old["baselines"]}
 
 
 def _ensemble(scorer: dict[str, Any]) -> dict[str, Any]:

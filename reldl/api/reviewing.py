@@ -7,7 +7,7 @@ import polars as pl
 
 from reldl.api.database import Database
 from reldl.api.fitted import Fitted
-from reldl.api.fitted_ranking import FittedRanking
+from reldl.api.request import Request
 from reldl.data.snapshot.selection import ColumnNames
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.pipeline import FeaturePipeline
@@ -25,7 +25,7 @@ from reldl.utils.times import NEVER, show
 
 def review_split(fitted: Fitted, db: Database, split: str, by: str | None) -> Evaluation:
     """Label and score a held-out period again, since the model file holds no keys."""
-    task, held = fitted.pipeline.task, fitted.holdouts[split]
+    task, held = fitted.task, fitted.holdouts[split]
     snapshot, (first, last) = _snapshot(fitted.pipeline, db, by), held.cutoffs[[0, -1]]
     if first == NEVER:
         labels = label(task, snapshot)
@@ -46,7 +46,10 @@ def review_split(fitted: Fitted, db: Database, split: str, by: str | None) -> Ev
         raise Error(
             f"The database has no labels from {show(first)} to {show(last)}. Pass one that covers them."
         )
-    predicted, notes = fitted.predict(snapshot, labels.rows[places], labels.cutoffs[places]), []
+    predicted, notes = (
+        fitted.predictor.predict(Request(snapshot, labels.rows, labels.cutoffs).take(places)),
+        [],
+    )
     if fitted.record.refitted:
         notes.append("The model was refitted on these labels, so these metrics flatter it.")
     return _evaluation(fitted, split, snapshot, labels, places, predicted, by, notes + fitted.record.notes)
@@ -59,8 +62,7 @@ def review_scores(fitted: Fitted, db: Database, scores: object, by: str | None) 
         raise Error(f"`scores` is a {type(scores).__name__}. Give a frame such as `predict` returned.")
     snapshot, notes = _snapshot(pipeline, db, by), []
     labels, places, predicted = match_scores(pipeline.task, record.kind, record.classes, snapshot, frame)
-    if isinstance(fitted, FittedRanking):
-        predicted = fitted.lists_in(snapshot, frame[predicted])
+    predicted = fitted.predictor.read_scores(snapshot, frame, predicted)
     if waiting := frame.height - len(places):
         notes.append(
             f"{waiting:,} of {frame.height:,} scores have no outcome, or none yet, and are left out."
@@ -80,7 +82,7 @@ def _are_the_fits(fitted: Fitted, labels: Labels) -> bool:
 def _in_sample_without_time(fitted: Fitted, snapshot: Snapshot, rows: Array) -> str | None:
     # New rows may have no labels that can be split, and labels that were given are not in the model file.
     with suppress(Error):
-        if _are_the_fits(fitted, labels := label(fitted.pipeline.task, snapshot)):
+        if _are_the_fits(fitted, labels := label(fitted.task, snapshot)):
             learnt = (labels.splits != "test").to_numpy() | fitted.record.refitted
             if count := int(np.isin(rows, labels.rows[learnt]).sum()):
                 return (
@@ -101,10 +103,10 @@ def _evaluation(
     by: str | None,
     notes: list[str],
 ) -> Evaluation:
-    task, groups = fitted.pipeline.task, None
+    task, groups = fitted.task, None
     if by is not None:
         groups = segments(snapshot.frames[task.entity][by].gather(pl.Series(labels.rows[places])))
-    holdout = fitted.beside_baselines(snapshot, labels, places, {"model": predicted})
+    holdout = fitted.predictor.holdout(snapshot, labels, places, {"model": predicted})
     return Evaluation(labels.kind, split, holdout, notes, task.metric, groups)
 
 

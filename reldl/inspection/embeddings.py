@@ -3,17 +3,7 @@
 import numpy as np
 from scipy.cluster.vq import kmeans, vq
 
-from reldl.data.snapshot.snapshot import Snapshot
-from reldl.features.pipeline import FeaturePipeline
-from reldl.models.estimators.ensemble import Ensemble
 from reldl.utils.jit import Array
-
-
-def embeddings(
-    pipeline: FeaturePipeline, ensemble: Ensemble, snapshot: Snapshot, rows: Array, cutoffs: Array
-) -> Array:
-    """`[rows, width]` in float32, from the member that embeds."""
-    return ensemble.embedder.embed(pipeline.transform(snapshot, rows, cutoffs))
 
 
 def nearest(points: Array, point: Array, k: int) -> tuple[Array, Array]:

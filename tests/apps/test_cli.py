@@ -63,7 +63,7 @@ def test_fit_passes_on_its_checkpoint_and_workers(run, tmp_path):
 def test_predict_streams_and_measures_drift_on_a_sample(run, tmp_path, monkeypatch):
     predict = "predict", "m", "shop", "--at", "2023-12-01", "-o"
     count = run(*predict, tmp_path / "whole.csv")["count"]
-    monkeypatch.setattr("reldl.api.fitted._CHUNK", 7)
+    monkeypatch.setattr("reldl.api.request._CHUNK", 7)
     monkeypatch.setattr("reldl.inspection.monitoring.score_sample._MOST_ROWS", count // 3)
     streamed = run(*predict, tmp_path / "streamed.csv")
     assert_frame_equal(pl.read_csv(tmp_path / "streamed.csv"), pl.read_csv(tmp_path / "whole.csv"))

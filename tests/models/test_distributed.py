@@ -82,7 +82,7 @@ def test_a_workers_error_reaches_the_user_without_a_restart(cluster, tmp_path, m
 
 def test_batches_and_workers_give_the_local_scores_in_order(cluster, local, monkeypatch):
     whole = local.predict(database(300))
-    monkeypatch.setattr("reldl.api.fitted._CHUNK", 16)
+    monkeypatch.setattr("reldl.api.request._CHUNK", 16)
     batches = list(local.predict_batches(database(300)))
     assert max(x.height for x in batches) == 16 and whole["customer_id"].is_sorted()
     assert_frame_equal(pl.concat(batches), whole, abs_tol=1e-6)

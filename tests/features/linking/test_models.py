@@ -131,7 +131,7 @@ def test_they_find_the_training_rows(lone):
 
 
 def test_no_training_row_finds_its_own_copy(lone):
-    pipeline = lone._pipeline
+    pipeline = lone._fitted.pipeline
     edges = pipeline.point_in_time(pipeline.snapshot(reldl.connect(OLD))).frames
     incomes, nearest = edges["data"]["income"], edges["nearest data"]
     assert nearest.height == 3 * OLD.height and "rich" not in pipeline.linker.copies.columns
@@ -139,7 +139,7 @@ def test_no_training_row_finds_its_own_copy(lone):
 
 
 def test_a_training_row_shares_its_values_with_the_other_copies_only(lone):
-    pipeline, db = lone._pipeline, reldl.connect(OLD)
+    pipeline, db = lone._fitted.pipeline, reldl.connect(OLD)
     frames, training = (
         pipeline.point_in_time(pipeline.snapshot(db)).frames,
         lone.task.labels(db).filter(split="train")["row"],
