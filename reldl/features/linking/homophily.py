@@ -5,11 +5,12 @@ import polars as pl
 
 from reldl.data.snapshot.cells import as_numbers
 from reldl.data.snapshot.snapshot import Snapshot
+from reldl.features.linking.group_means import OtherMembers
 from reldl.features.linking.shared import values_held
 from reldl.task.audit.excerpt import some_of
 from reldl.task.audit.point_in_time import point_in_time_schema
 from reldl.task.audit.review import review
-from reldl.task.audit.target_leakage import as_parts
+from reldl.task.audit.target_leakage import label_columns
 from reldl.task.labels.labelling import label
 from reldl.task.labels.spec import TaskSpec
 from reldl.utils.errors import Error
@@ -29,7 +30,7 @@ def homophily(snapshot: Snapshot, task: TaskSpec) -> pl.DataFrame:
     decided = review(snapshot, task, labels)
     schema = point_in_time_schema(decided.apply(snapshot.schema), decided.outcomes, task.horizon)
     table, frame = schema[task.entity], snapshot.frames[task.entity][labels.rows[examples]]
-    targets, found = as_parts(labels, examples).reshape(len(examples), -1).astype(float), []
+    targets, found = label_columns(labels, examples).reshape(len(examples), -1).astype(float), []
     for name, column_type in table.types.items():
         if name in (*table.ignore, *schema.key_columns(table.name), table.time) or name not in frame.columns:
             continue
@@ -53,11 +54,13 @@ def assortativity(targets: Array, rows: Array, groups: Array) -> tuple[float | N
     rows, groups = rows[sizes[groups] > 1], groups[sizes[groups] > 1]
     if not len(rows):
         return None, 0.0
+    indices = np.arange(len(rows))
+    others = OtherMembers(members=indices, member_groups=groups, groups=groups, own=indices)
     together = alone = 0.0
     for part in targets.T:
         centred = part[rows] - part[rows].mean()
-        others = np.bincount(groups, centred)[groups] - centred
-        together, alone = together + centred @ (others / (sizes[groups] - 1)), alone + centred @ centred
+        together += centred @ others.means(centred)
+        alone += centred @ centred
     return float(together / alone) if alone > 1e-12 else None, len(np.unique(rows)) / len(targets)
 
 

@@ -33,7 +33,7 @@ def giveaways(
     examples = some_of(train[places], _MOST_LABELS)
     if len(examples) < FEWEST_ROWS:
         return {}
-    target, found = as_parts(labels, examples), {}
+    target, found = label_columns(labels, examples), {}
     # Only a near copy is suspect where there is no future, or where a number may rightly estimate the label.
     foreseeable = not has_time(snapshot) or labels.task_kind.is_quantity
     # So too if entities have several labels: a trait predicts them all, and an end state only the last.
@@ -61,11 +61,14 @@ def giveaways(
 def _shares(snapshot: Snapshot, entity: str, labels: Labels, examples: Array) -> dict[tuple[str, str], float]:
     if len(examples) < FEWEST_ROWS:
         return {}
-    target, inputs = as_parts(labels, examples), _inputs(Excerpt(snapshot, entity, labels.rows[examples]))
+    target, inputs = (
+        label_columns(labels, examples),
+        _inputs(Excerpt(snapshot, entity, labels.rows[examples])),
+    )
     return {(table, column): explained(target[rows], groups) for table, column, rows, groups in inputs}
 
 
-def as_parts(labels: Labels, examples: Array) -> Array:
+def label_columns(labels: Labels, examples: Array) -> Array:
     """The labels as numbers whose variance means something: ranks, or a flag for each class."""
     if labels.task_kind.has_target:
         return _commonest_items(labels.values.gather(examples))
