@@ -5,7 +5,6 @@ import polars as pl
 
 from reldl.data.snapshot.cells import as_numbers
 from reldl.data.snapshot.snapshot import Snapshot
-from reldl.features.linking.group_means import OtherMembers
 from reldl.features.linking.shared import values_held
 from reldl.task.audit.excerpt import some_of
 from reldl.task.audit.point_in_time import point_in_time_schema
@@ -54,13 +53,11 @@ def assortativity(targets: Array, rows: Array, groups: Array) -> tuple[float | N
     rows, groups = rows[sizes[groups] > 1], groups[sizes[groups] > 1]
     if not len(rows):
         return None, 0.0
-    indices = np.arange(len(rows))
-    others = OtherMembers(members=indices, member_groups=groups, groups=groups, own=indices)
     together = alone = 0.0
     for part in targets.T:
         centred = part[rows] - part[rows].mean()
-        together += centred @ others.means(centred)
-        alone += centred @ centred
+        others = np.bincount(groups, centred)[groups] - centred
+        together, alone = together + centred @ (others / (sizes[groups] - 1)), alone + centred @ centred
     return float(together / alone) if alone > 1e-12 else None, len(np.unique(rows)) / len(targets)
 
 

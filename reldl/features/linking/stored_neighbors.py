@@ -8,9 +8,9 @@ import polars as pl
 from reldl.data.schema import Link, Schema, Table
 from reldl.data.snapshot.cells import as_numbers
 from reldl.features.linking.candidates import NEIGHBOUR, Candidates, edge_table
-from reldl.features.linking.group_means import OtherMembers
 from reldl.features.linking.shared import Shared, values_held
 from reldl.task.audit.point_in_time import ROW
+from reldl.utils.jit import Array
 from reldl.utils.times import THEN
 
 _MOST_MATES = 8
@@ -57,15 +57,18 @@ class StoredNeighbors(Shared):
             x["value"].cast(pl.Enum(values), strict=False).to_physical().cast(int).fill_null(len(values))
             for x in (copies, asking)
         )
-        others = OtherMembers(
-            members=copies["copy"].to_numpy(),
-            member_groups=theirs.to_numpy(),
-            groups=ours.to_numpy(),
-            own=asking["own"].to_numpy(),
-        )
-        columns = {self._count: pl.Series(others.sums(np.ones(pool.frame.height)))}
+        own, stored = asking["own"].to_numpy(), copies["copy"].to_numpy()
+
+        def total(cells: Array) -> Array:
+            sums: Array = np.bincount(theirs, cells[stored], len(values) + 1)[ours.to_numpy()]
+            return sums - np.where(own >= 0, cells[own], 0.0)
+
+        columns = {self._count: pl.Series(total(np.ones(pool.frame.height)))}
         for name, title in self._means(pool.snapshot.schema).items():
-            columns[title] = pl.Series(others.means(as_numbers(pool.frame[name])), nan_to_null=True)
+            numbers = as_numbers(pool.frame[name])
+            counts = total(1.0 - np.isnan(numbers))
+            means = total(np.nan_to_num(numbers)) / np.where(counts > 0, counts, np.nan)
+            columns[title] = pl.Series(means, nan_to_null=True)
         return pool.edges(asking["row"].to_numpy(), columns)
 
 
