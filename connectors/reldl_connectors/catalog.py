@@ -7,7 +7,12 @@ from reldl_connectors.collations import Collation
 
 @dataclass(frozen=True)
 class ForeignKey:
-    """`columns` of one table hold the values of `references` in `table`. Names are spelt as in the catalog."""
+    """`columns` of one table hold the values of `references` in `table`. Names are spelt as in the catalog.
+
+    Examples:
+        >>> ForeignKey(("buyer",), "customers", ("id",))
+        ForeignKey(columns=('buyer',), table='customers', references=('id',))
+    """
 
     columns: tuple[str, ...]
     table: str

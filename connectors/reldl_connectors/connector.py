@@ -43,6 +43,24 @@ class Connector(Source, Generic[Session]):
         scope: What the user chose to read.
         place: Tells this source from all others, so that no snapshot is refreshed from the wrong one. It must
             hold no password.
+
+    Examples:
+        >>> from contextlib import nullcontext
+        >>> class Squares(Connector):
+        ...     def __init__(self, url, scope):
+        ...         super().__init__("the squares", scope, place="squares")
+        ...     def connect(self):
+        ...         return nullcontext(pa.record_batch({"n": [1, 2, 3], "square": [1, 4, 9]}))
+        ...     def list_tables(self, session, namespace):
+        ...         return {"squares": True}
+        ...     def describe(self, session, namespace, names):
+        ...         yield Table("squares", {"n": "BIGINT", "square": "BIGINT"}, primary_key=("n",))
+        ...     def fetch(self, session, selection):
+        ...         yield session.select(selection.columns)
+        >>> from reldl_connectors import register_source
+        >>> register_source("squares", Squares)
+        >>> reldl.connect("squares://").snapshot().frames["squares"]["square"].to_list()
+        [1, 4, 9]
     """
 
     secrets: tuple[str, ...] = ()

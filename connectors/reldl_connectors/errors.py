@@ -10,7 +10,12 @@ _MOST_LISTED = 12
 
 
 class ConnectorError(Exception):
-    """A source could not be opened, read or written. The message holds no password."""
+    """A source could not be opened, read or written. The message holds no password.
+
+    Examples:
+        >>> print(ConnectorError("Cannot reach postgresql://me:hunter2@db/shop."))
+        Cannot reach postgresql://me:***@db/shop.
+    """
 
     def __init__(self, message: str) -> None:
         super().__init__(without_passwords(message))

@@ -9,14 +9,27 @@ from reldl_connectors.passwords import holds_password
 if TYPE_CHECKING:
     import polars as pl
 
-    from reldl_connectors.writers.scores import Scores
+    from reldl_connectors.scores import Scores
 
 
 class Sink(ABC):
     """One table or file that stores scores, and gives them back. It holds no connection between calls.
 
     Whatever its methods raise reaches the user as a `ConnectorError` that names the sink and hides its secrets.
-    See `register_sink` for an example.
+
+    Examples:
+        >>> class InMemory(Sink):
+        ...     name = "memory"
+        ...     def write(self, scores):
+        ...         self.rows = pl.concat(scores)
+        ...     def read(self):
+        ...         return self.rows
+        >>> from reldl_connectors import read_scores, register_sink
+        >>> sink = InMemory()
+        >>> register_sink("memory", lambda url, table, namespace: sink)
+        >>> reldl.write(scores, "memory://")
+        >>> read_scores("memory://").columns == scores.columns
+        True
     """
 
     name: str
@@ -44,6 +57,12 @@ class TableSink(Sink):
         database: Says where the database is, without any password.
         table: The table's name, as the user gave it.
         namespace: The schema that holds it, or None for the default one.
+
+    Examples:
+        >>> from reldl_connectors.writers.alchemy import AlchemySink
+        >>> from sqlalchemy import make_url
+        >>> AlchemySink(make_url("sqlite:///shop.db"), "churn", None).name
+        "table 'churn' of sqlite:///shop.db"
     """
 
     def __init__(self, database: str, table: str | None, namespace: str | None) -> None:

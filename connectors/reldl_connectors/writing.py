@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import polars as pl
     from sqlalchemy import URL
 
-    from reldl_connectors.writers.scores import Replace
+    from reldl_connectors.scores import Replace
 
 _SINKS = Registry[Sink](
     {
@@ -73,7 +73,7 @@ def write_scores(
         >>> len(read_scores("scores.db", "churn")) == len(scores)
         True
     """
-    from reldl_connectors.writers.scores import gathered
+    from reldl_connectors.scores import gathered
 
     if not isinstance(replace, str) or replace not in ("rows", "cutoffs"):
         raise ConnectorError(f'`replace` is {replace!r}. Give "rows" or "cutoffs".')

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 
 from reldl_connectors import urls
 from reldl_connectors.errors import ConnectorError
+from reldl_connectors.scores import Scores
 from reldl_connectors.sink import TableSink
 from reldl_connectors.sql import quote
 from reldl_connectors.writers.rules import (
@@ -23,7 +24,6 @@ from reldl_connectors.writers.rules import (
     not_ours,
 )
 from reldl_connectors.writers.score_table import ScoreTable, full_name_of, storable, stored_columns
-from reldl_connectors.writers.scores import Scores
 
 # Named outright, since the user's Engine may be set to commit each statement.
 _ISOLATION = {"sqlite": "SERIALIZABLE", "postgresql": "READ COMMITTED", "mysql": "REPEATABLE READ"}

@@ -8,6 +8,7 @@ from duckdb import DuckDBPyRelation
 
 from reldl_connectors.connector import MARKER
 from reldl_connectors.engines.duckdb import connect_to, full_name
+from reldl_connectors.scores import Scores
 from reldl_connectors.sink import TableSink
 from reldl_connectors.sql import quote
 from reldl_connectors.writers.rules import (
@@ -16,7 +17,6 @@ from reldl_connectors.writers.rules import (
     matching_columns,
     not_ours,
 )
-from reldl_connectors.writers.scores import Scores
 
 _COMMENT = """
     SELECT coalesce(table_comment, '') FROM information_schema.tables

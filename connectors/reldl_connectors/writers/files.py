@@ -12,9 +12,9 @@ from reldl_connectors.atomic import Recognizer, has_content, replacing
 from reldl_connectors.connector import MARKER
 from reldl_connectors.engines.files import delimited, parquet
 from reldl_connectors.errors import ConnectorError
+from reldl_connectors.scores import Scores
 from reldl_connectors.sink import Sink
 from reldl_connectors.writers.rules import LOCK_SECONDS, matching_columns, not_ours
-from reldl_connectors.writers.scores import Scores
 from reldl_connectors.writers.spreadsheet import as_cells, escaped, unescaped
 
 

@@ -9,7 +9,7 @@ import polars.selectors as cs
 
 from reldl_connectors.errors import ConnectorError, listing
 from reldl_connectors.portable import as_text
-from reldl_connectors.writers.scores import Scores
+from reldl_connectors.scores import Scores
 
 LOCK_SECONDS = 600
 """How long one write waits for another."""

@@ -14,9 +14,9 @@ from sqlalchemy.types import TypeEngine
 from reldl_connectors import urls
 from reldl_connectors.connector import MARKER
 from reldl_connectors.errors import ConnectorError
+from reldl_connectors.scores import Scores
 from reldl_connectors.sql import quote
 from reldl_connectors.writers.rules import in_naive_utc, key_in, nested_as_json
-from reldl_connectors.writers.scores import Scores
 
 _ROW_NUMBER = "reldl_row"
 _FULL_NAME = "Full name: "

@@ -11,7 +11,7 @@ from enum import Enum, auto
 from pathlib import Path
 
 from reldl_connectors.engines.files.formats import is_named_as_a_table, suffix_of, table_name
-from reldl_connectors.engines.files.parts import Part, Reader
+from reldl_connectors.engines.files.parts import Part, PartReader
 from reldl_connectors.engines.files.tree import Directory
 from reldl_connectors.errors import ConnectorError
 
@@ -48,7 +48,9 @@ class Arrangement(Enum):
     TABLES = auto()
 
 
-def of_sub_folder(folder: Path, parts: Sequence[Part], reader: Reader, *, has_others: bool) -> Arrangement:
+def of_sub_folder(
+    folder: Path, parts: Sequence[Part], reader: PartReader, *, has_others: bool
+) -> Arrangement:
     """A sub-folder is a table unless something speaks against it. `has_others` says that it has other files."""
     subjects = {_subject(part.path, folder) for part in parts}
     is_certain = _is_a_writers(folder, parts)
@@ -85,7 +87,7 @@ def may_be_one_table(source: Directory) -> bool:
     return all(is_numbered(path, source.path) for path in (*files, *folders))
 
 
-def of_source(folder: Path, parts: Sequence[Part], reader: Reader) -> Arrangement:
+def of_source(folder: Path, parts: Sequence[Part], reader: PartReader) -> Arrangement:
     """The source is a folder of tables unless its files are numbered, or a writer has plainly made it."""
     is_series = len({_first_step(part, folder) for part in parts}) > 1
     subjects = {_subject(part.path, folder, letters=True) for part in parts}
@@ -184,12 +186,12 @@ def _are_plural(subjects: set[tuple[str, ...]]) -> bool:
     return all(subject and subject[-1].endswith("s") for subject in subjects)
 
 
-def _is_uniform_parquet(parts: Sequence[Part], reader: Reader) -> bool:
+def _is_uniform_parquet(parts: Sequence[Part], reader: PartReader) -> bool:
     is_parquet = all(part.format == "parquet" for part in parts)
     return is_parquet and len(set(map(frozenset, _column_sets(parts, reader)))) == 1
 
 
-def _column_sets(parts: Sequence[Part], reader: Reader) -> Iterator[set[str]]:
+def _column_sets(parts: Sequence[Part], reader: PartReader) -> Iterator[set[str]]:
     """One at a time, so that a folder of unrelated files is known by its first two."""
     for part in parts:
         if columns := reader.columns(part):

@@ -34,13 +34,21 @@ def _typed(cells: pl.Series, path: Path, decimal: str | None) -> pa.Array:
     sample = present.head(_SAMPLE)
     if _are_booleans(sample) and _are_booleans(present):
         return (values.str.to_lowercase() == "true").to_arrow()
-    if _marks(_tidy(sample)) and (marks := _marks(numerals := _tidy(values))):
-        mark = marks[0] if len(marks) == 1 else decimal or _undisputed(numerals, path)
-        plain = numerals.str.replace_all(f"[{_other(mark)} ']", "").str.replace(",", ".", literal=True)
-        return from_numerals(plain.str.replace(r"^(-?)\.", "${1}0.").to_arrow())
+    if _marks(_tidy(sample)):
+        numerals = _tidy(values)
+        marks = _marks(numerals)
+        if len(marks) == 1:
+            return _as_numbers(numerals, marks)
+        if marks:
+            return _as_numbers(numerals, decimal or _undisputed(numerals, path))
     _warn_of_spoilt_numbers(present, path)
     warn_of_lookalikes(present, path)
     return (values if present.str.contains(r"^[0-9]").all() else cells).to_arrow()
+
+
+def _as_numbers(numerals: pl.Series, mark: str) -> pa.Array:
+    plain = numerals.str.replace_all(f"[{_other(mark)} ']", "").str.replace(",", ".", literal=True)
+    return from_numerals(plain.str.replace(r"^(-?)\.", "${1}0.").to_arrow())
 
 
 def are_missing(cells: pl.Series) -> pl.Series:
@@ -54,10 +62,14 @@ def are_numbers(cells: pl.Series) -> pl.Series:
 
 def decimal_mark(columns: list[list[str]]) -> str | None:
     """The one mark that the columns of numbers agree on."""
-    marked = (column for column in columns if any(cell and ("." in cell or "," in cell) for cell in column))
-    cells = (pl.Series([cell for cell in column if cell], dtype=pl.String) for column in marked)
-    candidates = (_marks(_tidy(x.filter(~are_missing(x)))) for x in cells)
-    shown = {marks for marks in candidates if len(marks) == 1}
+    shown = set()
+    for column in columns:
+        filled = [cell for cell in column if cell]
+        if any("." in cell or "," in cell for cell in filled):
+            cells = pl.Series(filled, dtype=pl.String)
+            marks = _marks(_tidy(cells.filter(~are_missing(cells))))
+            if len(marks) == 1:
+                shown.add(marks)
     return shown.pop() if len(shown) == 1 else None
 
 
@@ -66,11 +78,11 @@ def warn_of_lookalikes(text: pl.Series, path: Path) -> None:
     odd = text.filter(text.str.contains(_NO_BREAK_SPACE, literal=True))
     if odd.is_empty():
         return
-    twins = odd.filter(odd.str.replace_all(_NO_BREAK_SPACE, " ", literal=True).is_in(text.implode()))
-    if len(twins):
+    duplicates = odd.filter(odd.str.replace_all(_NO_BREAK_SPACE, " ", literal=True).is_in(text.implode()))
+    if len(duplicates):
         warnings.warn(
-            f"Column {text.name!r} of {path} has {twins[0]!r} both with a no-break space and with a plain one, "
-            "which are different values. Replace the no-break spaces if they are meant to be the same.",
+            f"Column {text.name!r} of {path} has {duplicates[0]!r} both with a no-break space and with a plain "
+            "one, which are different values. Replace the no-break spaces if they are meant to be the same.",
             stacklevel=2,
         )
 

@@ -16,7 +16,7 @@ from reldl_connectors.engines.files.formats import (
     why_unread,
 )
 from reldl_connectors.engines.files.gathering import Gathered, gather, sheet_path
-from reldl_connectors.engines.files.parts import Part, Reader
+from reldl_connectors.engines.files.parts import Part, PartReader
 from reldl_connectors.engines.files.tree import Directory
 from reldl_connectors.engines.files.workbook import Sheet, tables_among
 from reldl_connectors.errors import ConnectorError, listing
@@ -72,7 +72,7 @@ class Contents:
 
 
 class Lister:
-    def __init__(self, root: Path, reader: Reader) -> None:
+    def __init__(self, root: Path, reader: PartReader) -> None:
         self._root = root
         self._reader = reader
 

@@ -140,7 +140,8 @@ def _sign_of_cut(fields: pl.DataFrame) -> str | None:
         return None
     *_, last_column = fields.iter_columns()
     widths = fields.filter(is_filled).select(pl.sum_horizontal(pl.all().is_not_null())).to_series()
-    width, widths_above = widths[-1], widths[:-1]
+    width = widths[-1]
+    widths_above = widths[:-1]
     # Some programs leave out the empty fields at the end of any row.
     is_regular = widths_above.n_unique() == 1 or len(widths_above) >= _ENOUGH_ROWS
     if (widths_above.is_empty() or is_regular) and width < fields.width and (widths_above > width).all():

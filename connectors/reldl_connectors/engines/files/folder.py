@@ -13,7 +13,7 @@ from reldl_connectors.connector import Connector, Unreadable
 from reldl_connectors.decoding import Decoder
 from reldl_connectors.engines.files.contents import Contents, FileTable, Lister
 from reldl_connectors.engines.files.formats import Format, format_of, holds_scores, why_unread
-from reldl_connectors.engines.files.parts import Reader
+from reldl_connectors.engines.files.parts import PartReader
 from reldl_connectors.engines.files.text import check_encoding
 from reldl_connectors.engines.files.tree import Directory
 from reldl_connectors.errors import ConnectorError, explained, listing, unknown
@@ -31,6 +31,8 @@ _MOST_NAMED = 12
 
 
 class Folder(Connector[Namespaces]):
+    """The connector for files. `Lister` decides which files make which table, and `PartReader` reads them."""
+
     reads_text = True
 
     def __init__(self, path: Path, scope: Scope) -> None:
@@ -40,7 +42,7 @@ class Folder(Connector[Namespaces]):
             check_encoding(encoding)
         self._path = path
         self._encoding = encoding
-        self._reader = Reader(encoding)
+        self._reader = PartReader(encoding)
         self._root = path if path.is_dir() else path.parent
         self._lister = Lister(self._root, self._reader)
 

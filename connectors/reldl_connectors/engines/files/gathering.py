@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 from reldl_connectors.engines.files.arrangement import descriptions, is_named_as_a_part
 from reldl_connectors.engines.files.formats import NO_TABLE, Format, may_be_a_table, table_name, why_unread
-from reldl_connectors.engines.files.parts import Part, Reader
+from reldl_connectors.engines.files.parts import Part, PartReader
 from reldl_connectors.engines.files.tree import Directory
 from reldl_connectors.engines.files.workbook import tables_among
 from reldl_connectors.errors import ConnectorError
@@ -26,7 +26,7 @@ class Gathered:
     """Whether it holds something that is no part of anything: a workbook of several tables, or a Delta table."""
 
 
-def gather(folder: Directory, reader: Reader) -> Gathered:
+def gather(folder: Directory, reader: PartReader) -> Gathered:
     gathered = Gathered()
     for inner in folder.walk():
         if inner.problem:
@@ -62,7 +62,9 @@ def sheet_path(path: Path, sheet: str) -> Path:
     return path.with_name(f"{path.name}[{sheet}]")
 
 
-def _add_workbook(gathered: Gathered, path: Path, partitions: dict[str, str | None], reader: Reader) -> None:
+def _add_workbook(
+    gathered: Gathered, path: Path, partitions: dict[str, str | None], reader: PartReader
+) -> None:
     try:
         sheets = reader.sheets(path)
     except ConnectorError:  # Describing the part raises it again.

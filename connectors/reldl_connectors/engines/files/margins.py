@@ -31,7 +31,8 @@ def _refuse_units_row(text: pl.DataFrame, place: str) -> None:
 
 def _refuse_footer(text: pl.DataFrame, place: str) -> None:
     first, *others = [cells for cells in text if cells[-1] is not None]
-    label, above = first[-1], first.head(min(_SAMPLE, text.height // 2 + 1)).drop_nulls()
+    label = first[-1]
+    above = first.head(min(_SAMPLE, text.height // 2 + 1)).drop_nulls()
     ends_numbers = are_numbers(above).all() and not are_numbers(first[-1:])[0]
     ends_codes = " " in label and not above.str.contains(" ").any()
     has_gap = _has_the_only_gap(text, row=-1)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import polars as pl
 import pyarrow as pa
@@ -17,7 +17,7 @@ from reldl_connectors.engines.files.grid import Grid, typed_together
 from reldl_connectors.errors import ConnectorError, explained
 from reldl_connectors.stamps import stamp_of
 
-Survey = TypeVar("Survey")
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -31,19 +31,33 @@ class Part:
     """The values that Hive's `column=value` folders give to all its rows."""
 
 
-class Reader:
-    """Remembers the columns of each file until it changes, since some formats are read whole to find them."""
+class _Survey(NamedTuple):
+    columns: dict[str, str]
+    rows: int
+    """0 for a CSV file, whose rows are only estimated."""
+
+
+class _Memo(NamedTuple):
+    stamp: str | None
+    result: Any
+
+
+class PartReader:
+    """Describes and reads a table that lies in one or more files.
+
+    It remembers the columns of each file until that changes, since some formats are read whole to find them.
+    """
 
     def __init__(self, encoding: str | None) -> None:
         self.encoding = encoding
-        self._surveys: dict[Path, tuple[str | None, Any]] = {}
+        self._memos: dict[Path, _Memo] = {}
 
     def sheets(self, path: Path) -> list[workbook.Sheet]:
-        return self._remembered(path, lambda: workbook.sheets(path))
+        return self._memoized(path, lambda: workbook.sheets(path))
 
     def columns(self, part: Part) -> dict[str, str]:
         """The stored columns with their declared types. An empty file has none."""
-        return self._survey(part)[0]
+        return self._survey(part).columns
 
     def describe(self, name: str, parts: Sequence[Part], path: Path) -> Table:
         columns = self._all_columns(parts)
@@ -51,7 +65,7 @@ class Reader:
             raise ConnectorError(f"{path} is empty. Export it again, or leave it out with tables=.")
         for column, values in _partitions(parts, path).items():
             columns.setdefault(column, str(values.type).upper())
-        rows = sum(self._survey(part)[1] for part in parts)
+        rows = sum(self._survey(part).rows for part in parts)
         if uncounted := [part.path for part in parts if part.format == "csv"]:
             with explained(f"Cannot read {path}"):
                 rows += delimited.estimate_rows(uncounted, self.encoding)
@@ -70,14 +84,14 @@ class Reader:
         }
         times = parquet.common_times(parquet_files, path)
 
+        # Typed parts are passed on as they come. Parts of text wait, since their types follow from all of them.
         grids = defaultdict(list)
         for index, (part, stored) in enumerate(zip(parts, spellings, strict=True)):
             lacking = [column for column in columns if column not in stored]
             with explained(f"Cannot read {part.path}"):
                 if part.format in ("csv", "workbook"):
-                    grid = self._grid(part).select(
-                        stored, {column: part.partitions.get(column) for column in lacking}
-                    )
+                    as_text = {column: part.partitions.get(column) for column in lacking}
+                    grid = self._grid(part).select(stored, as_text)
                     grids[grid.separator].append(grid)
                     continue
                 constants = {
@@ -112,45 +126,48 @@ class Reader:
             columns |= {column: declared for column, declared in own.items() if column not in known}
         return columns
 
-    def _survey(self, part: Part) -> tuple[dict[str, str], int]:
-        """The columns, and the number of rows unless it is a CSV file's."""
+    def _survey(self, part: Part) -> _Survey:
         if part.format == "workbook":
             [sheet] = [sheet for sheet in self.sheets(part.path) if sheet.name == part.sheet]
             if sheet.problem:
                 raise ConnectorError(sheet.problem)
-            return dict.fromkeys(sheet.columns, ""), sheet.rows
-        return self._remembered(part.path, lambda: self._survey_file(part))
+            return _Survey(dict.fromkeys(sheet.columns, ""), sheet.rows)
+        return self._memoized(part.path, lambda: self._survey_file(part))
 
-    def _survey_file(self, part: Part) -> tuple[dict[str, str], int]:
+    def _survey_file(self, part: Part) -> _Survey:
         if part.format == "parquet":
-            return parquet.survey(part.path)
+            return _Survey(*parquet.survey(part.path))
         if part.format == "csv":
-            return dict.fromkeys(delimited.columns(part.path, self.encoding), ""), 0
+            return _Survey(dict.fromkeys(delimited.columns(part.path, self.encoding), ""), rows=0)
         keys, rows = json_records.survey(part.path, self.encoding)
-        return dict.fromkeys(keys, ""), rows
+        return _Survey(dict.fromkeys(keys, ""), rows)
 
-    def _remembered(self, path: Path, survey: Callable[[], Survey]) -> Survey:
+    def _memoized(self, path: Path, make: Callable[[], _Result]) -> _Result:
         with explained(f"Cannot read {path}"):
             stamp = stamp_of([path])
-            if stamp is None or path not in self._surveys or self._surveys[path][0] != stamp:
-                self._surveys[path] = (stamp, survey())
-        found: Survey = self._surveys[path][1]
-        return found
+            if stamp is None or path not in self._memos or self._memos[path].stamp != stamp:
+                self._memos[path] = _Memo(stamp, make())
+        result: _Result = self._memos[path].result
+        return result
 
 
 def _spellings(wanted: Sequence[str], own: dict[str, str], known: dict[str, str]) -> dict[str, str]:
     """A part's `own` name for each wanted column that it has. `known` are all the table's columns."""
     respelt = {column.casefold(): column for column in own if column not in known}
-    found = {column: column if column in own else respelt.get(column.casefold()) for column in wanted}
-    return {column: spelling for column, spelling in found.items() if spelling is not None}
+    spellings = {}
+    for column in wanted:
+        if column in own:
+            spellings[column] = column
+        elif column.casefold() in respelt:
+            spellings[column] = respelt[column.casefold()]
+    return spellings
 
 
 def _partitions(parts: Sequence[Part], path: Path) -> dict[str, pa.Array]:
     """For each partition column, its value in each part. Arrow's own reader would turn 007 into 7."""
     columns = dict.fromkeys(column for part in parts for column in part.partitions)
-    return {
-        column: typed(
-            pl.Series(column, [part.partitions.get(column) for part in parts], pl.String), path, "."
-        )
-        for column in columns
-    }
+    partitions = {}
+    for column in columns:
+        values = pl.Series(column, [part.partitions.get(column) for part in parts], pl.String)
+        partitions[column] = typed(values, path, decimal=".")
+    return partitions

@@ -38,15 +38,15 @@ class Sheet:
 
 
 def sheets(path: Path) -> list[Sheet]:
-    found = []
+    surveyed = []
     with _open(path) as book:
         for sheet in book.sheets_metadata:
             if sheet.typ == SheetTypeEnum.WorkSheet:
                 is_hidden = sheet.visible != SheetVisibleEnum.Visible
-                found.append(_survey(_load(book, sheet.name), is_hidden, path))
+                surveyed.append(_survey(_load(book, sheet.name), is_hidden, path))
             else:
-                found.append(Sheet(sheet.name))
-    return found
+                surveyed.append(Sheet(sheet.name))
+    return surveyed
 
 
 def tables_among(sheets: list[Sheet]) -> list[Sheet]:
