@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from torch import Tensor, nn
 
 from reldl.features.graph.walk import CUTOFF
-from reldl.models.fitting.plan import Plan, PlanContext
+from reldl.features.pipeline import FeaturePipeline
+from reldl.models.fitting.plan import FitSetup, Plan, PlanContext
 from reldl.models.pretraining.coming import MOST_TARGETS, coming_links
 from reldl.models.pretraining.pretexts import Pretexts, completion_losses, objectives_for
 from reldl.models.scoring.fitted_gnn import FittedGNN
@@ -23,14 +24,19 @@ from reldl.utils.errors import check_no_password
 from reldl.utils.jit import Array
 from reldl.utils.validation import check_number
 
-if TYPE_CHECKING:
-    from reldl.features.pipeline import FeaturePipeline
-    from reldl.models.fitting.trainer import Trainer
-
 
 @dataclass(frozen=True)
 class Auxiliary(Plan):
-    """The `objectives` of `pretrain`, on the labelled examples, are added to the loss with this `weight`."""
+    """Add the losses of pretraining, on the labelled examples, to the task's own.
+
+    Args:
+        objectives: Any of "links", "cells", "contrast" and "subsets", as for `pretrain`.
+        weight: How much they count beside the task's loss.
+
+    Examples:
+        >>> gnn = reldl.GNN(channels=8, max_steps=5)
+        >>> model = reldl.fit(db, task, model=gnn, plans=[reldl.plans.Auxiliary("cells", weight=0.5)])
+    """
 
     excludes = ("across", "workers")
     objectives: str | Sequence[str] | None = None
@@ -42,27 +48,28 @@ class Auxiliary(Plan):
         super().__post_init__()
         check_no_password(objectives=self.objectives)
 
-    def check(self, setting: PlanContext) -> None:
-        self._names(setting.pipeline)
+    def check(self, setup: FitSetup) -> None:
+        self._objectives(setup.pipeline)
 
-    def training_data(self, training_data: TrainingData, trainer: "Trainer") -> TrainingData:
-        if "links" not in self._names(trainer.pipeline):
+    def training_data(self, training_data: TrainingData, context: PlanContext) -> TrainingData:
+        if "links" not in self._objectives(context.pipeline):
             return training_data
-        task, seeds = trainer.pipeline.task, training_data.examples.seeds
+        task = context.pipeline.task
+        seeds = training_data.examples.seeds
         # As far as each label's own window, which the splits allow for.
-        starts, places = np.unique(seeds[:, CUTOFF], return_inverse=True)
+        cutoffs, cutoff_ids = np.unique(seeds[:, CUTOFF], return_inverse=True)
         ahead = seeds.copy()
-        ahead[:, CUTOFF] = np.array([task.horizon.after(int(x)) for x in starts])[places]
-        targets = coming_links(trainer.point_in_time, task.entity, ahead, trainer.frame.unit)
+        ahead[:, CUTOFF] = np.array([task.horizon.after(int(cutoff)) for cutoff in cutoffs])[cutoff_ids]
+        targets = coming_links(context.point_in_time, task.entity, ahead, context.graph.unit)
         return training_data.with_hook(_AttachTargets(targets))
 
-    def learner(self, gnn: FittedGNN, trainer: "Trainer") -> Learner:
-        return _WithPretexts(gnn, self._names(trainer.pipeline), self.weight)
+    def learner(self, gnn: FittedGNN, context: PlanContext) -> Learner:
+        return _WithPretexts(gnn, self._objectives(context.pipeline), self.weight)
 
-    def _names(self, pipeline: "FeaturePipeline") -> list[str]:
+    def _objectives(self, pipeline: FeaturePipeline) -> list[str]:
         task = pipeline.task
-        ahead = bool(task.horizon) and not task.per_row
-        return objectives_for(self.objectives, pipeline.point_in_time_schema, task.entity, ahead)
+        looks_ahead = bool(task.horizon) and not task.per_row
+        return objectives_for(self.objectives, pipeline.point_in_time_schema, task.entity, looks_ahead)
 
 
 @dataclass(frozen=True)

@@ -1,29 +1,35 @@
 """Doing without the columns that tell least."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from reldl.features.aggregates.paths import paths_from
 from reldl.features.pipeline import FeaturePipeline
-from reldl.models.fitting.plan import Plan
+from reldl.models.fitting.plan import Plan, PlanContext
 from reldl.models.training.trees import usefulness
 from reldl.task.audit.review import Findings
 from reldl.utils.validation import check_count
-
-if TYPE_CHECKING:
-    from reldl.models.fitting.trainer import Trainer
 
 _SAMPLE = 8192
 
 
 @dataclass(frozen=True)
 class ColumnSelection(Plan):
-    """Keep the `columns` numbers, categories and lists whose aggregates help a small forest most.
+    """Keep the numbers, categories and lists whose aggregates help a few trees most.
 
     The model reads none of the others, and its audit lists them.
+
+    Args:
+        columns: How many to keep.
+
+    Examples:
+        >>> plan = reldl.plans.ColumnSelection(columns=3)
+        >>> model = reldl.fit(db, task, model="trees", plans=[plan])
+        >>> model.audit()["reason"].str.contains("3 most useful columns").any()
+        True
     """
 
     needs_network = False
@@ -31,32 +37,37 @@ class ColumnSelection(Plan):
 
     constraints: ClassVar = {"columns": partial(check_count, least=1)}
 
-    def left_out(self, trial: Callable[[], "Trainer"]) -> Findings:
-        trainer, gains = trial(), Counter[tuple[str, str | None]]()
-        if features := trainer.pipeline.features:
-            sample = trainer.split("train").at_most(_SAMPLE, trainer.frame.seed)
-            for feature, gain in zip(features, usefulness(sample, trainer.frame.seed), strict=True):
-                gains[feature.path.table, feature.measure.column] += gain
+    def left_out(self, trial: Callable[[], PlanContext]) -> Findings:
+        context = trial()
+        gains = _gains(context)
         # A table that no aggregate reaches has not been judged.
-        reached = {x.table for x in paths_from(trainer.pipeline.schema, trainer.frame.entity)}
-        ranked = sorted((x for x in _optional(trainer.pipeline) if x[0] in reached), key=lambda x: -gains[x])
-        found: Findings = {}
+        reached = {path.table for path in paths_from(context.pipeline.schema, context.graph.entity)}
+        judged = [(table, column) for table, column in _optional(context.pipeline) if table in reached]
+        ranked = sorted(judged, key=lambda column: -gains[column])
+        findings: Findings = {}
         for table, column in ranked[self.columns :]:
-            found.setdefault(table, {})[column] = f"it is not among the {self.columns} most useful columns"
-        return found
+            findings.setdefault(table, {})[column] = f"it is not among the {self.columns} most useful columns"
+        return findings
 
 
-def _optional(pipeline: FeaturePipeline) -> list[tuple[str, str]]:
+def _gains(context: PlanContext) -> Counter[tuple[str, str | None]]:
+    """By table and column, how much its aggregates help a few trees."""
+    gains = Counter[tuple[str, str | None]]()
+    if features := context.pipeline.features:
+        sample = context.split("train").at_most(_SAMPLE, context.seed)
+        for feature, gain in zip(features, usefulness(sample, context.seed), strict=True):
+            gains[feature.path.table, feature.measure.column] += gain
+    return gains
+
+
+def _optional(pipeline: FeaturePipeline) -> Iterator[tuple[str, str]]:
     """The columns that aggregates can judge, and on which neither the schema nor the task depends."""
-    found, query = [], pipeline.task.query
+    query = pipeline.task.query
     for table in pipeline.schema:
         needed = {*table.keep, *table.known_at, *pipeline.outcomes.get(table.name, ())}.union(*table.shared)
         if table.nearest:
             needed.update(table.nearest.columns or table.types)
-        found += [
-            (table.name, column)
-            for column, x in pipeline.schema.inputs(table.name).items()
-            if x.kind in ("number", "category", "list") and column not in needed
-            if not (query and query.may_read(column))
-        ]
-    return found
+        for column, column_type in pipeline.schema.inputs(table.name).items():
+            is_needed = column in needed or (query and query.may_read(column))
+            if column_type.kind in ("number", "category", "list") and not is_needed:
+                yield table.name, column

@@ -3,36 +3,56 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from reldl.features.graph.graph import relations_into
 from reldl.features.graph.sampler import Block
-from reldl.models.fitting.plan import Plan
+from reldl.models.fitting.plan import FitSetup, Plan, PlanContext
 from reldl.models.pretraining.views import masked
 from reldl.models.training.hooks import TrainingData, TrainingHook
 from reldl.nn.batch import Batch
+from reldl.utils.errors import Error
 from reldl.utils.jit import Array
 from reldl.utils.validation import check_fraction
-
-if TYPE_CHECKING:
-    from reldl.models.fitting.trainer import Trainer
 
 
 @dataclass(frozen=True)
 class _Hiding(Plan, TrainingHook):
+    """A plan that is its own hook on the batch."""
+
     rate: float = 0.2
 
     constraints: ClassVar = {"rate": partial(check_fraction, positive=True)}
 
-    def training_data(self, training_data: TrainingData, trainer: "Trainer") -> TrainingData:
+    def training_data(self, training_data: TrainingData, context: PlanContext) -> TrainingData:
         return training_data.with_hook(self)
 
 
-class EdgeDropping(_Hiding):
-    """Each sampled edge is left out of a step with the chance `rate`."""
+class _HidingNeighbors(_Hiding):
+    def check(self, setup: FitSetup) -> None:
+        schema = setup.pipeline.point_in_time_schema
+        entity = schema[setup.pipeline.task.entity]
+        if not (relations_into(schema, entity.name) or entity.shared or entity.nearest):
+            raise Error(
+                f"{self.name} has no effect, since no edge leads to table {entity.name!r}. "
+                "Leave it out, or try FeatureMasking."
+            )
+
+
+class EdgeDropping(_HidingNeighbors):
+    """Leave some of the sampled edges out of each training step.
+
+    Args:
+        rate: The probability that an edge is left out.
+
+    Examples:
+        >>> gnn = reldl.GNN(channels=8, max_steps=5)
+        >>> model = reldl.fit(db, task, model=gnn, plans=[reldl.plans.EdgeDropping(rate=0.1)])
+    """
 
     def batch(self, batch: Batch, indices: Array) -> Batch:
         return _keeping(
@@ -40,19 +60,35 @@ class EdgeDropping(_Hiding):
         )
 
 
-class RowDropping(_Hiding):
-    """Each sampled row is heard by no neighbour in a step with the chance `rate`."""
+class RowDropping(_HidingNeighbors):
+    """Leave some of the sampled rows out of each training step, so that they send no messages.
+
+    Args:
+        rate: The probability that a row is left out.
+
+    Examples:
+        >>> gnn = reldl.GNN(channels=8, max_steps=5)
+        >>> model = reldl.fit(db, task, model=gnn, plans=[reldl.plans.RowDropping(rate=0.1)])
+    """
 
     def batch(self, batch: Batch, indices: Array) -> Batch:
         kept = {
-            table: torch.rand(len(part.context), device=part.context.device) >= self.rate
-            for table, part in batch.tables.items()
+            table: torch.rand(len(visits.context), device=visits.context.device) >= self.rate
+            for table, visits in batch.tables.items()
         }
         return _keeping(batch, lambda table, sources: kept[table][sources])
 
 
 class FeatureMasking(_Hiding):
-    """Each number, category and aggregate is blank in a step with the chance `rate`."""
+    """Blank some of the numbers, categories and aggregates in each training step.
+
+    Args:
+        rate: The probability that a cell is blank.
+
+    Examples:
+        >>> gnn = reldl.GNN(channels=8, max_steps=5)
+        >>> model = reldl.fit(db, task, model=gnn, plans=[reldl.plans.FeatureMasking(rate=0.1)])
+    """
 
     def batch(self, batch: Batch, indices: Array) -> Batch:
         return masked(batch, self.rate)
@@ -65,6 +101,7 @@ def _keeping(batch: Batch, keeps: Callable[[str, Tensor], Tensor]) -> Batch:
         edges = {}
         for relation, (offsets, sources) in block.edges.items():
             kept = keeps(relation.source, sources)
-            edges[relation] = pad(kept.cumsum(0), (1, 0))[offsets].to(offsets.dtype), sources[kept]
+            kept_before = pad(kept.cumsum(0), (1, 0))
+            edges[relation] = kept_before[offsets].to(offsets.dtype), sources[kept]
         blocks.append(Block(block.targets, edges))
     return replace(batch, blocks=blocks)

@@ -2,32 +2,37 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from reldl.models.fitting.plan import Plan
+from reldl.models.fitting.plan import Plan, PlanContext
 from reldl.models.training.hooks import LossesAgainst, TrainingData, TrainingHook
 from reldl.nn.batch import Batch, Extra
 from reldl.utils.jit import Array
 from reldl.utils.validation import check_number
 
-if TYPE_CHECKING:
-    from reldl.models.fitting.trainer import Trainer
-
 
 @dataclass(frozen=True)
 class Mixup(Plan, TrainingHook):
-    """The head learns from blends of two examples' states and labels, in shares drawn from Beta(alpha, alpha)."""
+    """Let the head learn from blends of two examples' states and labels.
+
+    Args:
+        alpha: The shares are drawn from Beta(alpha, alpha), so a larger one blends more evenly.
+
+    Examples:
+        >>> gnn = reldl.GNN(channels=8, max_steps=5)
+        >>> model = reldl.fit(db, task, model=gnn, plans=[reldl.plans.Mixup(alpha=0.2)])
+    """
 
     excludes = ("across",)
     alpha: float = 0.4
 
     constraints: ClassVar = {"alpha": partial(check_number, positive=True)}
 
-    def training_data(self, training_data: TrainingData, trainer: "Trainer") -> TrainingData:
+    def training_data(self, training_data: TrainingData, context: PlanContext) -> TrainingData:
         return training_data.with_hook(self)
 
     def batch(self, batch: Batch, indices: Array) -> Batch:

@@ -1,13 +1,12 @@
 """The two uses of a pretrained encoder."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 
 from reldl.features.pipeline import FeaturePipeline
-from reldl.models.fitting.plan import Plan, PlanContext
+from reldl.models.fitting.plan import FitSetup, Plan, PlanContext
 from reldl.models.pretraining.encoder import Pretrained
 from reldl.models.pretraining.probe import fit_probe
 from reldl.models.scoring.fitted_gnn import FittedGNN
@@ -16,10 +15,9 @@ from reldl.models.training.examples import Examples
 from reldl.nn.config import GNN
 from reldl.utils.errors import Error
 
-if TYPE_CHECKING:
-    from reldl.models.fitting.trainer import Trainer
-
-_PROBED, _PLENTY = 4096, 20_000
+_MOST_PROBED = 4096
+_PLENTY = 20_000
+"""So many labels are fine-tuned on at the full learning rate."""
 _SLOWEST = 0.1
 _ARCHITECTURE = ("conv", "encoder", "numbers", "text", "structure", "channels", "heads", "bases")
 
@@ -35,90 +33,124 @@ class _WithEncoder(Plan):
                 f"not {self.encoder!r:.80}."
             )
 
-    def check(self, setting: PlanContext) -> None:
-        task, labels = setting.pipeline.task, setting.labels
-        first = int(task.inputs_end(np.delete(labels.cutoffs, labels.of("train"))).min())
-        self.encoder.check_task(task, setting.declared, setting.pipeline.point_in_time_schema, first)
+    def check(self, setup: FitSetup) -> None:
+        task = setup.pipeline.task
+        held_out_cutoffs = np.delete(setup.labels.cutoffs, setup.labels.of("train"))
+        first_held_out = int(task.inputs_end(held_out_cutoffs).min())
+        self.encoder.check_task(task, setup.declared, setup.pipeline.point_in_time_schema, first_held_out)
 
 
 class FineTune(_WithEncoder):
-    """The network starts from the encoder's weights, statistics and aggregates, and from a linear probe on them."""
+    """Start the network from a pretrained encoder's weights, statistics and aggregates.
+
+    Its last layer starts as a linear probe on those. The network must have the encoder's architecture.
+
+    Args:
+        encoder: What `pretrain` or `Pretrained.load` returned.
+
+    Examples:
+        >>> gnn = reldl.GNN(channels=8, max_steps=5)
+        >>> encoder = reldl.pretrain(db, task, model=gnn)
+        >>> model = reldl.fit(db, task, model=encoder.config, plans=[reldl.plans.FineTune(encoder)])
+    """
 
     excludes = ("search", "across")
 
-    def check(self, setting: PlanContext) -> None:
-        super().check(setting)
-        ours, theirs = setting.network, self.encoder.config
+    def check(self, setup: FitSetup) -> None:
+        super().check(setup)
+        ours = setup.network
+        theirs = self.encoder.config
         assert ours
         # An older encoder may hold an option that had no effect, which no new network can match.
         compared = [option for option in _ARCHITECTURE if option not in theirs.idle_options]
         differing = [option for option in compared if getattr(ours, option) != getattr(theirs, option)]
-        differing += ["neighbors"] * (len(ours.neighbors) != len(theirs.neighbors))
-        differing += ["aggregates"] * (ours.aggregates < len(self.encoder.stage.reads))
+        if len(ours.neighbors) != len(theirs.neighbors):
+            differing.append("neighbors")
+        if ours.aggregates < len(self.encoder.stage.reads):
+            differing.append("aggregates")
         if differing:
             raise Error(
                 f"The network differs from the encoder in its `{differing[0]}`. Pass model=encoder.config, "
                 "or pretrain with this GNN as `model`."
             )
 
-    def features(self, trainer: "Trainer") -> FeaturePipeline:
-        self.encoder.check_links(trainer.frame.schema)
-        features = [*self.encoder.readable(trainer.frame.schema), *trainer.pipeline.features]
-        return trainer.pipeline.with_features(dict.fromkeys(features))
+    def features(self, context: PlanContext) -> FeaturePipeline:
+        self.encoder.check_links(context.graph.schema)
+        features = [*self.encoder.readable(context.graph.schema), *context.pipeline.features]
+        return context.pipeline.with_features(dict.fromkeys(features))
 
-    def network(self, untrained: FittedGNN, trainer: "Trainer") -> FittedGNN:
-        training, validation = (
-            trainer.split(x).at_most(_PROBED, trainer.frame.seed) for x in ("train", "val")
-        )
-        # Few labels can spoil the weights sooner than they can improve them. But a column that the encoder
-        # lacks starts silent, and at a slow pace training would stop before it had been learnt.
-        known = self.encoder.stage.gnn.encodings
-        is_familiar = all(
-            x.columns.keys() <= known[table].columns.keys() for table, x in untrained.encodings.items()
-        )
-        pace = float(np.clip(len(trainer.split("train")) / _PLENTY, _SLOWEST, 1)) if is_familiar else 1.0
-        config = replace(untrained.config, learning_rate=untrained.config.learning_rate * pace)
-        gnn = self.encoder.adapt(replace(untrained, config=config), trainer.pipeline.features)
-        last, learnt = gnn.network.head[-1], self.encoder.stage.gnn.network.head[-1]
-        # The probe reads the coming links where there are any, since few directions of the state tell of them.
-        reading = (
-            learnt.get_parameter("weight").detach().cpu()
-            if self.encoder.stage.foresees
-            else torch.eye(config.channels)
-        )
-        gnn.network.head[-1] = torch.nn.Identity()
-
-        def read(examples: Examples) -> Examples:
-            states = gnn.outputs(trainer.point_in_time, examples.seeds, examples.summaries)
-            return replace(examples, summaries=(states @ reading.T).numpy())
-
-        weight, bias = fit_probe(trainer.objective, read(training), read(validation))
-        last.load_state_dict({"weight": weight @ reading, "bias": bias})
-        gnn.network.head[-1] = last
+    def network(self, untrained: FittedGNN, context: PlanContext) -> FittedGNN:
+        learning_rate = untrained.config.learning_rate * self._pace(untrained, context)
+        config = replace(untrained.config, learning_rate=learning_rate)
+        gnn = self.encoder.adapt(replace(untrained, config=config), context.pipeline.features)
+        self._start_from_probe(gnn, context)
         return gnn
+
+    def _pace(self, untrained: FittedGNN, context: PlanContext) -> float:
+        """The share of the learning rate to use. Few labels can spoil the weights sooner than improve them."""
+        known = self.encoder.stage.gnn.encodings
+        for table, encoding in untrained.encodings.items():
+            # A column that the encoder lacks starts silent, and slow training would stop before learning it.
+            if not encoding.columns.keys() <= known[table].columns.keys():
+                return 1.0
+        return float(np.clip(len(context.split("train")) / _PLENTY, _SLOWEST, 1))
+
+    def _start_from_probe(self, gnn: FittedGNN, context: PlanContext) -> None:
+        """Set the last layer to a linear model that is fitted on what that layer reads."""
+        stage = self.encoder.stage
+        projection = torch.eye(gnn.config.channels)
+        if stage.foresees:
+            # The probe reads the coming links where there are any, since few directions of the state tell of them.
+            projection = stage.gnn.network.head[-1].get_parameter("weight").detach().cpu()
+
+        def projected(split: str) -> Examples:
+            examples = context.split(split).at_most(_MOST_PROBED, context.seed)
+            states = gnn.outputs(context.point_in_time, examples.seeds, examples.summaries)
+            return replace(examples, summaries=(states @ projection.T).numpy())
+
+        last_layer = gnn.network.head[-1]
+        gnn.network.head[-1] = torch.nn.Identity()
+        weight, bias = fit_probe(context.objective, projected("train"), projected("val"))
+        last_layer.load_state_dict({"weight": weight @ projection, "bias": bias})
+        gnn.network.head[-1] = last_layer
 
 
 class Frozen(_WithEncoder):
-    """The encoder, unchanged, is a first stage: its outputs join the aggregates that trees and networks read."""
+    """Add the outputs of a pretrained encoder, unchanged, to the features that trees and networks read.
+
+    Args:
+        encoder: What `pretrain` or `Pretrained.load` returned.
+
+    Examples:
+        >>> gnn = reldl.GNN(channels=8, max_steps=5)
+        >>> encoder = reldl.pretrain(db, task, model=gnn)
+        >>> model = reldl.fit(db, task, model="trees", plans=[reldl.plans.Frozen(encoder)])
+        >>> any("(pretrained)" in name for name in model.features(db).columns)
+        True
+    """
 
     needs_network = False
 
-    def check(self, setting: PlanContext) -> None:
-        super().check(setting)
-        if setting.network and not setting.network.aggregates:
+    def check(self, setup: FitSetup) -> None:
+        super().check(setup)
+        if setup.network and not setup.network.aggregates:
             raise Error("A network reads a Frozen encoder among its `aggregates`. Set those above 0.")
 
-    def features(self, trainer: "Trainer") -> FeaturePipeline:
-        stage, schema = self.encoder.stage, trainer.frame.schema
+    def features(self, context: PlanContext) -> FeaturePipeline:
+        stage = self.encoder.stage
+        schema = context.graph.schema
         self.encoder.check_links(schema)
-        frame = replace(stage.gnn.frame, schema=schema, device=torch.device("cpu"))
-        reads, until = self.encoder.readable(schema), trainer.pipeline.task.trained_until(trainer.labels)
-        with repeatable(frame.seed, frame.device):
-            fresh = FittedGNN.untrained(
-                frame, self.encoder.config, trainer.point_in_time, until, np.zeros((1, len(reads)))
+        graph = replace(stage.gnn.frame, schema=schema, device=torch.device("cpu"))
+        reads = self.encoder.readable(schema)
+        until = context.pipeline.task.trained_until(context.labels)
+        with repeatable(graph.seed, graph.device):
+            untrained = FittedGNN.untrained(
+                graph, self.encoder.config, context.point_in_time, until, np.zeros((1, len(reads)))
             )
-            stage = replace(stage, gnn=self.encoder.adapt(fresh, reads), reads=reads)
+            stage = replace(stage, gnn=self.encoder.adapt(untrained, reads), reads=reads)
         # A network reads only the first so many, which must not all be the encoder's.
-        ours, theirs, half = stage.features, trainer.pipeline.features, GNN.aggregates // 2
-        features = [*ours[:half], *theirs[:half], *ours[half:], *theirs[half:]]
-        return trainer.pipeline.with_features(features, blocks=[stage])
+        half = GNN.aggregates // 2
+        pretrained = stage.features
+        selected = context.pipeline.features
+        features = [*pretrained[:half], *selected[:half], *pretrained[half:], *selected[half:]]
+        return context.pipeline.with_features(features, blocks=[stage])

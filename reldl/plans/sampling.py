@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import torch
 
-from reldl.models.fitting.plan import Plan, PlanContext
+from reldl.models.fitting.plan import FitSetup, Plan, PlanContext
 from reldl.models.training.budget import Budget
 from reldl.models.training.devices import on_device
 from reldl.models.training.hooks import TrainingData, TrainingHook
@@ -16,28 +16,29 @@ from reldl.utils.errors import Error
 from reldl.utils.jit import Array
 from reldl.utils.validation import check_count
 
-if TYPE_CHECKING:
-    from reldl.models.fitting.trainer import Trainer
-
 _PILOT = Trees(learning_rate=0.2, max_rounds=20)
 _PILOT_EXAMPLES = 8192
 _FIRST_SHARE = 0.3
-_CLASSIFYING = ("binary", "multiclass")
 
 
 @dataclass(frozen=True)
 class Balanced(Plan):
-    """Each class is drawn equally often, and its loss weighed back, so that probabilities stay calibrated."""
+    """Draw each class equally often.
+
+    Each loss is weighed back, so that probabilities stay calibrated.
+
+    Examples:
+        >>> gnn = reldl.GNN(channels=8, max_steps=5)
+        >>> model = reldl.fit(db, task, model=gnn, plans=[reldl.plans.Balanced()])
+    """
 
     excludes = ("across",)
 
-    def check(self, setting: PlanContext) -> None:
-        if setting.labels.kind not in _CLASSIFYING:
-            raise Error(
-                f"Balanced needs one class for each label, not {setting.labels.kind}. Try Importance."
-            )
+    def check(self, setup: FitSetup) -> None:
+        if not setup.labels.task_kind.has_one_class:
+            raise Error(f"Balanced needs one class for each label, not {setup.labels.kind}. Try Importance.")
 
-    def training_data(self, training_data: TrainingData, trainer: "Trainer") -> TrainingData:
+    def training_data(self, training_data: TrainingData, context: PlanContext) -> TrainingData:
         classes = np.unique(training_data.examples.labels, return_inverse=True)[1]
         totals = np.bincount(classes, training_data.draw_weights)[classes]
         return _emphasised(training_data, 1 / np.where(totals > 0, totals, 1))
@@ -46,37 +47,53 @@ class Balanced(Plan):
 class _ByDifficulty(Plan):
     excludes = ("across",)
 
-    def check(self, setting: PlanContext) -> None:
-        if setting.network and not setting.network.aggregates:
+    def check(self, setup: FitSetup) -> None:
+        if setup.network and not setup.network.aggregates:
             raise Error(f"{self.name} judges how hard an example is by its `aggregates`. Set those above 0.")
 
 
 @dataclass(frozen=True)
 class Importance(_ByDifficulty):
-    """Hard examples are drawn more often, and their loss weighed back, so that probabilities stay calibrated."""
+    """Draw hard examples more often.
 
-    def training_data(self, training_data: TrainingData, trainer: "Trainer") -> TrainingData:
+    Each loss is weighed back, so that probabilities stay calibrated.
+
+    Examples:
+        >>> gnn = reldl.GNN(channels=8, max_steps=5)
+        >>> model = reldl.fit(db, task, model=gnn, plans=[reldl.plans.Importance()])
+    """
+
+    def training_data(self, training_data: TrainingData, context: PlanContext) -> TrainingData:
         # Near its least, a loss's gradient goes as its square root. The even half bounds the weights.
-        sizes = np.sqrt(_difficulty(training_data, trainer.frame.seed).clip(1e-12))
+        sizes = np.sqrt(_difficulty(training_data, context.seed).clip(1e-12))
         return _emphasised(training_data, sizes + sizes.mean())
 
 
 @dataclass(frozen=True)
 class Curriculum(_ByDifficulty):
-    """Training starts on the easiest 30% of the examples, and takes in the rest over its first `steps`."""
+    """Start training on the easiest 30% of the examples, and admit the rest bit by bit.
+
+    Args:
+        steps: The step by which every example has been admitted.
+
+    Examples:
+        >>> gnn = reldl.GNN(channels=8, max_steps=5)
+        >>> model = reldl.fit(db, task, model=gnn, plans=[reldl.plans.Curriculum(steps=3)])
+    """
 
     steps: int = 50
 
     constraints: ClassVar = {"steps": partial(check_count, least=1)}
 
-    def training_data(self, training_data: TrainingData, trainer: "Trainer") -> TrainingData:
-        examples, difficulty = training_data.examples, _difficulty(training_data, trainer.frame.seed)
+    def training_data(self, training_data: TrainingData, context: PlanContext) -> TrainingData:
+        examples = training_data.examples
+        difficulty = _difficulty(training_data, context.seed)
         # Within each class, or the rare one would come last of all.
         ranks = np.zeros(len(examples))
-        groups = examples.labels if trainer.labels.kind in _CLASSIFYING else ranks.copy()
+        groups = examples.labels if context.labels.task_kind.has_one_class else np.zeros(len(examples))
         for group in np.unique(groups):
-            places = np.flatnonzero((groups == group) & (examples.weights > 0))
-            ranks[places[np.argsort(difficulty[places], kind="stable")]] = np.linspace(0, 1, len(places))
+            indices = np.flatnonzero((groups == group) & (examples.weights > 0))
+            ranks[indices[np.argsort(difficulty[indices], kind="stable")]] = np.linspace(0, 1, len(indices))
         lateness = (ranks - _FIRST_SHARE).clip(0) / (1 - _FIRST_SHARE)
         return training_data.with_hook(_Admission(np.ceil(lateness * self.steps).astype(np.int64)))
 
@@ -121,13 +138,13 @@ def _emphasised(training_data: TrainingData, factors: Array) -> TrainingData:
 
 def _difficulty(training_data: TrainingData, seed: int) -> Array:
     """Each example's loss under a few trees that learnt from the other half of them."""
-    examples, losses = training_data.examples, np.zeros(len(training_data.examples))
+    examples = training_data.examples
+    losses = np.zeros(len(examples))
     first = np.random.default_rng(seed).permutation(len(examples)) % 2 == 0
     for half in (first, ~first):
         others = examples[~half].at_most(_PILOT_EXAMPLES, seed)
         gbdt, _ = train_trees(training_data.objective, others, None, _PILOT, Budget(seed, progress=False))
         outputs = gbdt.outputs(examples.summaries[half])
-        losses[half] = training_data.objective.losses(
-            outputs, torch.from_numpy(examples.labels[half])
-        ).numpy()
+        labels = torch.from_numpy(examples.labels[half])
+        losses[half] = training_data.objective.losses(outputs, labels).numpy()
     return losses

@@ -1,38 +1,47 @@
 """A second round of training, on what the first model says."""
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from reldl.models.estimators.base import Estimators, Members
-from reldl.models.estimators.ensemble import Ensemble
+from reldl.features.pipeline import ModelInputs
+from reldl.models.estimators.base import Members
+from reldl.models.estimators.ensemble import Ensemble, MemberOutputs, member_outputs
 from reldl.models.estimators.gnn import GNNEstimator
-from reldl.models.fitting.plan import Plan, PlanContext, Train
+from reldl.models.fitting.plan import FitSetup, Plan, PlanContext, Round
 from reldl.models.training.examples import Examples
 from reldl.nn.config import GNN
 from reldl.task.labels.clocks import own_cutoffs
+from reldl.task.labels.examples import Labels
 from reldl.task.labels.past import populations, probes
 from reldl.utils.errors import Error
 from reldl.utils.jit import Array
 from reldl.utils.validation import check_fraction, check_number
 
-if TYPE_CHECKING:
-    from reldl.models.fitting.trainer import Trainer
-
-_MOST_UNLABELLED, _PER_LABEL, _MOST_CUTOFFS = 65_536, 16, 64
+_MOST_UNLABELLED = 65_536
+_UNLABELLED_PER_LABEL = 16
+_MOST_CUTOFFS = 64
 
 
 @dataclass(frozen=True)
 class PseudoLabels(Plan):
     """Train again, with the unlabelled entities of the training cutoffs that the first model is sure of.
 
-    Each gets its likeliest class, if that has a chance of at least `confidence`. Together they count for at most
-    `weight` times the real labels.
+    Args:
+        confidence: An entity gets its likeliest class, if that has at least this probability.
+        weight: Together they count for at most this many times the real labels.
+
+    Examples:
+        >>> plan = reldl.plans.PseudoLabels(confidence=0.9)
+        >>> model = reldl.fit(db, task, model="trees", plans=[plan])
     """
 
-    needs_network, is_second_round, excludes = False, True, ("across", "refit")
+    needs_network = False
+    has_second_round = True
+    excludes = ("across", "refit")
     confidence: float = 0.8
     weight: float = 0.5
 
@@ -41,33 +50,43 @@ class PseudoLabels(Plan):
         "weight": partial(check_number, positive=True),
     }
 
-    def check(self, setting: PlanContext) -> None:
-        if not setting.labels.task_kind.has_one_class:
+    def check(self, setup: FitSetup) -> None:
+        if not setup.labels.task_kind.has_one_class:
             raise Error(
-                f"PseudoLabels needs one class for each label, not {setting.labels.kind}. Leave it out."
+                f"PseudoLabels needs one class for each label, not {setup.labels.kind}. Leave it out."
             )
 
-    def again(
-        self, trainer: "Trainer", estimators: Estimators, examples: Examples, first: Members, train: Train
-    ) -> Members:
-        if not len(others := unlabelled(trainer)):
-            return first
-        chances = _predictions(trainer, first, others)
-        chances = np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
-        sure = replace(others, labels=chances.argmax(1).astype(examples.labels.dtype))[
-            chances.max(1) >= self.confidence
-        ]
+    def second_round(self, first: Round, context: PlanContext) -> Members:
+        candidates = unlabelled(context)
+        if not len(candidates):
+            return first.members
+        probabilities = _predictions(context, first.members, candidates)
+        if probabilities.ndim == 1:
+            probabilities = np.column_stack([1 - probabilities, probabilities])
+        guessed = replace(candidates, labels=probabilities.argmax(1).astype(first.examples.labels.dtype))
+        sure = guessed[probabilities.max(1) >= self.confidence]
         if not len(sure):
-            return first
-        weights = sure.weights * min(self.weight * examples.weights.sum() / len(sure), 1)
-        return train(estimators, _joined(examples, replace(sure, weights=weights)), trainer.plans)
+            return first.members
+        scale = min(self.weight * first.examples.weights.sum() / len(sure), 1)
+        examples = _joined(first.examples, replace(sure, weights=sure.weights * scale))
+        return first.train(first.estimators, examples, first.plans)
 
 
 @dataclass(frozen=True)
 class Distillation(Plan):
-    """Return a smaller network, which learns the model's predictions for labelled and unlabelled entities."""
+    """Return a smaller network, which learns the model's predictions for labelled and unlabelled entities.
 
-    needs_network, is_second_round, excludes = False, True, ("refit", "search")
+    Args:
+        student: The network to return. By default it has 16 channels and one hop.
+
+    Examples:
+        >>> student = reldl.GNN(channels=8, neighbors=(4,), max_steps=5)
+        >>> model = reldl.fit(db, task, model="trees", plans=[reldl.plans.Distillation(student)])
+    """
+
+    needs_network = False
+    has_second_round = True
+    excludes = ("refit", "search")
     student: GNN = field(default_factory=lambda: GNN(channels=16, neighbors=(4,)))
 
     def __post_init__(self) -> None:
@@ -76,59 +95,70 @@ class Distillation(Plan):
                 "The `student` of Distillation must be a GNN without `across`, such as GNN(channels=16)."
             )
 
-    def check(self, setting: PlanContext) -> None:
-        if self.student == setting.network:
+    def check(self, setup: FitSetup) -> None:
+        if self.student == setup.network:
             raise Error("The `student` of Distillation is the model's own network. Give a smaller one.")
 
-    def again(
-        self, trainer: "Trainer", estimators: Estimators, examples: Examples, first: Members, train: Train
-    ) -> Members:
-        taught = _joined(examples, unlabelled(trainer))
-        taught = replace(taught, labels=_predictions(trainer, first, taught).astype(np.float32))
-        return train({GNNEstimator.name: GNNEstimator(self.student)}, taught, ())
+    def second_round(self, first: Round, context: PlanContext) -> Members:
+        examples = _joined(first.examples, unlabelled(context))
+        soft_labels = _predictions(context, first.members, examples).astype(np.float32)
+        student = GNNEstimator(self.student)
+        return first.train({student.name: student}, replace(examples, labels=soft_labels), ())
 
 
-def unlabelled(trainer: "Trainer") -> Examples:
+def unlabelled(context: PlanContext) -> Examples:
     """The population at training cutoffs, or the rows of the training period, less all that have a label."""
-    pipeline, labels, random = (
-        trainer.pipeline,
-        trainer.labels.whole or trainer.labels,
-        np.random.default_rng(trainer.frame.seed),
-    )
-    task, snapshot, training = (
-        pipeline.task,
-        pipeline.snapshot(trainer.db),
-        labels.cutoffs[labels.of("train")],
-    )
-    most = min(_PER_LABEL * len(training), _MOST_UNLABELLED)
-    if task.per_row:
-        own = own_cutoffs(snapshot, task.entity)
-        rows = random.permutation(np.setdiff1d(np.flatnonzero(own <= training.max()), labels.rows))[:most]
-        cutoffs = own[rows]
-    else:
-        times = probes(np.unique(training), _MOST_CUTOFFS)
-        query = task.population or (task.query if pipeline.sql_population else None)
-        found = [
-            random.permutation(np.setdiff1d(everyone, labels.rows[labels.cutoffs == time]))[
-                : -(-most // len(times))
-            ]
-            for time, everyone in zip(times, populations(task, query, snapshot, times), strict=True)
-        ]
-        rows, cutoffs = np.concatenate(found), np.repeat(times, list(map(len, found)))
+    labels = context.labels.whole or context.labels
+    most = min(_UNLABELLED_PER_LABEL * len(labels.of("train")), _MOST_UNLABELLED)
+    draw = _unlabelled_rows if context.pipeline.task.per_row else _unlabelled_at_cutoffs
+    rows, cutoffs = draw(context, labels, most)
     if not len(rows):
-        return trainer.examples[:0]
-    blank = np.zeros((len(rows), *labels.targets.shape[1:]), labels.targets.dtype)
-    model_inputs = pipeline.transform(snapshot, rows, cutoffs)
-    return Examples(model_inputs.seeds, model_inputs.features, blank, np.ones(len(rows)))
+        return context.split("train")[:0]
+    blank_labels = np.zeros((len(rows), *labels.targets.shape[1:]), labels.targets.dtype)
+    inputs = context.pipeline.transform(context.snapshot, rows, cutoffs)
+    return Examples(inputs.seeds, inputs.features, blank_labels, np.ones(len(rows)))
 
 
-def _predictions(trainer: "Trainer", teacher: Members, examples: Examples) -> Array:
+def _unlabelled_rows(context: PlanContext, labels: Labels, most: int) -> tuple[Array, Array]:
+    """Rows and their cutoffs, for a task that labels each row once."""
+    cutoffs = own_cutoffs(context.snapshot, context.graph.entity)
+    in_training_period = np.flatnonzero(cutoffs <= labels.cutoffs[labels.of("train")].max())
+    candidates = np.setdiff1d(in_training_period, labels.rows)
+    rows = np.random.default_rng(context.seed).permutation(candidates)[:most]
+    return rows, cutoffs[rows]
+
+
+def _unlabelled_at_cutoffs(context: PlanContext, labels: Labels, most: int) -> tuple[Array, Array]:
+    """Rows and their cutoffs, about as many at each of the training cutoffs."""
+    task = context.pipeline.task
+    query = task.population or (task.query if context.pipeline.sql_population else None)
+    cutoffs = probes(np.unique(labels.cutoffs[labels.of("train")]), _MOST_CUTOFFS)
+    per_cutoff = math.ceil(most / len(cutoffs))
+    random = np.random.default_rng(context.seed)
+    drawn = []
+    for cutoff, population in zip(cutoffs, populations(task, query, context.snapshot, cutoffs), strict=True):
+        candidates = np.setdiff1d(population, labels.rows[labels.cutoffs == cutoff])
+        drawn.append(random.permutation(candidates)[:per_cutoff])
+    return np.concatenate(drawn), np.repeat(cutoffs, [len(rows) for rows in drawn])
+
+
+def _predictions(context: PlanContext, teacher: Members, examples: Examples) -> Array:
     """The members are combined as they would be in a finished model."""
-    validation = trainer.split("val")
-    ensemble = Ensemble.fit(trainer.objective, teacher, validation, trainer.outputs(teacher, validation))
-    return ensemble.predictions_by_name(trainer.outputs(teacher, examples))["model"]
+
+    def outputs(scored: Examples) -> MemberOutputs:
+        return member_outputs(teacher, ModelInputs(context.point_in_time, scored.seeds, scored.summaries))
+
+    validation = context.split("val")
+    ensemble = Ensemble.fit(context.objective, teacher, validation, outputs(validation))
+    return ensemble.predictions_by_name(outputs(examples))["model"]
 
 
-def _joined(*parts: Examples) -> Examples:
-    joined = Examples(*map(np.concatenate, zip(*(vars(x).values() for x in parts), strict=True)))
-    return replace(joined, weights=joined.weights / joined.weights.mean())
+def _joined(first: Examples, second: Examples) -> Examples:
+    """Both sets, with weights whose mean is 1."""
+    weights = np.concatenate([first.weights, second.weights])
+    return Examples(
+        np.concatenate([first.seeds, second.seeds]),
+        np.concatenate([first.summaries, second.summaries]),
+        np.concatenate([first.labels, second.labels]),
+        weights / weights.mean(),
+    )

@@ -28,11 +28,11 @@ DB = 300
 class Spy(Plan):
     """Keeps what the plans before it made."""
 
-    def network(self, untrained, trainer):
-        self.gnn, self.trainer = untrained, trainer
+    def network(self, untrained, context):
+        self.gnn, self.context = untrained, context
         return untrained
 
-    def training_data(self, training_data, trainer):
+    def training_data(self, training_data, context):
         self.seen = training_data
         return training_data
 
@@ -41,7 +41,7 @@ class Spy(Plan):
 def spied():
     reldl.fit(database(DB), CHURN, model=replace(QUICK, max_steps=1), plans=[spy := Spy()])
     examples = spy.seen.examples[-200:]
-    spy.batch = spy.gnn.loader(spy.trainer.point_in_time).batch(examples.seeds, examples.summaries)
+    spy.batch = spy.gnn.loader(spy.context.point_in_time).batch(examples.seeds, examples.summaries)
     return spy
 
 
@@ -116,7 +116,7 @@ def draws(training_data, steps=200):
 def test_emphasis_changes_the_draws_and_not_the_expected_loss(chosen):
     training_data = plain = spied().seen
     for plan in chosen:
-        training_data = plan.training_data(training_data, spied().trainer)
+        training_data = plan.training_data(training_data, spied().context)
     assert abs(plain.examples.labels.mean() - 0.5) > 0.1
     assert training_data.examples.labels[draws(training_data)].mean() == pytest.approx(0.5, abs=0.06)
     for logit in (-2.0, 2.0):
@@ -129,13 +129,13 @@ def test_emphasis_changes_the_draws_and_not_the_expected_loss(chosen):
 
 def test_importance_draws_hard_examples_more():
     plain = spied().seen
-    hard, training_data = _difficulty(plain, 0), plans.Importance().training_data(plain, spied().trainer)
+    hard, training_data = _difficulty(plain, 0), plans.Importance().training_data(plain, spied().context)
     assert hard[draws(training_data)].mean() > 1.1 * hard[draws(plain)].mean()
 
 
 def test_a_curriculum_starts_with_easy_examples_of_every_class_and_ends_with_all():
     plain = spied().seen
-    hard, drawn = _difficulty(plain, 0), draws(plans.Curriculum(50).training_data(plain, spied().trainer))
+    hard, drawn = _difficulty(plain, 0), draws(plans.Curriculum(50).training_data(plain, spied().context))
     assert hard[drawn[:5]].mean() < 0.7 * hard[drawn[50:]].mean()
     assert set(plain.examples.labels[drawn[0]]) == {0, 1}
     assert len(np.unique(drawn[50:])) == len(hard)
@@ -164,7 +164,7 @@ def test_pseudo_labels_are_confident_guesses_for_unlabelled_rows(lessons):
     first, second = (x.examples for x in lessons)
     added = second[len(first) :]
     rows = (
-        reldl.features.graph.build.graph_of(spy.trainer.point_in_time)
+        reldl.features.graph.build.graph_of(spy.context.point_in_time)
         .nodes["data"]
         .rows[added.seeds[:, NODE]]
     )
@@ -178,10 +178,10 @@ def test_unlabelled_entities_come_from_training_cutoffs_only():
     labels = CHURN.labels(database(DB)).gather_every(2)
     task = reldl.Task.from_labels(labels, entity="customers", horizon="30d")
     reldl.fit(database(DB), task, model=replace(QUICK, max_steps=1), plans=[spy := Spy()])
-    others, training = unlabelled(spy.trainer).seeds, spy.trainer.split("train").seeds
+    others, training = unlabelled(spy.context).seeds, spy.context.split("train").seeds
     assert len(others) > len(training) / 2
     assert set(others[:, CUTOFF]) <= set(training[:, CUTOFF])
-    assert set(map(tuple, others)).isdisjoint(map(tuple, spy.trainer.examples.seeds))
+    assert set(map(tuple, others)).isdisjoint(map(tuple, spy.context.examples.seeds))
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -258,6 +258,8 @@ def test_plans_combine_and_survive_a_kill_and_a_file(tmp_path, monkeypatch):
             },
             "ranking",
         ),
+        ({"plans": ["edge_dropping"]}, "EdgeDropping has no effect"),
+        ({"plans": ["row_dropping"]}, "RowDropping has no effect"),
         ({"plans": ["balanced"], "task": "x"}, "not regression"),
         ({"plans": ["pseudo_labels"], "task": "x"}, "not regression"),
     ],
@@ -272,6 +274,9 @@ def test_plans_that_cannot_work_are_refused(options, message):
     [
         (plans.EdgeDropping, 1),
         (plans.Mixup, 0),
+        (plans.Mixup, "x"),
+        (plans.ColumnSelection, True),
+        (plans.PseudoLabels, [0.5]),
         (plans.Curriculum, 1.5),
         (plans.Distillation, "sage"),
         (plans.Frozen, "file"),
@@ -280,6 +285,12 @@ def test_plans_that_cannot_work_are_refused(options, message):
 def test_bad_settings_are_refused(plan, value):
     with pytest.raises(reldl.Error, match=plan.__name__):
         plan(value)
+
+
+def test_edges_that_are_built_can_be_dropped():
+    db = reldl.connect({"rows": table()[0]}, schema={"rows": {"nearest": {"k": 2}}})
+    reldl.fit(db, "y", model=replace(QUICK, max_steps=1), plans=["edge_dropping", spy := Spy()])
+    assert spy.seen.hooks == (plans.EdgeDropping(),)
 
 
 def test_a_twin_of_a_chosen_entity_comes_after_a_less_uncertain_stranger():

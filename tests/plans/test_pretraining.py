@@ -30,9 +30,9 @@ def encoder():
 
 
 def test_coming_links_foretell_churn_without_its_labels():
-    trainer = spied().trainer
-    held_out = trainer.split("val")
-    orders_at_all = encoder().stage(trainer.point_in_time, held_out.seeds)[0]
+    context = spied().context
+    held_out = context.split("val")
+    orders_at_all = encoder().stage(context.point_in_time, held_out.seeds)[0]
     assert np.corrcoef(orders_at_all, held_out.labels)[0, 1] < -0.3
 
 
@@ -103,7 +103,7 @@ def test_another_task_with_other_columns_gets_the_weights_of_those_that_stay():
     task = reldl.Task(SPEND, entity="customers", horizon="14d")
     reldl.fit(db, task, model=config, plans=[plans.FineTune(deep), plans.Frozen(encoder()), spy := Spy()])
     ours, theirs = (
-        dict(_named(spy.gnn, spy.trainer.pipeline.features)),
+        dict(_named(spy.gnn, spy.context.pipeline.features)),
         dict(_named(deep.stage.gnn, deep.stage.reads)),
     )
     shared = [x for x in ours.keys() & theirs.keys() if "head.3" not in x]

@@ -6,7 +6,7 @@ import torch
 
 from reldl.data.reader import Reader
 from reldl.features.pipeline import FeaturePipeline
-from reldl.models.fitting.plan import Plan, PlanContext
+from reldl.models.fitting.plan import FitSetup, Plan, PlanContext
 from reldl.models.fitting.trainer import Trainer
 from reldl.models.training.checkpoints import Checkpoint
 from reldl.nn.config import GNN
@@ -31,14 +31,16 @@ def settle_plans(
     source = task.snapshot(db)
     pipeline = FeaturePipeline.after_audit(source, decided, task)
 
-    def trial() -> Trainer:
+    def trial() -> PlanContext:
         sample = within_budget(labels, source.array_cache.memory_limit, seed)
         fitted = pipeline.fit(pipeline.snapshot(db), sample)
-        return Trainer(fitted, db, sample, True, seed, torch.device("cpu"), None, Checkpoint(None))
+        return Trainer(
+            fitted, db, sample, True, seed, torch.device("cpu"), None, Checkpoint(None)
+        ).plan_context
 
     for plan in plans:
         for network in list[GNN | None](networks) or [None]:
-            plan.check(PlanContext(network, labels, pipeline, source.schema))
+            plan.check(FitSetup(network, labels, pipeline, source.schema))
     for plan in plans:
         for table, reasons in plan.left_out(trial).items():
             decided.left_out[table] |= reasons

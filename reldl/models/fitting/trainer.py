@@ -14,7 +14,7 @@ from reldl.models.distributed import Workers
 from reldl.models.estimators.base import Estimator, Estimators, FittedEstimator, Members
 from reldl.models.estimators.context import FitContext
 from reldl.models.estimators.ensemble import Ensemble, MemberOutputs, member_outputs
-from reldl.models.fitting.plan import Plan
+from reldl.models.fitting.plan import Plan, PlanContext, Round
 from reldl.models.fitting.selection import select_features
 from reldl.models.scoring.fitted_gnn import FittedGNN, NetworkContext
 from reldl.models.training.budget import Budget, Curve
@@ -63,15 +63,17 @@ class Trainer:
         )
         if summarised:
             self.pipeline = select_features(pipeline, snapshot, labels, weights, seed)
-        for plan in sorted(
-            plans, key=lambda plan: plan.needs_network
-        ):  # The network reads the first features.
-            self.pipeline = plan.features(self)
+        context = PlanContext(self.pipeline, snapshot, self.point_in_time, self.frame, labels, self.objective)
+        # A network reads only the first features, so the plans for a network have the last word.
+        for plan in sorted(plans, key=lambda plan: plan.needs_network):
+            context = replace(context, pipeline=plan.features(context))
+        self.pipeline = context.pipeline
         inputs = self.pipeline.transform(snapshot, labels.rows, labels.cutoffs)
         self.examples = Examples(inputs.seeds, inputs.features, labels.targets, weights)
+        self.plan_context = replace(context, examples=self.examples)
 
     def split(self, name: str) -> Examples:
-        return self.examples[_run(self.labels.of(name))]
+        return self.examples.span(self.labels.of(name))
 
     def outputs(self, members: Members, examples: Examples) -> MemberOutputs:
         return member_outputs(members, ModelInputs(self.point_in_time, examples.seeds, examples.summaries))
@@ -90,17 +92,18 @@ class Trainer:
         self, estimators: Estimators, training: Array, validation: Examples | None, budget: Budget
     ) -> Members:
         """Fit the estimators on the examples at `training`, and then run any further rounds of the plans."""
-        examples = self.examples[_run(training)]
+        examples = self.examples.span(training)
         examples = replace(examples, weights=_recent_first(examples.weights, self.labels.cutoffs[training]))
         train = partial(self._fit_members, validation, self._seen_until(training), budget)
-        rounds = [plan for plan in self.plans if plan.is_second_round]
+        rounds = [plan for plan in self.plans if plan.has_second_round]
         with budget.share(1 / (1 + len(rounds))):
             trained = train(estimators, examples, self.plans)
         for plan in rounds:
             cuts = budget.cuts
             with budget.interruptible():
                 if not budget.must_stop():
-                    second = plan.again(self, estimators, examples, trained, train)
+                    first = Round(estimators, examples, self.plans, trained, train)
+                    second = plan.second_round(first, self.plan_context)
                     # A round that was cut short must not replace a finished model.
                     trained = second if budget.cuts == cuts else trained
         return trained
@@ -161,7 +164,7 @@ class _NetworkHooks:
     def network(self, untrained: FittedGNN) -> FittedGNN:
         gnn = untrained
         for plan in self.plans:
-            gnn = plan.network(gnn, self.trainer)
+            gnn = plan.network(gnn, self.trainer.plan_context)
         return gnn
 
     def training_data(self, gnn: FittedGNN, train: Examples, validation: Examples | None) -> TrainingData:
@@ -174,12 +177,12 @@ class _NetworkHooks:
         )
         data = gnn.with_own_hooks(data, trainer.point_in_time, lambda: trainer.label_lag)
         for plan in self.plans:
-            data = plan.training_data(data, trainer)
+            data = plan.training_data(data, trainer.plan_context)
         return data
 
     def learner(self, gnn: FittedGNN) -> Learner:
         for plan in self.plans:
-            if learner := plan.learner(gnn, self.trainer):
+            if learner := plan.learner(gnn, self.trainer.plan_context):
                 return learner
         return gnn.network
 
@@ -194,11 +197,6 @@ class _NetworkHooks:
         from reldl.models.distributed.training import train_on
 
         return train_on(trainer.workers, trainer.db, trainer.pipeline, gnn, data, budget, progress)
-
-
-def _run(places: Array) -> slice:
-    """Labels are in order of split, so a split is a slice, which copies nothing."""
-    return slice(places[0], places[-1] + 1)
 
 
 def _recent_first(weights: Array, cutoffs: Array) -> Array:

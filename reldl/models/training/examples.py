@@ -1,4 +1,4 @@
-"""Labelled examples in the form that every part of a model learns from."""
+"""Labelled examples in the form that every estimator learns from."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,10 @@ from reldl.utils.jit import Array
 
 @dataclass(frozen=True)
 class Examples:
+    """Each array has one row for each example, which is an entity at a cutoff."""
+
     seeds: Array
+    """Where each example starts in the graph."""
     summaries: Array
     """`[examples, features]`: the exact aggregates, and any past labels."""
     labels: Array
@@ -21,17 +24,24 @@ class Examples:
     def __len__(self) -> int:
         return len(self.seeds)
 
-    def __getitem__(self, places: Array | slice) -> "Examples":
-        return Examples(self.seeds[places], self.summaries[places], self.labels[places], self.weights[places])
+    def __getitem__(self, indices: Array | slice) -> "Examples":
+        return Examples(
+            self.seeds[indices], self.summaries[indices], self.labels[indices], self.weights[indices]
+        )
+
+    def span(self, indices: Array) -> "Examples":
+        """Those at consecutive indices, such as a split's. Nothing is copied."""
+        return self[indices[0] : indices[-1] + 1]
 
     def at_most(self, count: int, seed: int) -> "Examples":
-        return (
-            self
-            if len(self) <= count
-            else self[np.sort(np.random.default_rng(seed).permutation(len(self))[:count])]
-        )
+        """All of them, or a random `count` in their order."""
+        if len(self) <= count:
+            return self
+        drawn = np.random.default_rng(seed).permutation(len(self))[:count]
+        return self[np.sort(drawn)]
 
     def losses(self, objective: Objective, outputs: Tensor) -> Tensor:
         """Each example's weighted loss."""
-        labels, weights = (torch.tensor(x, device=outputs.device) for x in (self.labels, self.weights))
+        labels = torch.tensor(self.labels, device=outputs.device)
+        weights = torch.tensor(self.weights, device=outputs.device)
         return objective.losses(outputs, labels) * weights.float()
