@@ -238,7 +238,7 @@ def _assemble(
 def _predictor(trainer: Trainer, training: Training, until: int, seed: int) -> Predictor:
     pipeline = trainer.pipeline
     if isinstance(trainer, RankingTrainer):
-        return RankingPredictor(pipeline, training.ensemble, trainer.scope, pipeline.task.k)
+        return RankingPredictor(pipeline, training.ensemble, trainer.spec, pipeline.task.k)
     baselines = fit_baselines(trainer, until, seed)
     labels = trainer.labels
     return EntityPredictor(pipeline, training.ensemble, labels.task_kind, labels.classes, baselines)

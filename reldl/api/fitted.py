@@ -16,8 +16,8 @@ from reldl.inspection.monitoring.drift import Profile, profile_from_dict, profil
 from reldl.inspection.monitoring.feeds import Feeds
 from reldl.models.estimators.context import LoadContext
 from reldl.models.estimators.ensemble import Ensemble
-from reldl.models.ranking.history import Scope
-from reldl.models.ranking.towers import RankingFrame
+from reldl.models.ranking.history import RankingSpec
+from reldl.models.ranking.towers import RankingContext
 from reldl.models.scoring.fitted_gnn import NetworkContext
 from reldl.models.training.objectives import restore_objective, store_objective
 from reldl.models.training.tensor_files import Stored
@@ -104,8 +104,8 @@ def _restore_predictor(stored: Stored, record: Record, device: torch.device, own
         return Ensemble.restore((document["ensemble"], tensors), LoadContext(objective, graph, own))
 
     if document["predictor"]["predicts"] == "rankings":
-        spec = Scope.from_dict(document["predictor"]["ranking"], schema)
-        return RankingPredictor(pipeline, ensemble_in(RankingFrame(**vars(graph), scope=spec)), spec, task.k)
+        spec = RankingSpec.from_dict(document["predictor"]["ranking"], schema)
+        return RankingPredictor(pipeline, ensemble_in(RankingContext.of(graph, spec)), spec, task.k)
     baselines = Baselines.from_dict(document["predictor"]["baselines"], task.entity)
     pipeline.check_features(baselines.features)
     return EntityPredictor(pipeline, ensemble_in(graph), task_kind(record.kind), record.classes, baselines)

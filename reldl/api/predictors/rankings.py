@@ -14,9 +14,9 @@ from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.graph.walk import CUTOFF, NODE
 from reldl.inspection.evaluation.holdout import Holdout
 from reldl.models.estimators.ranking import recommend
-from reldl.models.ranking.history import InteractionHistory, Scope
-from reldl.models.ranking.recommending import baselines, empty_lists
-from reldl.models.ranking.slates import among
+from reldl.models.ranking.candidates import among
+from reldl.models.ranking.history import InteractionHistory, RankingSpec
+from reldl.models.ranking.lists import baseline_lists, empty_lists
 from reldl.task.labels.entities import keys_at
 from reldl.task.labels.examples import Labels
 from reldl.task.labels.lists import in_lists, key_lists, keys_listed, rows_listed, target_key
@@ -32,7 +32,7 @@ _SEE_EXPLAIN = "`explain` says why an item was listed."
 class RankingPredictor(Predictor):
     """Its predictions are `[entities, k]` arrays of `LISTED`, whose items are nodes of the target table."""
 
-    spec: Scope
+    spec: RankingSpec
     k: int
     """The length of a list."""
 
@@ -93,7 +93,7 @@ class RankingPredictor(Predictor):
 
         everyone = np.arange(len(indices))[:, None]
         outcomes = {}
-        for name, lists in (predictions | baselines(history, seeds, self.k)).items():
+        for name, lists in (predictions | baseline_lists(history, seeds, self.k)).items():
             signs = np.where(among(everyone, lists["item"], owners, items), 1, -1)
             outcomes[name] = (lists["score"] * signs).astype(np.float32)
         lengths = np.bincount(owners, minlength=len(indices))
@@ -125,7 +125,7 @@ class RankingPredictor(Predictor):
         reasons = ["suits the entity, or is popular" if self.ensemble.tables else "is popular"] * len(items)
         times_met = np.zeros(len(items), int)
         last_met = np.full(len(items), NEVER)
-        for metapath, events in zip(self.spec.routes, history.events, strict=True):
+        for metapath, events in zip(self.spec.metapaths, history.events, strict=True):
             _, met, times = events.before(seed[:, NODE], seed[:, CUTOFF])
             for rank, item in enumerate(items):
                 meetings = times[met == item]

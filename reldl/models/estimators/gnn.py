@@ -27,7 +27,7 @@ from reldl.models.estimators.base import (
 from reldl.models.estimators.context import FitContext, LoadContext
 from reldl.models.estimators.gnn_attribution import COARSE, FINE, network_effects
 from reldl.models.estimators.registry import register_estimator
-from reldl.models.ranking.towers import RankingFrame, Retriever, Towers
+from reldl.models.ranking.towers import RankingContext, Retriever, Towers
 from reldl.models.scoring.fitted_gnn import FittedGNN, NetworkContext
 from reldl.models.training.budget import Curve
 from reldl.models.training.devices import repeatable
@@ -213,7 +213,7 @@ def networks_among(estimators: Estimators) -> list[GNN]:
 
 
 def _gnn_type(context: NetworkContext) -> type[FittedGNN]:
-    return Towers if isinstance(context, RankingFrame) else FittedGNN
+    return Towers if isinstance(context, RankingContext) else FittedGNN
 
 
 def _owners(sample: Sample) -> dict[str, Array]:

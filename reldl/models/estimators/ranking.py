@@ -8,18 +8,20 @@ from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.pipeline import ModelInputs
 from reldl.models.estimators.base import FittedEstimator, Members
 from reldl.models.estimators.ensemble import Ensemble, MemberOutputs
-from reldl.models.ranking.history import SLATE, InteractionHistory, Scope
-from reldl.models.ranking.recommending import empty_lists, pair_features
-from reldl.models.ranking.slates import OWN, POPULAR, RETRIEVED, blocks
+from reldl.models.ranking.candidates import OWN, POPULAR, RETRIEVED, blocks
+from reldl.models.ranking.history import CANDIDATES, VISIT, InteractionHistory, RankingSpec
+from reldl.models.ranking.lists import empty_lists
 from reldl.utils.jit import Array
 
 _SEEDS_AT_ONCE = 512
 
 
-def recommend(ensemble: Ensemble, scope: Scope, snapshot: Snapshot, seeds: Array, k: int) -> dict[str, Array]:
+def recommend(
+    ensemble: Ensemble, spec: RankingSpec, snapshot: Snapshot, seeds: Array, k: int
+) -> dict[str, Array]:
     """`[seeds, k]` lists by the "model" and, if it has several members, by each of them alone."""
     members = ensemble.members
-    history = InteractionHistory(snapshot, scope)
+    history = InteractionHistory(snapshot, spec)
     retrievers = [retriever for member in members.values() if (retriever := member.retriever(snapshot))]
     names = ["model", *members] if len(members) > 1 else ["model"]
     lists = {name: empty_lists(len(seeds), k) for name in names}
@@ -28,7 +30,7 @@ def recommend(ensemble: Ensemble, scope: Scope, snapshot: Snapshot, seeds: Array
         for retriever in retrievers:
             candidates = retriever(block, candidates, max(RETRIEVED, k))
         items = block.nodes(candidates)
-        outputs = candidate_outputs(members, scope, snapshot, np.hstack([block.seeds, items]))
+        outputs = candidate_outputs(members, spec, snapshot, np.hstack([block.seeds, items]))
         for name, probabilities in ensemble.predictions_by_name(outputs).items():
             scores = probabilities * (items >= 0)
             best = np.lexsort([candidates, -scores, items < 0])[:, :k]
@@ -37,7 +39,7 @@ def recommend(ensemble: Ensemble, scope: Scope, snapshot: Snapshot, seeds: Array
     return lists
 
 
-def candidate_outputs(members: Members, scope: Scope, snapshot: Snapshot, seeds: Array) -> MemberOutputs:
+def candidate_outputs(members: Members, spec: RankingSpec, snapshot: Snapshot, seeds: Array) -> MemberOutputs:
     """Each member's `[seeds, 1, candidates]` logits, for seeds that end with their candidate items.
 
     A member that gets only the features of pairs reads no item's columns. So beside one that scores the
@@ -52,23 +54,23 @@ def candidate_outputs(members: Members, scope: Scope, snapshot: Snapshot, seeds:
     fallback = next(iter(outputs.values()), None)
     for name, member in members.items():
         if name not in outputs:
-            outputs[name] = _pair_outputs(member, scope, snapshot, seeds, fallback)
+            outputs[name] = _pair_outputs(member, spec, snapshot, seeds, fallback)
     return {name: outputs[name] for name in members}
 
 
 def _pair_outputs(
-    member: FittedEstimator, scope: Scope, snapshot: Snapshot, seeds: Array, fallback: Tensor | None
+    member: FittedEstimator, spec: RankingSpec, snapshot: Snapshot, seeds: Array, fallback: Tensor | None
 ) -> Tensor:
-    history = InteractionHistory(snapshot, scope)
-    filled = seeds[:, SLATE] >= 0
+    history = InteractionHistory(snapshot, spec)
+    filled = seeds[:, CANDIDATES] >= 0
     outputs = torch.zeros(len(seeds), 1, filled.shape[1]) if fallback is None else fallback.clone()
     for start in range(0, len(seeds), _SEEDS_AT_ONCE):
         chunk = slice(start, start + _SEEDS_AT_ONCE)
-        features, have_met = pair_features(history, seeds[chunk])
+        features, have_met = history.of_pairs_and_items(seeds[chunk])
         judged = have_met | (fallback is None)
         if judged.any():
             owners, slots = np.nonzero(filled[chunk])
             owners = start + owners[judged]
-            pairs = ModelInputs(snapshot, seeds[owners, : SLATE.start], features[judged])
+            pairs = ModelInputs(snapshot, seeds[owners, VISIT], features[judged])
             outputs[owners, 0, slots[judged]] = member.decision_function(pairs)[:, 0]
     return outputs

@@ -13,11 +13,10 @@ from reldl.models.estimators.context import FitContext
 from reldl.models.estimators.ensemble import Ensemble, MemberOutputs
 from reldl.models.estimators.ranking import candidate_outputs, recommend
 from reldl.models.fitting.trainer import Trainer
-from reldl.models.ranking.history import SLATE, InteractionHistory, Scope
-from reldl.models.ranking.metapaths import Interactions, Metapath, routes_between
-from reldl.models.ranking.recommending import pair_features
-from reldl.models.ranking.slates import OWN, POPULAR, labelled_slates, pair_codes
-from reldl.models.ranking.towers import RankingFrame
+from reldl.models.ranking.candidates import OWN, POPULAR, labelled_candidates, pair_codes
+from reldl.models.ranking.history import CANDIDATES, VISIT, InteractionHistory, RankingSpec
+from reldl.models.ranking.metapaths import Interactions, Metapath, metapaths_between
+from reldl.models.ranking.towers import RankingContext
 from reldl.models.training.examples import Examples
 from reldl.task.labels.lists import rows_listed
 from reldl.utils.errors import Error
@@ -39,15 +38,15 @@ class RankingTrainer(Trainer):
         hits = csr_array((np.ones(len(rows), bool), (whose, nodes.of_row[rows])), (len(seeds), len(nodes)))
         itself = bool(((nodes.of_row[rows] == seeds[whose, NODE]) & (whose < len(training))).any())
         routes = self._routes(task.target, hits)
-        self.scope = Scope(task.entity, task.target, routes, self.frame.unit, task.repeats, itself)
-        if not task.repeats and not self.scope.is_personal:
+        self.spec = RankingSpec(task.entity, task.target, routes, self.frame.unit, task.repeats, itself)
+        if not task.repeats and not self.spec.is_personal:
             raise Error(
                 f"`repeats=False` needs rows that link {task.entity!r} to {task.target!r}, and the schema "
                 "has none. Declare their `foreign_keys`, or leave `repeats` out."
             )
-        self.frame = RankingFrame(**vars(self.frame), scope=self.scope)
-        self._history = InteractionHistory(self.point_in_time, self.scope)
-        slates, labels = labelled_slates(self._history, seeds, hits, self.frame.seed)
+        self.frame = RankingContext.of(self.frame, self.spec)
+        self._history = InteractionHistory(self.point_in_time, self.spec)
+        slates, labels = labelled_candidates(self._history, seeds, hits, self.frame.seed)
         self.examples = replace(self.examples, seeds=np.hstack([seeds, slates]), labels=labels)
         for split in ("train", "val"):
             if not (self.split(split).labels > 0).any():
@@ -58,17 +57,17 @@ class RankingTrainer(Trainer):
                 )
 
     def outputs(self, members: Members, examples: Examples) -> MemberOutputs:
-        return candidate_outputs(members, self.scope, self.point_in_time, examples.seeds)
+        return candidate_outputs(members, self.spec, self.point_in_time, examples.seeds)
 
     def held_out(
         self, ensemble: Ensemble, split: str, outputs: MemberOutputs | None = None
     ) -> dict[str, Array]:
         """The outputs on a split's slates are of no use here: its labels had a say in those slates."""
-        seeds = self.split(split).seeds[:, : SLATE.start]
-        return recommend(ensemble, self.scope, self.point_in_time, seeds, self.pipeline.task.k)
+        seeds = self.split(split).seeds[:, VISIT]
+        return recommend(ensemble, self.spec, self.point_in_time, seeds, self.pipeline.task.k)
 
     def tables(self, ensemble: Ensemble) -> set[str]:
-        return super().tables(ensemble).union(*(route.tables for route in self.scope.routes))
+        return super().tables(ensemble) | self.spec.tables
 
     def _fit_member(
         self, estimator: Estimator, examples: Examples, validation: Examples | None, context: FitContext
@@ -83,14 +82,14 @@ class RankingTrainer(Trainer):
         labels = examples.labels[:, : OWN + POPULAR]
         luck = np.random.default_rng(self.frame.seed).random(labels.shape, np.float32)
         kept = (labels != 0) & (luck < most / np.count_nonzero(labels))
-        seeds = examples.seeds[:, : SLATE.start + OWN + POPULAR].copy()
-        seeds[:, SLATE][~kept] = -1
+        seeds = examples.seeds[:, : CANDIDATES.start + OWN + POPULAR].copy()
+        seeds[:, CANDIDATES][~kept] = -1
         parts = np.split(seeds, range(_AT_ONCE, len(seeds), _AT_ONCE))
         table, whose = (
-            np.concatenate([pair_features(self._history, x)[0] for x in parts]),
+            np.concatenate([self._history.of_pairs_and_items(x)[0] for x in parts]),
             np.nonzero(kept)[0],
         )
-        return Examples(seeds[whose, : SLATE.start], table, labels[kept], examples.weights[whose])
+        return Examples(seeds[whose, VISIT], table, labels[kept], examples.weights[whose])
 
     def _routes(self, target: str, hits: csr_array) -> tuple[Metapath, ...]:
         """First the route whose events in a window are most like its labels, then those that best foretell them."""
@@ -99,7 +98,7 @@ class RankingTrainer(Trainer):
         seeds, cutoffs = self.examples.seeds[sample], self.labels.cutoffs[sample]
         ends = np.array([task.horizon.after(x) for x in cutoffs])
         wanted, alike, telling = pair_codes(*hits[sample].nonzero()), {}, {}
-        for route in routes_between(self.point_in_time.schema, task.entity, target):
+        for route in metapaths_between(self.point_in_time.schema, task.entity, target):
             events = Interactions(self.point_in_time, route, task.entity, target, self.frame.unit)
             whose, items, times = events.before(seeds[:, NODE], ends)
             codes = pair_codes(whose, items)

@@ -8,7 +8,7 @@ from torch.nn.functional import layer_norm
 
 from reldl.data.schema import Schema
 from reldl.features.graph.context import context_width
-from reldl.models.ranking.history import Scope
+from reldl.models.ranking.history import RankingSpec
 from reldl.nn.batch import Batch, TableBatch
 from reldl.nn.config import GNN
 from reldl.nn.encoders import row_encoder
@@ -22,18 +22,22 @@ _LOG_SCALE = 8
 
 @dataclass(frozen=True)
 class Items:
+    """Items as of some cutoffs: their rows, and the features of their events."""
+
     rows: TableBatch
     features: Tensor
 
 
 @dataclass(frozen=True, kw_only=True)
-class SlateBatch(Batch):
+class CandidateBatch(Batch):
+    """A batch of entities, with the items that are scored for each."""
+
     latest: TableBatch
-    """The items of each seed's latest events, route by route."""
+    """The items of each seed's latest events, metapath by metapath."""
     latest_shares: Tensor
-    """`[seeds, routes, events]`: their weights in a mean."""
+    """`[seeds, metapaths, events]`: their weights in a mean."""
     filled: Tensor
-    """`[seeds, slate]`. What follows has a row for each place that holds an item."""
+    """`[seeds, candidates]`. What follows has a row for each place that holds an item."""
     items: Items
     met: Tensor
     """The rows of the pairs that have met before."""
@@ -42,7 +46,7 @@ class SlateBatch(Batch):
 
 
 class RankingNetwork(Network):
-    """Gives `[seeds, 1, slate]` logits. No weight belongs to one entity or item, so new ones need no training.
+    """Gives `[seeds, 1, candidates]` logits. No weight belongs to one entity or item, so new ones need no training.
 
     A pair that has not met scores `entity · item`. The entity's vector comes from the graph and from the
     columns of its latest items; the item's from its columns and its popularity at the cutoff.
@@ -52,15 +56,15 @@ class RankingNetwork(Network):
         "item_rows", "item_activity", "item_head", "taste", "pair_head"
     )
 
-    def __init__(self, schema: Schema, scope: Scope, stats: dict[str, TableStats], config: GNN) -> None:
+    def __init__(self, schema: Schema, spec: RankingSpec, stats: dict[str, TableStats], config: GNN) -> None:
         width = config.channels
-        super().__init__(schema, scope.entity, stats, 0, config, width + 1)
-        self.item_rows = row_encoder(scope.target, stats[scope.target], config)
-        self.item_activity = nn.Linear(context_width(schema, scope.target) + scope.item_width, width)
+        super().__init__(schema, spec.entity, stats, 0, config, width + 1)
+        self.item_rows = row_encoder(spec.target, stats[spec.target], config)
+        self.item_activity = nn.Linear(context_width(schema, spec.target) + spec.item_width, width)
         self.item_head = nn.Linear(width, width + 1)
-        self.taste = nn.Linear(width * len(scope.routes), width)
+        self.taste = nn.Linear(width * len(spec.metapaths), width)
         self.pair_head = nn.Sequential(
-            nn.Linear(scope.pair_width + width + 1, width),
+            nn.Linear(spec.pair_width + width + 1, width),
             nn.ReLU(),
             nn.Linear(width, width // 2 + 1),
             nn.ReLU(),
@@ -68,19 +72,21 @@ class RankingNetwork(Network):
         )
 
     def forward(self, batch: Batch) -> Tensor:
-        assert isinstance(batch, SlateBatch)
+        assert isinstance(batch, CandidateBatch)
         states, items = self.item_tower(batch.items)
         entities = self.entity_tower(batch).index_select(0, batch.filled.nonzero()[:, 0])
         logits = (entities * items).sum(1).float()
-        towers = [x.index_select(0, batch.met) for x in (states, logits[:, None] / _LOG_SCALE)]
-        familiar = self.pair_head(torch.cat([batch.pairs, *towers], 1))[:, 0].float()
+        # A pair that has met gets its logit from the pair head, which also reads what the towers made of it.
+        met_states = states.index_select(0, batch.met)
+        met_logits = (logits[:, None] / _LOG_SCALE).index_select(0, batch.met)
+        familiar = self.pair_head(torch.cat([batch.pairs, met_states, met_logits], 1))[:, 0].float()
         logits = logits.index_copy(0, batch.met, familiar)
         return logits.new_zeros(batch.filled.shape).masked_scatter(batch.filled, logits)[:, None]
 
     def represent(self, batch: Batch) -> Tensor:
         return self._entities(batch)[0]
 
-    def entity_tower(self, batch: SlateBatch) -> Tensor:
+    def entity_tower(self, batch: CandidateBatch) -> Tensor:
         """The last two places add the entity's appetite and the item's popularity to the product."""
         states, tastes = self._entities(batch)
         vectors, bias = self.head(states).split(self.width, 1)
@@ -89,15 +95,17 @@ class RankingNetwork(Network):
 
     def item_tower(self, items: Items) -> tuple[Tensor, Tensor]:
         """The items' states and their vectors."""
-        columns, shares, others = self._columns(items.rows), items.features[:, :1], items.features[:, 1:]
+        columns = self._columns(items.rows)
+        shares = items.features[:, :1]
+        others = items.features[:, 1:]
         activity = torch.cat([items.rows.context, shares / _LOG_SCALE + 1, others], 1)
         states = (columns + self.item_activity(activity)).relu()
         vectors, bias = self.item_head(states).split(self.width, 1)
         return states, torch.cat([vectors + columns, torch.ones_like(bias), bias + shares], 1)
 
     def _entities(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The seeds' states, and their tastes: `[seeds, routes, width]` means of their latest items."""
-        assert isinstance(batch, SlateBatch)
+        """The seeds' states, and their tastes: `[seeds, metapaths, width]` means of their latest items."""
+        assert isinstance(batch, CandidateBatch)
         latest = self._columns(batch.latest).view(*batch.latest_shares.shape, self.width)
         tastes = (latest * batch.latest_shares[..., None]).sum(2)
         return super().represent(batch) + self.taste(tastes.flatten(1)), tastes
