@@ -20,11 +20,13 @@ def conformed(
     for table in schema:
         if not table.derived:
             frame = with_numbers(table, stored[table.name])
-            typed = (column for column in frame if column.name in table.types)
-            frames[table.name] = frame.with_columns(
+            # Not lazily: a warning from inside Polars' call would point at Polars, and not at the user's line.
+            typed = [
                 _conformed(table.name, column, table.types[column.name], timezone, array_cache)
-                for column in typed
-            )
+                for column in frame
+                if column.name in table.types
+            ]
+            frames[table.name] = frame.with_columns(typed)
     snapshot = Snapshot(schema, with_derived(schema, frames), timezone, array_cache)
     for table in schema:
         references = (link.references for link in schema.links if link.parent == table.name)
