@@ -84,7 +84,7 @@ def _computer_for(trainer: Trainer, indices: Array) -> Summarise:
     labels = trainer.labels
     return feature_computer(
         trainer.pipeline,
-        Request(trainer.pipeline.snapshot(trainer.db), labels.rows, labels.cutoffs).take(indices),
+        Request(trainer.snapshot, labels.rows, labels.cutoffs).take(indices),
     )
 
 

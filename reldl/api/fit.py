@@ -30,7 +30,7 @@ from reldl.models.fitting.identity import identity
 from reldl.models.fitting.plan import Plan
 from reldl.models.fitting.planning import settle_plans
 from reldl.models.fitting.ranking import RankingTrainer
-from reldl.models.fitting.trainer import Trainer
+from reldl.models.fitting.trainer import EntityTrainer, Trainer
 from reldl.models.training.boosters import has_lightgbm
 from reldl.models.training.tensor_files import reldl_version
 from reldl.models.training.trees import Trees
@@ -160,10 +160,8 @@ def _prepare_examples(db: Database, audited: _AuditedTask, options: FitOptions) 
     labels = within_budget(audited.labels, audited.source.array_cache.memory_limit, seed)
     pipeline = FeaturePipeline.after_audit(audited.source, audited.audit, audited.task)
     pipeline = pipeline.fit(pipeline.snapshot(db), labels)
-    needs_features = audited.task.target is None and any(
-        estimator.reads_features for estimator in options.estimators.values()
-    )
-    trainer_type = Trainer if audited.task.target is None else RankingTrainer
+    needs_features = any(estimator.reads_features for estimator in options.estimators.values())
+    trainer_type = EntityTrainer if audited.task.target is None else RankingTrainer
     return trainer_type(
         pipeline,
         db,
@@ -178,8 +176,8 @@ def _prepare_examples(db: Database, audited: _AuditedTask, options: FitOptions) 
 
 
 def _notes_on_examples(audited: _AuditedTask, trainer: Trainer) -> list[str]:
-    notes = population_notes(trainer.pipeline, trainer.pipeline.snapshot(trainer.db), audited.labels)
-    notes += label_notes(audited.task, trainer.pipeline.snapshot(trainer.db), audited.labels)
+    notes = population_notes(trainer.pipeline, trainer.snapshot, audited.labels)
+    notes += label_notes(audited.task, trainer.snapshot, audited.labels)
     if audited.task.target is None and not has_lightgbm():
         notes.append(
             "LightGBM could not load, so aggregates were ranked by correlation, and no baseline has trees."
@@ -207,7 +205,7 @@ def _assemble(
     """Put the ensemble together with all that evaluating, explaining and monitoring it will need."""
     task = audited.task
     labels = trainer.labels
-    snapshot = trainer.pipeline.snapshot(trainer.db)
+    snapshot = trainer.snapshot
     until = task.trained_until(labels)
     tables = trainer.tables(training.ensemble)
     predictor = _predictor(trainer, training, until, seed)
@@ -249,5 +247,5 @@ def _tables_to_watch(trainer: Trainer, read_by_model: set[str]) -> set[str]:
     task = trainer.pipeline.task
     if task.column is not None and not trainer.point_in_time.schema.links:
         return set()  # A row that is scored by its own columns misses no earlier ones.
-    read_by_sql = task.query.tables(trainer.pipeline.snapshot(trainer.db).frames) if task.query else ()
+    read_by_sql = task.query.tables(trainer.snapshot.frames) if task.query else ()
     return read_by_model.union(read_by_sql)

@@ -195,3 +195,8 @@ Estimators = dict[str, Estimator]
 
 Members = dict[str, FittedEstimator]
 """The members that were fitted, by the same names."""
+
+
+def training_order(estimators: Estimators) -> list[str]:
+    """The names, with the quickest first."""
+    return sorted(estimators, key=lambda name: estimators[name].time_share)

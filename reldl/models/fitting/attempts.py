@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reldl.models.estimators.base import Estimators
+from reldl.models.estimators.base import Estimators, training_order
 from reldl.models.estimators.ensemble import Ensemble, MemberOutputs
 from reldl.models.fitting.search import search
 from reldl.models.fitting.trainer import Trainer
@@ -107,5 +107,5 @@ def _refit(trainer: Trainer, ensemble: Ensemble, growth: float, budget: Budget) 
 def _curves(ensemble: Ensemble) -> dict[str, Curve]:
     """In the order in which the members were trained."""
     members = ensemble.members
-    names = sorted(members, key=lambda name: members[name].estimator.time_share)
+    names = training_order({name: member.estimator for name, member in members.items()})
     return {name: curve for name in names if (curve := members[name].curve)}

@@ -7,7 +7,7 @@ import torch
 from reldl.data.reader import Reader
 from reldl.features.pipeline import FeaturePipeline
 from reldl.models.fitting.plan import FitSetup, Plan, PlanContext
-from reldl.models.fitting.trainer import Trainer
+from reldl.models.fitting.trainer import EntityTrainer
 from reldl.models.training.checkpoints import Checkpoint
 from reldl.nn.config import GNN
 from reldl.task.audit.review import Review
@@ -21,7 +21,7 @@ def settle_plans(
     db: Reader,
     task: TaskSpec,
     labels: Labels,
-    decided: Review,
+    audit: Review,
     networks: Sequence[GNN],
     seed: int,
 ) -> None:
@@ -29,18 +29,18 @@ def settle_plans(
     if not plans:
         return
     source = task.snapshot(db)
-    pipeline = FeaturePipeline.after_audit(source, decided, task)
+    pipeline = FeaturePipeline.after_audit(source, audit, task)
 
     def trial() -> PlanContext:
         sample = within_budget(labels, source.array_cache.memory_limit, seed)
         fitted = pipeline.fit(pipeline.snapshot(db), sample)
-        return Trainer(
-            fitted, db, sample, True, seed, torch.device("cpu"), None, Checkpoint(None)
-        ).plan_context
+        trainer = EntityTrainer(fitted, db, sample, True, seed, torch.device("cpu"), None, Checkpoint(None))
+        return trainer.plan_context
 
+    each_network: Sequence[GNN | None] = networks if networks else (None,)
     for plan in plans:
-        for network in list[GNN | None](networks) or [None]:
+        for network in each_network:
             plan.check(FitSetup(network, labels, pipeline, source.schema))
     for plan in plans:
         for table, reasons in plan.left_out(trial).items():
-            decided.left_out[table] |= reasons
+            audit.left_out[table] |= reasons

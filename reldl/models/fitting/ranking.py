@@ -1,7 +1,4 @@
-"""The study of a ranking task, whose examples are slates of items."""
-
-from dataclasses import replace
-from typing import Any
+"""The examples of a ranking task, each of which holds an entity's candidate items."""
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -22,34 +19,59 @@ from reldl.task.labels.lists import rows_listed
 from reldl.utils.errors import Error
 from reldl.utils.jit import Array
 
-_MOST_ROUTES = 3
-_ROUTE_SAMPLE = 2048
+_MOST_METAPATHS = 3
+_METAPATH_SAMPLE = 2048
 _MOST_PAIRS = 400_000
-_AT_ONCE = 512
+_SEEDS_AT_ONCE = 512
 
 
 class RankingTrainer(Trainer):
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        task, seeds, training = self.pipeline.task, self.examples.seeds, self.labels.of("train")
-        assert task.target
-        nodes = graph_of(self.point_in_time).nodes[task.target]
-        whose, rows = rows_listed(self.labels.values, self.point_in_time, task.target)
-        hits = csr_array((np.ones(len(rows), bool), (whose, nodes.of_row[rows])), (len(seeds), len(nodes)))
-        itself = bool(((nodes.of_row[rows] == seeds[whose, NODE]) & (whose < len(training))).any())
-        routes = self._routes(task.target, hits)
-        self.spec = RankingSpec(task.entity, task.target, routes, self.frame.unit, task.repeats, itself)
-        if not task.repeats and not self.spec.is_personal:
+    """An example is an entity at a cutoff with some 200 candidate items, and its label says which were listed."""
+
+    spec: RankingSpec
+
+    def _make_examples(self, weights: Array, needs_features: bool) -> Examples:
+        """It selects no features of the entities: the members get those of each pair."""
+        labels = self.labels
+        inputs = self.pipeline.transform(self.snapshot, labels.rows, labels.cutoffs)
+        hits = self._hits()
+        self.spec = self._fit_spec(inputs.seeds, hits)
+        self.frame = RankingContext.of(self.frame, self.spec)
+        self._history = InteractionHistory(self.point_in_time, self.spec)
+        candidates, relevance = labelled_candidates(self._history, inputs.seeds, hits, self.frame.seed)
+        self._check_hits(relevance)
+        return Examples(np.hstack([inputs.seeds, candidates]), inputs.features, relevance, weights)
+
+    @property
+    def _target(self) -> str:
+        assert self.pipeline.task.target
+        return self.pipeline.task.target
+
+    def _hits(self) -> csr_array:
+        """`[labels, item nodes]`: whether each label lists each item."""
+        nodes = graph_of(self.point_in_time).nodes[self._target]
+        owners, rows = rows_listed(self.labels.values, self.point_in_time, self._target)
+        shape = len(self.labels.rows), len(nodes)
+        return csr_array((np.ones(len(rows), bool), (owners, nodes.of_row[rows])), shape)
+
+    def _fit_spec(self, seeds: Array, hits: csr_array) -> RankingSpec:
+        task = self.pipeline.task
+        owners, items = hits[: len(self.labels.of("train"))].nonzero()
+        lists_itself = bool((items == seeds[owners, NODE]).any())
+        metapaths = self._best_metapaths(seeds, hits)
+        spec = RankingSpec(task.entity, self._target, metapaths, self.frame.unit, task.repeats, lists_itself)
+        if not task.repeats and not spec.is_personal:
             raise Error(
                 f"`repeats=False` needs rows that link {task.entity!r} to {task.target!r}, and the schema "
                 "has none. Declare their `foreign_keys`, or leave `repeats` out."
             )
-        self.frame = RankingContext.of(self.frame, self.spec)
-        self._history = InteractionHistory(self.point_in_time, self.spec)
-        slates, labels = labelled_candidates(self._history, seeds, hits, self.frame.seed)
-        self.examples = replace(self.examples, seeds=np.hstack([seeds, slates]), labels=labels)
+        return spec
+
+    def _check_hits(self, relevance: Array) -> None:
+        task = self.pipeline.task
+        is_hit = relevance > 0
         for split in ("train", "val"):
-            if not (self.split(split).labels > 0).any():
+            if not is_hit[self.labels.of(split)].any():
                 raise Error(
                     f"No {split} label lists an item that exists at its cutoff"
                     f"{'' if task.repeats else ' and is no repeat'}, so there is nothing to learn. A row of "
@@ -62,7 +84,7 @@ class RankingTrainer(Trainer):
     def held_out(
         self, ensemble: Ensemble, split: str, outputs: MemberOutputs | None = None
     ) -> dict[str, Array]:
-        """The outputs on a split's slates are of no use here: its labels had a say in those slates."""
+        """The outputs on a split's candidates are of no use here, since its labels had a say in choosing them."""
         seeds = self.split(split).seeds[:, VISIT]
         return recommend(ensemble, self.spec, self.point_in_time, seeds, self.pipeline.task.k)
 
@@ -78,33 +100,39 @@ class RankingTrainer(Trainer):
         return estimator.fit(self._pairs(examples, _MOST_PAIRS), checked, context)
 
     def _pairs(self, examples: Examples, most: int) -> Examples:
-        """A sample of the slates' own and popular items, each an example."""
+        """A sample of the candidates that are the entity's own or popular, each pair an example."""
         labels = examples.labels[:, : OWN + POPULAR]
-        luck = np.random.default_rng(self.frame.seed).random(labels.shape, np.float32)
-        kept = (labels != 0) & (luck < most / np.count_nonzero(labels))
+        random_keys = np.random.default_rng(self.frame.seed).random(labels.shape, np.float32)
+        kept = (labels != 0) & (random_keys < most / np.count_nonzero(labels))
         seeds = examples.seeds[:, : CANDIDATES.start + OWN + POPULAR].copy()
         seeds[:, CANDIDATES][~kept] = -1
-        parts = np.split(seeds, range(_AT_ONCE, len(seeds), _AT_ONCE))
-        table, whose = (
-            np.concatenate([self._history.of_pairs_and_items(x)[0] for x in parts]),
-            np.nonzero(kept)[0],
-        )
-        return Examples(seeds[whose, VISIT], table, labels[kept], examples.weights[whose])
+        chunks = np.split(seeds, range(_SEEDS_AT_ONCE, len(seeds), _SEEDS_AT_ONCE))
+        features = np.concatenate([self._history.of_pairs_and_items(chunk)[0] for chunk in chunks])
+        owners, _ = np.nonzero(kept)
+        return Examples(seeds[owners, VISIT], features, labels[kept], examples.weights[owners])
 
-    def _routes(self, target: str, hits: csr_array) -> tuple[Metapath, ...]:
-        """First the route whose events in a window are most like its labels, then those that best foretell them."""
-        task, random = self.pipeline.task, np.random.default_rng(self.frame.seed)
-        sample = random.permutation(self.labels.of("train"))[:_ROUTE_SAMPLE]
-        seeds, cutoffs = self.examples.seeds[sample], self.labels.cutoffs[sample]
-        ends = np.array([task.horizon.after(x) for x in cutoffs])
-        wanted, alike, telling = pair_codes(*hits[sample].nonzero()), {}, {}
-        for route in metapaths_between(self.point_in_time.schema, task.entity, target):
-            events = Interactions(self.point_in_time, route, task.entity, target, self.frame.unit)
-            whose, items, times = events.before(seeds[:, NODE], ends)
-            codes = pair_codes(whose, items)
-            window = np.unique(codes[times >= cutoffs[whose]])
-            alike[route] = np.isin(wanted, window).sum() / (len(wanted) + len(window) + 1)
-            telling[route] = np.isin(wanted, codes[times < seeds[whose, CUTOFF]]).sum()
-        first = max(alike, key=lambda x: (alike[x], telling[x]))
-        others = sorted((x for x in telling if x != first), key=lambda x: -telling[x])
-        return (first, *others)[:_MOST_ROUTES]
+    def _best_metapaths(self, seeds: Array, hits: csr_array) -> tuple[Metapath, ...]:
+        """First the one whose events in a window are most like its labels, then those that best foretell them."""
+        task = self.pipeline.task
+        sample = np.random.default_rng(self.frame.seed).permutation(self.labels.of("train"))[
+            :_METAPATH_SAMPLE
+        ]
+        seeds = seeds[sample]
+        cutoffs = self.labels.cutoffs[sample]
+        window_ends = np.array([task.horizon.after(cutoff) for cutoff in cutoffs])
+        listed = pair_codes(*hits[sample].nonzero())
+
+        overlap = {}
+        foretold = {}
+        for metapath in metapaths_between(self.point_in_time.schema, task.entity, self._target):
+            events = Interactions(self.point_in_time, metapath, task.entity, self._target, self.frame.unit)
+            owners, items, times = events.before(seeds[:, NODE], window_ends)
+            pairs = pair_codes(owners, items)
+            in_window = np.unique(pairs[times >= cutoffs[owners]])
+            overlap[metapath] = np.isin(listed, in_window).sum() / (len(listed) + len(in_window) + 1)
+            foretold[metapath] = np.isin(listed, pairs[times < seeds[owners, CUTOFF]]).sum()
+
+        first = max(overlap, key=lambda metapath: (overlap[metapath], foretold[metapath]))
+        others = sorted(foretold, key=lambda metapath: -foretold[metapath])
+        others.remove(first)
+        return (first, *others)[:_MOST_METAPATHS]

@@ -1,5 +1,6 @@
 """Everything that a fit prepares once, however many models it then trains."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ import torch
 from reldl.data.reader import Reader
 from reldl.features.pipeline import FeaturePipeline, ModelInputs
 from reldl.models.distributed import Workers
-from reldl.models.estimators.base import Estimator, Estimators, FittedEstimator, Members
+from reldl.models.estimators.base import Estimator, Estimators, FittedEstimator, Members, training_order
 from reldl.models.estimators.context import FitContext
 from reldl.models.estimators.ensemble import Ensemble, MemberOutputs, member_outputs
 from reldl.models.fitting.plan import Plan, PlanContext, Round
@@ -32,57 +33,73 @@ from reldl.utils.jit import Array
 _HALF_LIFE = 0.3
 """As a share of the training period."""
 _PLENTY = 20_000
+"""With fewer labels than this, old ones fade more slowly."""
 
 
-class Trainer:
+class Trainer(ABC):
+    """The labelled examples of one fit, on which it trains the estimators as often as a search or a refit asks.
+
+    `EntityTrainer` and `RankingTrainer` differ in what an example is, and so in how members learn and score.
+
+    Attributes:
+        pipeline: With the features that were selected on the training labels.
+        examples: One for each label, in the order of `labels`.
+        objective: What the members' outputs mean, and the loss on them.
+    """
+
     def __init__(
         self,
         pipeline: FeaturePipeline,
         db: Reader,
         labels: Labels,
-        summarised: bool,
+        needs_features: bool,
         seed: int,
         device: torch.device,
         workers: Workers | None,
         checkpoint: Checkpoint,
         plans: Sequence[Plan] = (),
     ) -> None:
-        task, training, snapshot = pipeline.task, labels.of("train"), pipeline.snapshot(db)
-        self.db, self.workers, self.checkpoint, self.plans = db, workers, checkpoint, plans
-        self.pipeline, self.labels, self.point_in_time = pipeline, labels, pipeline.point_in_time(snapshot)
-        weights = (
-            np.ones(len(labels.rows))
-            if labels.weights is None
-            else labels.weights / labels.weights[training].mean()
-        )
-        weights = labels.task_kind.training_weights(labels.targets, weights)
+        self.pipeline = pipeline
+        self.db = db
+        self.labels = labels
+        self.workers = workers
+        self.checkpoint = checkpoint
+        self.plans = plans
+        self.snapshot = pipeline.snapshot(db)
+        self.point_in_time = pipeline.point_in_time(self.snapshot)
+
+        task = pipeline.task
+        training = labels.of("train")
+        weights = _example_weights(labels)
         objective_name = labels.task_kind.objective(task.metric, labels.targets[training], weights[training])
         self.objective = fit_objective(objective_name, labels.targets[training], weights[training])
         self.frame = NetworkContext(
             self.point_in_time.schema, task.entity, self.objective.outputs, pipeline.unit, seed, device
         )
-        if summarised:
-            self.pipeline = select_features(pipeline, snapshot, labels, weights, seed)
-        context = PlanContext(self.pipeline, snapshot, self.point_in_time, self.frame, labels, self.objective)
-        # A network reads only the first features, so the plans for a network have the last word.
-        for plan in sorted(plans, key=lambda plan: plan.needs_network):
-            context = replace(context, pipeline=plan.features(context))
-        self.pipeline = context.pipeline
-        inputs = self.pipeline.transform(snapshot, labels.rows, labels.cutoffs)
-        self.examples = Examples(inputs.seeds, inputs.features, labels.targets, weights)
-        self.plan_context = replace(context, examples=self.examples)
+        self.examples = self._make_examples(weights, needs_features)
+        self.plan_context = replace(self._context_without_examples(), examples=self.examples)
 
-    def split(self, name: str) -> Examples:
-        return self.examples.span(self.labels.of(name))
+    @abstractmethod
+    def _make_examples(self, weights: Array, needs_features: bool) -> Examples:
+        """One example for each label. On the way it may settle more of the pipeline."""
 
+    @abstractmethod
+    def _fit_member(
+        self, estimator: Estimator, examples: Examples, validation: Examples | None, context: FitContext
+    ) -> FittedEstimator: ...
+
+    @abstractmethod
     def outputs(self, members: Members, examples: Examples) -> MemberOutputs:
-        return member_outputs(members, ModelInputs(self.point_in_time, examples.seeds, examples.summaries))
+        """What each member gives for some examples, in the shape that the objective takes."""
 
+    @abstractmethod
     def held_out(
         self, ensemble: Ensemble, split: str, outputs: MemberOutputs | None = None
     ) -> dict[str, Array]:
         """What the model and each of its members predict for a split, whose `outputs` may be known already."""
-        return ensemble.predictions_by_name(outputs or self.outputs(ensemble.members, self.split(split)))
+
+    def split(self, name: str) -> Examples:
+        return self.examples.span(self.labels.of(name))
 
     def tables(self, ensemble: Ensemble) -> set[str]:
         """Those that the model reads."""
@@ -99,13 +116,14 @@ class Trainer:
         with budget.share(1 / (1 + len(rounds))):
             trained = train(estimators, examples, self.plans)
         for plan in rounds:
-            cuts = budget.cuts
+            cuts_before = budget.cuts
             with budget.interruptible():
                 if not budget.must_stop():
                     first = Round(estimators, examples, self.plans, trained, train)
                     second = plan.second_round(first, self.plan_context)
                     # A round that was cut short must not replace a finished model.
-                    trained = second if budget.cuts == cuts else trained
+                    if budget.cuts == cuts_before:
+                        trained = second
         return trained
 
     def _fit_members(
@@ -122,7 +140,7 @@ class Trainer:
         context = FitContext(
             self.objective, budget, self.checkpoint, self.point_in_time, until, self.frame, hooks
         )
-        queue = sorted(estimators, key=lambda name: estimators[name].time_share)
+        queue = training_order(estimators)
         members: Members = {}
         for position, name in enumerate(queue):
             if members and budget.must_stop():
@@ -137,21 +155,50 @@ class Trainer:
                 members[name] = self._fit_member(estimator, examples, validation, context)
         return {name: members[name] for name in estimators if name in members}
 
+    @property
+    def label_lag(self) -> int:
+        """The lead time, and how long the rows that make a label take to arrive."""
+        task = self.pipeline.task
+        if not has_time(self.snapshot):
+            return task.gap.longest
+        span = span_of(task, self.snapshot)
+        return task.gap.longest + span.end - span.complete
+
+    def _context_without_examples(self) -> PlanContext:
+        return PlanContext(
+            self.pipeline, self.snapshot, self.point_in_time, self.frame, self.labels, self.objective
+        )
+
+    def _seen_until(self, training: Array) -> int:
+        """Statistics are fitted on the rows that the latest of these examples could see."""
+        return int(self.pipeline.task.inputs_end(self.labels.cutoffs[training].max(keepdims=True))[0])
+
+
+class EntityTrainer(Trainer):
+    """An example is an entity at a cutoff, with its features and its label."""
+
+    def _make_examples(self, weights: Array, needs_features: bool) -> Examples:
+        labels = self.labels
+        if needs_features:
+            self.pipeline = select_features(self.pipeline, self.snapshot, labels, weights, self.frame.seed)
+        # A network reads only the first features, so the plans for a network have the last word.
+        for plan in sorted(self.plans, key=lambda plan: plan.needs_network):
+            self.pipeline = plan.features(self._context_without_examples())
+        inputs = self.pipeline.transform(self.snapshot, labels.rows, labels.cutoffs)
+        return Examples(inputs.seeds, inputs.features, labels.targets, weights)
+
     def _fit_member(
         self, estimator: Estimator, examples: Examples, validation: Examples | None, context: FitContext
     ) -> FittedEstimator:
         return estimator.fit(examples, validation, context)
 
-    @property
-    def label_lag(self) -> int:
-        """The lead time, and how long the rows that make a label take to arrive."""
-        task, snapshot = self.pipeline.task, self.pipeline.snapshot(self.db)
-        span = span_of(task, snapshot) if has_time(snapshot) else None
-        return task.gap.longest + (span.end - span.complete if span else 0)
+    def outputs(self, members: Members, examples: Examples) -> MemberOutputs:
+        return member_outputs(members, ModelInputs(self.point_in_time, examples.seeds, examples.summaries))
 
-    def _seen_until(self, training: Array) -> int:
-        """Statistics are fitted on the rows that the latest of these examples could see."""
-        return int(self.pipeline.task.inputs_end(self.labels.cutoffs[training].max(keepdims=True))[0])
+    def held_out(
+        self, ensemble: Ensemble, split: str, outputs: MemberOutputs | None = None
+    ) -> dict[str, Array]:
+        return ensemble.predictions_by_name(outputs or self.outputs(ensemble.members, self.split(split)))
 
 
 @dataclass(frozen=True)
@@ -197,6 +244,14 @@ class _NetworkHooks:
         from reldl.models.distributed.training import train_on
 
         return train_on(trainer.workers, trainer.db, trainer.pipeline, gnn, data, budget, progress)
+
+
+def _example_weights(labels: Labels) -> Array:
+    """In units of the training labels' mean weight."""
+    weights = np.ones(len(labels.rows))
+    if labels.weights is not None:
+        weights = labels.weights / labels.weights[labels.of("train")].mean()
+    return labels.task_kind.training_weights(labels.targets, weights)
 
 
 def _recent_first(weights: Array, cutoffs: Array) -> Array:
