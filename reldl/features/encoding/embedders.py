@@ -43,7 +43,10 @@ def embedder_for(text: object) -> "Embedder":
     key = text
     if isinstance(text, str) and os.path.isdir(folder := as_path(text, "a text model")):  # noqa: PTH112 (never raises)
         text = str(folder.resolve())
-        key = text, sorted((str(x), x.stat().st_mtime_ns) for x in folder.rglob("*") if x.is_file())
+        key = (
+            text,
+            sorted((str(file), file.stat().st_mtime_ns) for file in folder.rglob("*") if file.is_file()),
+        )
     for known, embedder in _recent:
         # An object's own idea of equality need not cover all that it computes.
         if key is known or (isinstance(key, str | tuple | MethodType) and key == known):
@@ -99,43 +102,40 @@ class Embedder:
     def probe(self) -> list[float]:
         """A fixed sentence's embedding, by which a model knows its function. Empty if the function refuses it."""
         with suppress(Exception):
-            return [float(x) for x in self._checked([_PROBE])[0]]
+            return [float(number) for number in self._checked([_PROBE])[0]]
         return []
 
     def __call__(self, text: pl.Series, width: int | None = None) -> Array:
         """`[rows, width]`, with NaN for text that is missing or blank."""
         distinct = text.filter(text.str.strip_chars() != "").unique().sort()
-        vectors = [x for i in range(0, len(distinct), _BATCH) for x in self._cached(distinct[i : i + _BATCH])]
+        vectors = []
+        for start in range(0, len(distinct), _BATCH):
+            vectors += self._cached(distinct[start : start + _BATCH])
         width = width or len(next(iter(vectors), self.probe))
-        if other := {len(x) for x in vectors} - {width}:
+        if other := {len(vector) for vector in vectors} - {width}:
             raise Error(
                 f"`text` gave embeddings of length {other.pop()}, where {width} was expected. "
                 "Return one length always: for a fitted model, the one that it was fitted with."
             )
-        places = text.cast(pl.Enum(distinct), strict=False).to_physical().cast(pl.Int64).fill_null(-1)
-        matrix: Array = np.stack([*vectors, np.full(width, np.nan, np.float32)])[places.to_numpy()]
+        indices = text.cast(pl.Enum(distinct), strict=False).to_physical().cast(pl.Int64).fill_null(-1)
+        matrix: Array = np.stack([*vectors, np.full(width, np.nan, np.float32)])[indices.to_numpy()]
         return matrix
 
     def _cached(self, texts: pl.Series) -> list[Array]:
         wanted = {hashlib.sha256(text.encode()).digest(): text for text in texts}
         with torch_state.held():  # Embedding needs this lock anyway, so it guards the cache too.
-            found: dict[bytes, bytes] = {}
+            by_digest: dict[bytes, bytes] = {}
             with suppress(sqlite3.Error):
                 query = f"SELECT digest, vector FROM vectors WHERE digest IN ({','.join('?' * len(wanted))})"
-                found.update(self._cache.execute(query, list(wanted)))
-            if missing := [digest for digest in wanted if digest not in found]:
-                new = list(
-                    zip(
-                        missing,
-                        map(np.ndarray.tobytes, self._checked([wanted[x] for x in missing])),
-                        strict=True,
-                    )
-                )
-                found.update(new)
+                by_digest.update(self._cache.execute(query, list(wanted)))
+            if missing := [digest for digest in wanted if digest not in by_digest]:
+                vectors = self._checked([wanted[digest] for digest in missing])
+                new = [(digest, vector.tobytes()) for digest, vector in zip(missing, vectors, strict=True)]
+                by_digest.update(new)
                 # A cache that is full or locked costs only time.
                 with suppress(sqlite3.Error), self._cache:
                     self._cache.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", new)
-        return [np.frombuffer(found[digest], np.float32) for digest in wanted]
+        return [np.frombuffer(by_digest[digest], np.float32) for digest in wanted]
 
     def _checked(self, texts: list[str]) -> Array:
         with _undisturbed(), torch.no_grad():

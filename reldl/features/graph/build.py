@@ -20,12 +20,14 @@ def graph_of(snapshot: Snapshot) -> Graph:
 
 
 def _build(snapshot: Snapshot) -> Graph:
+    # Computed only if some table's nodes are not in the cache.
     hashes = cache(partial(fingerprints, snapshot))
 
     def sorted_rows(name: str) -> Chunks:
-        times, prints = snapshot.times(name), hashes().pop(name)
-        rows = time_order(times, prints)
-        return [(rows, times[rows], prints[rows])]
+        times = snapshot.times(name)
+        row_hashes = hashes().pop(name)
+        rows = time_order(times, row_hashes)
+        return [(rows, times[rows], row_hashes[rows])]
 
     def adjacency(link: Link) -> Chunks:
         parent = nodes[link.parent]
@@ -33,27 +35,28 @@ def _build(snapshot: Snapshot) -> Graph:
         return [(parents, *grouped(parents, len(parent)))]
 
     nodes = {
-        x: Nodes(*snapshot.memoize_arrays(("nodes", x), partial(sorted_rows, x)))
-        for x in snapshot.schema.tables
+        table: Nodes(*snapshot.memoize_arrays(("nodes", table), partial(sorted_rows, table)))
+        for table in snapshot.schema.tables
     }
     edges = {
-        x: Edges(*snapshot.memoize_arrays(("edges", x), partial(adjacency, x))) for x in snapshot.schema.links
+        link: Edges(*snapshot.memoize_arrays(("edges", link), partial(adjacency, link)))
+        for link in snapshot.schema.links
     }
     return Graph(snapshot.schema, nodes, edges)
 
 
-def time_order(times: Array, prints: Array) -> Array:
+def time_order(times: Array, row_hashes: Array) -> Array:
     """The positions in order of time, and then of fingerprint. Most tables are stored in order of time."""
     order = np.arange(len(times), dtype=np.int32)
     if (times[1:] < times[:-1]).any():
         order[:] = np.argsort(times)
-    for start, stop in _order_short_ties(order, times, prints):
-        order[start:stop] = order[start:stop][np.argsort(prints[order[start:stop]])]
+    for start, stop in _order_short_ties(order, times, row_hashes):
+        order[start:stop] = order[start:stop][np.argsort(row_hashes[order[start:stop]])]
     return order
 
 
 @kernel
-def _order_short_ties(order: Array, times: Array, prints: Array) -> list[tuple[int, int]]:
+def _order_short_ties(order: Array, times: Array, row_hashes: Array) -> list[tuple[int, int]]:
     """Sort each short run of one time in place. The long ones are returned, since NumPy sorts them faster."""
     long_runs, start = [], 0
     while start < len(order):
@@ -65,7 +68,7 @@ def _order_short_ties(order: Array, times: Array, prints: Array) -> list[tuple[i
         else:
             for i in range(start + 1, stop):
                 moved, at = order[i], i
-                while at > start and prints[order[at - 1]] > prints[moved]:
+                while at > start and row_hashes[order[at - 1]] > row_hashes[moved]:
                     order[at] = order[at - 1]
                     at -= 1
                 order[at] = moved

@@ -4,6 +4,7 @@ import numpy as np
 
 from reldl.data.schema import Link, Schema
 from reldl.features.graph.graph import Graph, relations_into
+from reldl.features.graph.visits import Visits
 from reldl.features.graph.walk import CUTOFF, NODE, visible_children
 from reldl.utils.jit import Array, kernel
 from reldl.utils.times import ALWAYS
@@ -13,13 +14,17 @@ PER_LINK = 3
 
 
 def context_width(schema: Schema, table: str) -> int:
-    return 1 + AGE_STEPS * schema[table].is_timed + PER_LINK * len(child_links(schema, table))
+    """A flag for the blank node, the activity of each link to children, and the age of a timed row."""
+    age_width = AGE_STEPS if schema[table].is_timed else 0
+    return 1 + PER_LINK * len(child_links(schema, table)) + age_width
 
 
 def child_ranges(graph: Graph, link: Link, visits: Array) -> Array:
     """For each visit of the parent table, the range of `Edges.children` that it may see."""
-    edges, inherits = graph.edges[link], link in graph.schema[link.child].time_from
-    own_times, times = graph.nodes[link.parent].times, graph.nodes[link.child].times
+    edges = graph.edges[link]
+    inherits = link in graph.schema[link.child].time_from
+    own_times = graph.nodes[link.parent].times
+    times = graph.nodes[link.child].times
     return visible_children(visits, own_times, inherits, edges.starts, edges.children, times)
 
 
@@ -27,18 +32,22 @@ class Context:
     """Describes visits to one table as `[visits, context_width]` floats, with `unit` as the scale of time."""
 
     def __init__(self, graph: Graph, table: str, unit: int) -> None:
-        self._graph, self._table, self._unit = graph, table, unit
+        self._graph = graph
+        self._table = table
+        self._unit = unit
         self._links = child_links(graph.schema, table)
         self._width = context_width(graph.schema, table)
 
     def __call__(self, visits: Array) -> Array:
-        graph, nodes = self._graph, self._graph.nodes[self._table]
+        graph = self._graph
+        nodes = graph.nodes[self._table]
         out = np.zeros((len(visits), self._width), np.float32)
-        out[:, 0] = visits[:, NODE] == len(nodes)
+        out[:, 0] = Visits.of(visits).nodes == len(nodes)
         for i, link in enumerate(self._links):
-            children, times = graph.edges[link].children, graph.nodes[link.child].times
+            ranges = child_ranges(graph, link, visits)
+            children = graph.edges[link].children
             _activity(
-                out, 1 + PER_LINK * i, visits, child_ranges(graph, link, visits), children, times, self._unit
+                out, 1 + PER_LINK * i, visits, ranges, children, graph.nodes[link.child].times, self._unit
             )
         if graph.schema[self._table].is_timed:
             _ages(out, self._width - AGE_STEPS, visits, nodes.times, self._unit)

@@ -21,12 +21,13 @@ def fingerprints(snapshot: Snapshot) -> dict[str, Array]:
     future decide which of two rows is sampled.
     """
     hashes = {table.name: _own(snapshot, table.name) for table in snapshot.schema}
-    previous = {name: np.empty_like(x) for name, x in hashes.items()}
+    previous = {name: np.empty_like(table_hashes) for name, table_hashes in hashes.items()}
     for _ in range(_ROUNDS):
-        for name, x in hashes.items():
-            previous[name][:] = x
+        for name, table_hashes in hashes.items():
+            previous[name][:] = table_hashes
         for link in sorted(snapshot.schema.links):
-            child, parent = ((hashes[x], previous[x], snapshot.times(x)) for x in (link.child, link.parent))
+            child = hashes[link.child], previous[link.child], snapshot.times(link.child)
+            parent = hashes[link.parent], previous[link.parent], snapshot.times(link.parent)
             _exchange(snapshot.parents(link), *child, *parent)
     return hashes
 
@@ -40,7 +41,8 @@ def utf8(strings: pl.Series) -> tuple[Array, Array]:
 
 
 def _own(snapshot: Snapshot, name: str) -> Array:
-    frame, inputs = snapshot.frames[name], snapshot.schema.inputs(name)
+    frame = snapshot.frames[name]
+    inputs = snapshot.schema.inputs(name)
     hashes = np.zeros(frame.height, np.uint64)
     for rows in slices(frame.height):
         _fold(hashes[rows], snapshot.times(name)[rows].astype(np.uint64))
@@ -60,8 +62,8 @@ def _hash_cells(cells: pl.Series, column_type: ColumnType, timezone: str) -> Arr
     if column_type.kind == "list":
         hashes = _hash_strings(*utf8(as_text(items)))
     else:
-        places = np.arange(len(rows)) - np.searchsorted(rows, rows)
-        hashes = mix(as_numbers(items).view(np.uint64), places.view(np.uint64))
+        positions = np.arange(len(rows)) - np.searchsorted(rows, rows)
+        hashes = mix(as_numbers(items).view(np.uint64), positions.view(np.uint64))
     sums = np.zeros(len(cells), np.uint64)
     np.add.at(sums, rows, hashes)
     return sums
@@ -94,10 +96,10 @@ def _exchange(
     """Fold each side's previous hashes into the other's."""
     from_children = np.zeros(len(parent_hashes), np.uint64)
     for child, parent in enumerate(parents):
-        heard = np.uint64(0)
+        from_parent = np.uint64(0)
         if parent >= 0 and parent_times[parent] <= child_times[child]:
-            heard = parent_previous[parent]
+            from_parent = parent_previous[parent]
         if parent >= 0 and child_times[child] <= parent_times[parent]:
             from_children[parent] += child_previous[child]
-        child_hashes[child] = mix(child_hashes[child], heard)
+        child_hashes[child] = mix(child_hashes[child], from_parent)
     _fold(parent_hashes, from_children)

@@ -26,7 +26,7 @@ class Relation(NamedTuple):
 def relations_into(schema: Schema, table: str) -> list[Relation]:
     """The relations along which a table's rows receive messages, in an order that is always the same."""
     links = sorted(link for link in schema.links if table in (link.child, link.parent))
-    both_ways = (Relation(link, down) for link in links for down in (True, False))
+    both_ways = (Relation(link, from_children) for link in links for from_children in (True, False))
     return [relation for relation in both_ways if relation.target == table]
 
 
@@ -68,6 +68,8 @@ class Edges:
 
 @dataclass(frozen=True)
 class Graph:
+    """Each table's rows as nodes, and each link as edges. `build.graph_of` makes a snapshot's."""
+
     schema: Schema
     nodes: dict[str, Nodes]
     edges: dict[Link, Edges]

@@ -29,7 +29,8 @@ _Indices = TypeVar("_Indices")
 
 def plan_hops(schema: Schema, entity: str, depth: int) -> list[Hop]:
     """The tables and relations within reach, from the entity outwards. Each hop includes the one before."""
-    hops, tables = [], [entity]
+    hops = []
+    tables = [entity]
     for _ in range(depth):
         hops.append({table: relations_into(schema, table) for table in tables})
         tables = tables_of(hops[-1])
@@ -38,7 +39,8 @@ def plan_hops(schema: Schema, entity: str, depth: int) -> list[Hop]:
 
 def tables_of(hop: Hop) -> list[str]:
     """The tables whose rows a hop reads."""
-    return list(dict.fromkeys([*hop, *(relation.source for into in hop.values() for relation in into)]))
+    sources = [relation.source for relations in hop.values() for relation in relations]
+    return list(dict.fromkeys([*hop, *sources]))
 
 
 def seed_visits(table: Nodes, rows: Array, cutoffs: Array, own: Array | bool = False) -> Array:
@@ -59,16 +61,19 @@ class Block(Generic[_Indices]):
     targets: dict[str, int]
     """How many of each table's visits, counted from its first, gather messages."""
     edges: dict[Relation, tuple[_Indices, _Indices]]
-    """`(offsets, sources)`: target `i` hears the visits `sources[offsets[i]:offsets[i + 1]]`."""
+    """`(offsets, sources)`: target `i` gets messages from the visits `sources[offsets[i]:offsets[i + 1]]`."""
 
 
 @dataclass(frozen=True)
 class Sample:
+    """The subgraph around a batch of seeds."""
+
     visits: dict[str, Array]
+    """By table, `[visits, 3]`. `Visits.of` names the columns."""
     blocks: list[Block[Array]]
     """From the seeds outwards; layers run in the opposite order."""
     seeds: Array
-    """Each seed's place among the entity table's visits."""
+    """Each seed's index among the entity table's visits."""
 
 
 class Sampler:
@@ -86,33 +91,43 @@ class Sampler:
         strategy: Strategy = "recent",
         seed: int = 0,
     ) -> None:
-        self.graph, self.entity, self.neighbors = graph, entity, neighbors
+        self.graph = graph
+        self.entity = entity
+        self.neighbors = neighbors
         self.hops = plan_hops(graph.schema, entity, len(neighbors))
         self._seed = seed if strategy == "uniform" else -1
 
     def sample(self, seeds: Array) -> Sample:
-        asked, cutoffs = packed(seeds)
-        first, places = distinct(asked)
-        codes, blocks = {self.entity: first}, []
-        visits = {self.entity: unpacked(first, cutoffs)}
+        seed_codes, cutoffs = packed(seeds)
+        distinct_seeds, seed_indices = distinct(seed_codes)
+        codes = {self.entity: distinct_seeds}
+        visits = {self.entity: unpacked(distinct_seeds, cutoffs)}
+        blocks = []
         for hop, k in zip(self.hops, self.neighbors, strict=True):
-            targets, edges = {table: len(codes[table]) for table in hop}, {}
+            targets = {table: len(codes[table]) for table in hop}
             picked: dict[str, dict[Relation, tuple[Array, Array]]] = {table: {} for table in tables_of(hop)}
-            for table, into in hop.items():
-                for relation in into:
+            for table, relations in hop.items():
+                for relation in relations:
                     picked[relation.source][relation] = self._pick(relation, visits[table], codes[table], k)
-            for table, along in picked.items():
-                known = codes.get(table, first[:0])
-                codes[table], sources = distinct(np.concatenate([known, *(x for _, x in along.values())]))
-                visits[table], start = unpacked(codes[table], cutoffs), len(known)
-                for relation, (offsets, found) in along.items():
-                    edges[relation] = offsets, sources[start : start + len(found)]
-                    start += len(found)
+
+            # Each table's new visits go after those that it has, which keep their indices.
+            edges = {}
+            for table, by_relation in picked.items():
+                known = codes.get(table, distinct_seeds[:0])
+                new = [neighbours for _, neighbours in by_relation.values()]
+                codes[table], indices = distinct(np.concatenate([known, *new]))
+                visits[table] = unpacked(codes[table], cutoffs)
+                start = len(known)
+                for relation, (offsets, neighbours) in by_relation.items():
+                    edges[relation] = offsets, indices[start : start + len(neighbours)]
+                    start += len(neighbours)
             blocks.append(Block(targets, edges))
-        return Sample(visits, blocks, places)
+        return Sample(visits, blocks, seed_indices)
 
     def _pick(self, relation: Relation, visits: Array, codes: Array, k: int) -> tuple[Array, Array]:
-        link, source = relation.link, self.graph.nodes[relation.source]
+        """The neighbours of each visit along the relation, as segment offsets and codes."""
+        link = relation.link
+        source = self.graph.nodes[relation.source]
         edges = self.graph.edges[link]
         if not relation.from_children:
             return pick_parents(visits, codes, edges.parents, source.times)

@@ -1,8 +1,8 @@
-"""The sampler's inner loops.
+"""The sampler's inner loops. Code outside kernels names a visit's columns through `visits.Visits`.
 
 They work on visits. A visit is a node as seen from one cutoff: a row of three integers, its node,
 its cutoff and its reach. Equal visits have equal neighbours, so a batch holds each only once.
-While sampling, a visit is packed into one integer, its code, with its cutoff as a place in the batch's.
+While sampling, a visit is packed into one integer, its code, with its cutoff as an index into the batch's.
 """
 
 import numpy as np
@@ -18,14 +18,16 @@ LINKED = 1
 OWN = 2
 """The reach of a labelled row in a one-label-per-row task, and of rows that inherit its time."""
 
-_NODE_SHIFT, _CUTOFF_SHIFT = 2, 34
-_REACH_BITS, _NODE_BITS = 2**_NODE_SHIFT - 1, 2**_CUTOFF_SHIFT - 2**_NODE_SHIFT
+_NODE_SHIFT = 2
+_CUTOFF_SHIFT = 34
+_REACH_BITS = 2**_NODE_SHIFT - 1
+_NODE_BITS = 2**_CUTOFF_SHIFT - 2**_NODE_SHIFT
 
 
 def packed(visits: Array) -> tuple[Array, Array]:
     """The visits' codes, and their distinct cutoffs."""
-    cutoffs, places = distinct(visits[:, CUTOFF].copy())
-    return places << _CUTOFF_SHIFT | visits[:, NODE] << _NODE_SHIFT | visits[:, REACH], cutoffs
+    cutoffs, cutoff_ids = distinct(visits[:, CUTOFF].copy())
+    return cutoff_ids << _CUTOFF_SHIFT | visits[:, NODE] << _NODE_SHIFT | visits[:, REACH], cutoffs
 
 
 @kernel
@@ -71,15 +73,15 @@ def visible_children(
 @kernel
 def pick_parents(visits: Array, codes: Array, parents: Array, times: Array) -> tuple[Array, Array]:
     """Each visit's parent if it is visible, as segment offsets and codes."""
-    offsets, found = np.zeros(len(visits) + 1, np.int64), np.empty(len(visits), np.int64)
+    offsets, picked = np.zeros(len(visits) + 1, np.int64), np.empty(len(visits), np.int64)
     n = 0
     for i in range(len(visits)):
         parent = -1 if visits[i, REACH] == ALONE else parents[visits[i, NODE]]
         if parent >= 0 and times[parent] < visits[i, CUTOFF]:
-            found[n] = _step(codes[i], parent, LINKED)
+            picked[n] = _step(codes[i], parent, LINKED)
             n += 1
         offsets[i + 1] = n
-    return offsets, found[:n]
+    return offsets, picked[:n]
 
 
 @kernel
@@ -89,7 +91,7 @@ def pick_children(
     ranges: Array,
     inherits: bool,
     children: Array,
-    prints: Array,
+    fingerprints: Array,
     k: int,
     seed: int,
 ) -> tuple[Array, Array]:
@@ -98,72 +100,76 @@ def pick_children(
     for i in range(len(visits)):
         most = max(most, ranges[i, 1] - ranges[i, 0])
         offsets[i + 1] = offsets[i] + min(ranges[i, 1] - ranges[i, 0], k)
-    found, places = np.empty(offsets[-1], np.int64), np.empty(min(k, most) + 1, np.int64)
+    picked, positions = np.empty(offsets[-1], np.int64), np.empty(min(k, most) + 1, np.int64)
     marks = np.zeros(most // 8 + 1 if seed >= 0 else 0, np.uint64)
     for i in range(len(visits)):
         first, end, at = ranges[i, 0], ranges[i, 1], offsets[i]
         code = _step(codes[i], 0, OWN if inherits and visits[i, REACH] == OWN else LINKED)
         if end - first <= k:
             for j in range(end - first):
-                found[at + j] = code | np.int64(children[first + j]) << _NODE_SHIFT
+                picked[at + j] = code | np.int64(children[first + j]) << _NODE_SHIFT
             continue
         if seed >= 0:
             # The latest child's fingerprint stands for the row: it owes nothing to keys.
-            state = mix(mix(np.uint64(seed), np.uint64(visits[i, CUTOFF])), prints[children[end - 1]])
-            _draw(places, marks, first, end, state)
+            state = mix(mix(np.uint64(seed), np.uint64(visits[i, CUTOFF])), fingerprints[children[end - 1]])
+            _draw(positions, marks, first, end, state)
         else:
             for j in range(k):
-                places[j] = end - k + j
+                positions[j] = end - k + j
         for j in range(k):
-            found[at + j] = code | np.int64(children[places[j]]) << _NODE_SHIFT
-        _unlink_twins(found[at:], places[:k], first, end, children, prints)
-    return offsets, found
+            picked[at + j] = code | np.int64(children[positions[j]]) << _NODE_SHIFT
+        _unlink_duplicates(picked[at:], positions[:k], first, end, children, fingerprints)
+    return offsets, picked
 
 
 @kernel
-def _draw(places: Array, marks: Array, first: int, end: int, state: np.uint64) -> None:
-    """Fill all but the last of `places` with distinct positions from the range, ascending, by Floyd's algorithm.
+def _draw(positions: Array, marks: Array, first: int, end: int, state: np.uint64) -> None:
+    """Fill all but the last of `positions` with distinct positions from the range, ascending, by Floyd's algorithm.
 
     `marks` has a zero byte for each position, and is left so.
     """
     taken, count = marks.view(np.uint8), 0
-    for top in range(end - first - len(places) + 1, end - first):
-        place = np.int64((mix(state, np.uint64(top)) >> np.uint64(32)) * np.uint64(top + 1) >> np.uint64(32))
-        taken[top if taken[place] else place] = 1
+    for top in range(end - first - len(positions) + 1, end - first):
+        position = np.int64(
+            (mix(state, np.uint64(top)) >> np.uint64(32)) * np.uint64(top + 1) >> np.uint64(32)
+        )
+        taken[top if taken[position] else position] = 1
     for word in range((end - first + 7) // 8):
         if marks[word]:
             for at in range(8 * word, 8 * word + 8):
-                places[count] = first + at
+                positions[count] = first + at
                 count += taken[at]
             marks[word] = 0
 
 
 @kernel
-def _unlink_twins(found: Array, places: Array, first: int, end: int, children: Array, prints: Array) -> None:
-    """Hide the links of picked rows that have an unpicked twin.
+def _unlink_duplicates(
+    picked: Array, positions: Array, first: int, end: int, children: Array, fingerprints: Array
+) -> None:
+    """Hide the links of picked rows that have an unpicked duplicate.
 
-    Twins share a fingerprint, so only storage order decides which was picked. Their own columns
+    Duplicates share a fingerprint, so only storage order decides which was picked. Their own columns
     are equal, but their later neighbours need not be.
     """
     start = 0
-    while start < len(places):
-        mark, stop = prints[children[places[start]]], start + 1
-        while stop < len(places) and prints[children[places[stop]]] == mark:
+    while start < len(positions):
+        mark, stop = fingerprints[children[positions[start]]], start + 1
+        while stop < len(positions) and fingerprints[children[positions[stop]]] == mark:
             stop += 1
-        low, high = places[start], places[stop - 1]
+        low, high = positions[start], positions[stop - 1]
         if (
             high - low >= stop - start
-            or (low > first and prints[children[low - 1]] == mark)
-            or (high + 1 < end and prints[children[high + 1]] == mark)
+            or (low > first and fingerprints[children[low - 1]] == mark)
+            or (high + 1 < end and fingerprints[children[high + 1]] == mark)
         ):
-            found[start:stop] &= ~_REACH_BITS
+            picked[start:stop] &= ~_REACH_BITS
         start = stop
 
 
 @kernel
 def distinct(codes: Array) -> tuple[Array, Array]:
-    """The distinct 64-bit integers in order of first appearance, and each one's place there."""
-    kept, places = np.empty(len(codes), np.int64), np.empty(len(codes), np.int64)
+    """The distinct 64-bit integers in order of first appearance, and each one's index there."""
+    kept, positions = np.empty(len(codes), np.int64), np.empty(len(codes), np.int64)
     bits, n = 4, 0
     while 1 << bits < 3 * len(codes):
         bits += 1
@@ -177,5 +183,5 @@ def distinct(codes: Array) -> tuple[Array, Array]:
             kept[n] = code
             n += 1
             slots[slot] = n
-        places[i] = slots[slot] - 1
-    return kept[:n], places
+        positions[i] = slots[slot] - 1
+    return kept[:n], positions

@@ -13,11 +13,14 @@ from reldl.features.graph.fingerprints import fingerprints
 from reldl.task.audit.point_in_time import CLOCK, ROW, TIME
 from reldl.utils.jit import Array
 
-OWNER, NEIGHBOUR = "(row)", "(neighbour)"
+OWNER = "(row)"
+NEIGHBOUR = "(neighbour)"
 
 
 @dataclass(frozen=True)
 class Candidates:
+    """The rows of one table, among which edges are built."""
+
     snapshot: Snapshot
     table: str
     limits: Array
@@ -31,6 +34,7 @@ class Candidates:
 
     @property
     def born(self) -> Array:
+        """The instant after which each row exists."""
         return self.snapshot.exists_from(self.table)
 
     @cached_property
@@ -42,10 +46,11 @@ class Candidates:
         """Each row's copy among the stored rows, or -1. A training row must not find it, as no new row has one."""
         if not self.stored:
             return np.full(self.frame.height, -1)
-        hashes, first = identities(self.snapshot, self.table), self.frame.height - self.stored
+        hashes = identities(self.snapshot, self.table)
+        first = self.frame.height - self.stored
         copies = first + np.argsort(hashes[first:], kind="stable")
-        found = copies[np.searchsorted(hashes[copies], hashes).clip(max=self.stored - 1)]
-        return np.where(hashes[found] == hashes, found, -1)
+        matches = copies[np.searchsorted(hashes[copies], hashes).clip(max=self.stored - 1)]
+        return np.where(hashes[matches] == hashes, matches, -1)
 
     def edges(self, owners: Array, columns: dict[str, pl.Series]) -> pl.DataFrame:
         """Rows of an `edge_table`."""
@@ -62,7 +67,8 @@ def contents(snapshot: Snapshot, name: str) -> Array:
 
 def identities(snapshot: Snapshot, name: str) -> Array:
     """Like `contents`, but of numbers in float32, so that a row is known again whatever type stores it."""
-    frame, rounded = snapshot.frames[name], []
+    frame = snapshot.frames[name]
+    rounded = []
     for column, column_type in snapshot.schema.inputs(name).items():
         if column_type.kind == "number":
             rounded.append(pl.Series(column, as_numbers(frame[column])).cast(pl.Float32))

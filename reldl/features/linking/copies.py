@@ -33,7 +33,7 @@ def copies_of(snapshot: Snapshot, rows: Array) -> pl.DataFrame:
 
 
 def dated_schema(schema: Schema) -> Schema:
-    return Schema({x.name: replace(x, time=TIME, types=x.types | CLOCK) for x in schema})
+    return Schema({table.name: replace(table, time=TIME, types=table.types | CLOCK) for table in schema})
 
 
 def with_copies(snapshot: Snapshot, copies: pl.DataFrame) -> Snapshot:
@@ -50,7 +50,8 @@ def with_copies(snapshot: Snapshot, copies: pl.DataFrame) -> Snapshot:
 
 def _inputs(snapshot: Snapshot, rows: Array) -> pl.DataFrame:
     """The inputs of these rows, without keys or labels, in types that are the same for every source."""
-    (name,), columns = snapshot.schema.tables, {}
+    (name,) = snapshot.schema.tables
+    columns = {}
     for column, column_type in snapshot.schema.inputs(name).items():
         cells = snapshot.frames[name][column].gather(rows)
         if column_type.kind == "number":

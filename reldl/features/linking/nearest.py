@@ -48,9 +48,9 @@ class Neighbours:
         link = Link(self.name, (NEIGHBOUR,), self.table, (ROW,))
         tables[self.name] = edge_table(schema, self.name, self.table, [SIMILARITY], link)
 
-    def build(self, pool: Candidates, frames: dict[str, pl.DataFrame]) -> None:
-        array_cache = pool.snapshot.array_cache
-        frames[self.name] = array_cache.keep_frame(self.name, lambda: 0, lambda: [self._edges(pool)])
+    def build(self, candidates: Candidates, frames: dict[str, pl.DataFrame]) -> None:
+        array_cache = candidates.snapshot.array_cache
+        frames[self.name] = array_cache.keep_frame(self.name, lambda: 0, lambda: [self._edges(candidates)])
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -71,22 +71,33 @@ class Neighbours:
             centroids=stored["centroids"],
         )
 
-    def _edges(self, pool: Candidates) -> pl.DataFrame:
-        rows = np.lexsort([pool.contents, pool.born])[: np.count_nonzero(pool.born != NEVER)]
-        born, hashes, itself = pool.born[rows], pool.contents[rows], np.arange(len(rows))
-        if pool.stored:
-            itself = np.append(np.argsort(rows), -1)[pool.own_copies[rows]]
-        located = points(pool.snapshot, self.table, self.scales, rows)
-        ends = np.searchsorted(born, pool.limits[rows])
+    def _edges(self, candidates: Candidates) -> pl.DataFrame:
+        # In order of time, so that those which a row may have as neighbours are the first so many.
+        rows = np.lexsort([candidates.contents, candidates.born])[
+            : np.count_nonzero(candidates.born != NEVER)
+        ]
+        born = candidates.born[rows]
+        ends = np.searchsorted(born, candidates.limits[rows])
+        itself = np.arange(len(rows))
+        if candidates.stored:
+            itself = np.append(np.argsort(rows), -1)[candidates.own_copies[rows]]
+        located = points(candidates.snapshot, self.table, self.scales, rows)
         found, distances = search(located, np.array(self.centroids, np.float32), ends, itself, self.k + 1)
-        found, beyond, similarity = found[:, :-1], found[:, -1:], 1 - distances[:, :-1]
+        nearest = found[:, :-1]
+        runner_up = found[:, -1:]
+        similarity = 1 - distances[:, :-1]
+
         # Of rows alike in time and content, only storage order decides which make the first k, and their
         # later links may differ. Such an edge keeps its similarity, but leads nowhere. Copies have no links.
-        twins = np.cumsum((born != np.roll(born, 1)) | (hashes != np.roll(hashes, 1)), dtype=np.int32)
-        arbitrary = (twins[found] == twins[beyond]) & (beyond >= 0) & (not pool.stored)
-        kept = (found >= 0) & (
-            similarity >= (-np.inf if self.threshold is None else self.threshold - _ROUNDING)
+        hashes = candidates.contents[rows]
+        duplicate_ids = np.cumsum((born != np.roll(born, 1)) | (hashes != np.roll(hashes, 1)), dtype=np.int32)
+        is_tied = (duplicate_ids[nearest] == duplicate_ids[runner_up]) & (runner_up >= 0)
+        is_arbitrary = is_tied & (not candidates.stored)
+
+        least_similarity = -np.inf if self.threshold is None else self.threshold - _ROUNDING
+        is_kept = (nearest >= 0) & (similarity >= least_similarity)
+        neighbours = pl.Series(rows[nearest[is_kept]], dtype=pl.Int32).set(
+            pl.Series(is_arbitrary[is_kept]), None
         )
-        neighbours = pl.Series(rows[found[kept]], dtype=pl.Int32).set(pl.Series(arbitrary[kept]), None)
-        columns = {NEIGHBOUR: neighbours, SIMILARITY: pl.Series(similarity[kept])}
-        return pool.edges(rows.repeat(kept.sum(1)), columns)
+        columns = {NEIGHBOUR: neighbours, SIMILARITY: pl.Series(similarity[is_kept])}
+        return candidates.edges(rows.repeat(is_kept.sum(1)), columns)

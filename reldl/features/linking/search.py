@@ -51,21 +51,27 @@ def _nearest_centroids(points: Array, centroids: Array) -> Array:
 def search(points: Array, centroids: Array, ends: Array, skipped: Array, k: int) -> tuple[Array, Array]:
     """For each point `i`, the `k` nearest of `points[:ends[i]]` other than `skipped[i]`, padded with -1.
 
-    Returns their places and squared distances. Of equally near points, the last comes first.
+    Returns their indices and squared distances. Of equally near points, the last comes first.
     """
-    across, cells = np.ascontiguousarray(centroids.T), np.empty(len(points), np.int32)
-    parts = [slice(start, start + _AT_ONCE) for start in range(0, len(points), _AT_ONCE)]
-    run_all((partial(_assign, points[x], across, cells[x]) for x in parts), len(points))
+    centroid_columns = np.ascontiguousarray(centroids.T)
+    chunks = [slice(start, start + _AT_ONCE) for start in range(0, len(points), _AT_ONCE)]
+    cells = np.empty(len(points), np.int32)
+    run_all(
+        (partial(_assign, points[chunk], centroid_columns, cells[chunk]) for chunk in chunks), len(points)
+    )
     starts, members = grouped(cells, len(centroids))
-    index = across, starts, members, np.ascontiguousarray(points[members].T)
-    found, distances = np.full((len(points), k), -1, np.int32), np.full((len(points), k), np.inf, np.float32)
+    index = centroid_columns, starts, members, np.ascontiguousarray(points[members].T)
+
+    neighbours = np.full((len(points), k), -1, np.int32)
+    distances = np.full((len(points), k), np.inf, np.float32)
     probes = min(_PROBES, len(centroids))
     # Queries of one cell probe the same few others, which then stay in the cache.
     jobs = (
-        partial(_search, members[x], points, ends, skipped, *index, probes, found, distances) for x in parts
+        partial(_search, members[chunk], points, ends, skipped, *index, probes, neighbours, distances)
+        for chunk in chunks
     )
     run_all(jobs, len(points))
-    return found, distances
+    return neighbours, distances
 
 
 @kernel
@@ -88,7 +94,7 @@ def _search(
     members: Array,
     columns: Array,
     probes: int,
-    found: Array,
+    neighbours: Array,
     distances: Array,
 ) -> None:
     sums, every = np.empty(_BLOCK, np.float32), np.arange(centroids.shape[1]).astype(np.int32)
@@ -100,7 +106,7 @@ def _search(
             for cell in cells:
                 first = starts[cell]
                 end = first + np.searchsorted(members[first : starts[cell + 1]], ends[i])
-                _scan(points[i], columns, members, first, end, skipped[i], sums, found[i], distances[i])
+                _scan(points[i], columns, members, first, end, skipped[i], sums, neighbours[i], distances[i])
 
 
 @kernel
@@ -112,11 +118,11 @@ def _scan(
     end: int,
     skipped: int,
     sums: Array,
-    found: Array,
+    neighbours: Array,
     distances: Array,
 ) -> None:
     """Merge the points `columns[:, first:end]` into the sorted best so far."""
-    last = len(found) - 1
+    last = len(neighbours) - 1
     # Backwards, so that among many equal points each is turned away at once.
     for stop in range(end, first, -_BLOCK):
         start = max(stop - _BLOCK, first)
@@ -130,11 +136,12 @@ def _scan(
             if sums[j] <= worst and names[start + j] != skipped:
                 distance, name, at = sums[j], names[start + j], last + 1
                 while at and (
-                    distance < distances[at - 1] or (distance == distances[at - 1] and name > found[at - 1])
+                    distance < distances[at - 1]
+                    or (distance == distances[at - 1] and name > neighbours[at - 1])
                 ):
                     at -= 1
                     if at < last:
-                        found[at + 1], distances[at + 1] = found[at], distances[at]
+                        neighbours[at + 1], distances[at + 1] = neighbours[at], distances[at]
                 if at <= last:
-                    found[at], distances[at] = name, distance
+                    neighbours[at], distances[at] = name, distance
                     worst = distances[last]

@@ -20,7 +20,7 @@ class Shared:
     """A row links straight to its value's node, and is two hops from the others that hold it.
 
     A link can neither lead to several values nor appear after its row. Where it would have to, a table of
-    memberships stands between. That puts the others four hops away, so each membership summarises them.
+    memberships stands between. That puts the others four hops away, so each membership aggregates them.
     """
 
     table: str
@@ -48,23 +48,24 @@ class Shared:
         for name in self._holders(schema):
             tables[name] = replace(tables[name], links=(*tables[name].links, self._link(name)))
         if not self._holders(schema):
-            summaries = [self._count, *self._means(schema).values()]
+            aggregates = [self._count, *self._means(schema).values()]
             tables[self.members] = edge_table(
-                schema, self.members, self.table, summaries, self._link(self.members)
+                schema, self.members, self.table, aggregates, self._link(self.members)
             )
 
-    def build(self, pool: Candidates, frames: dict[str, pl.DataFrame]) -> None:
+    def build(self, candidates: Candidates, frames: dict[str, pl.DataFrame]) -> None:
         """Add the rows that go with `extend`."""
-        schema, array_cache = pool.snapshot.schema, pool.snapshot.array_cache
-        held = values_held(pool.frame, self.columns)
+        schema = candidates.snapshot.schema
+        array_cache = candidates.snapshot.array_cache
+        held = values_held(candidates.frame, self.columns)
         frames[self.values] = held["value"].unique(maintain_order=True).to_frame(VALUE)
         for name in self._holders(schema):
             rows = frames[name][ROW].cast(pl.Int64).to_frame("row")
-            found = rows.join(held, "row", "left", maintain_order="left")["value"]
-            frames[name] = frames[name].with_columns(found.alias(self.column))
+            values = rows.join(held, "row", "left", maintain_order="left")["value"]
+            frames[name] = frames[name].with_columns(values.alias(self.column))
         if not self._holders(schema):
             frames[self.members] = array_cache.keep_frame(
-                self, lambda: 0, lambda: [self._memberships(pool, held)]
+                self, lambda: 0, lambda: [self._memberships(candidates, held)]
             )
 
     def to_dict(self) -> dict[str, Any]:
@@ -78,10 +79,8 @@ class Shared:
         """The tables that link straight to the values: this one, and those of its columns that come late."""
         if has_late_rows(schema, self.table) or schema[self.table].types[self.columns[0]].kind == "list":
             return []
-        return [
-            self.table,
-            *(x.child for x in schema.links if x.parent == self.table and x.columns == (ROW,)),
-        ]
+        late = [link.child for link in schema.links if link.parent == self.table and link.columns == (ROW,)]
+        return [self.table, *late]
 
     def _link(self, child: str) -> Link:
         return Link(child, (self.column,), self.values, (VALUE,))
@@ -91,21 +90,24 @@ class Shared:
         return f"rows {self.column}"
 
     def _means(self, schema: Schema) -> dict[str, str]:
-        numbers = (name for name, x in schema.inputs(self.table).items() if x.kind == "number")
+        numbers = (name for name, declared in schema.inputs(self.table).items() if declared.kind == "number")
         return {name: f"mean {name} {self.column}" for name in numbers}
 
-    def _memberships(self, pool: Candidates, held: pl.DataFrame) -> pl.DataFrame:
-        held = held.filter(pool.born[held["row"].to_numpy()] != NEVER)
-        rows, means = held["row"].to_numpy(), self._means(pool.snapshot.schema)
-        cells = {y: pl.Series(as_numbers(pool.frame[x])[rows], nan_to_null=True) for x, y in means.items()}
+    def _memberships(self, candidates: Candidates, held: pl.DataFrame) -> pl.DataFrame:
+        held = held.filter(candidates.born[held["row"].to_numpy()] != NEVER)
+        rows = held["row"].to_numpy()
+        cells = {
+            title: pl.Series(as_numbers(candidates.frame[column])[rows], nan_to_null=True)
+            for column, title in self._means(candidates.snapshot.schema).items()
+        }
         # Adding in order of content makes even the rounding independent of storage.
-        members = pl.DataFrame({"value": held["value"], "born": pool.born[rows], **cells})
-        running = members[np.lexsort([pool.contents[rows], pool.born[rows]])].with_columns(
+        members = pl.DataFrame({"value": held["value"], "born": candidates.born[rows], **cells})
+        running = members[np.lexsort([candidates.contents[rows], candidates.born[rows]])].with_columns(
             pl.col("born").cum_count().over("value").alias(self._count),
-            *((pl.col(x).fill_null(0).cum_sum() / pl.col(x).cum_count()).over("value") for x in cells),
+            *(_running_mean(title).over("value") for title in cells),
         )
-        found = (
-            held.with_columns(limit=pool.limits[rows])
+        before_limit = (
+            held.with_columns(limit=candidates.limits[rows])
             .sort("limit", maintain_order=True)
             .join_asof(
                 running,
@@ -116,18 +118,25 @@ class Shared:
                 check_sortedness=False,
             )
         )
-        columns = {self.column: found["value"], self._count: found[self._count].fill_null(0)}
-        return pool.edges(found["row"].to_numpy(), columns | {x: found[x] for x in cells})
+        columns = {self.column: before_limit["value"], self._count: before_limit[self._count].fill_null(0)}
+        return candidates.edges(
+            before_limit["row"].to_numpy(), columns | {title: before_limit[title] for title in cells}
+        )
+
+
+def _running_mean(column: str) -> pl.Expr:
+    return pl.col(column).fill_null(0).cum_sum() / pl.col(column).cum_count()
 
 
 def values_held(frame: pl.DataFrame, columns: tuple[str, ...]) -> pl.DataFrame:
     """Each `row` with each `value` that it holds, as text. NULL is no value, nor is a combination with one."""
-    cells, rows = frame[columns[0]], np.arange(frame.height)
+    cells = frame[columns[0]]
+    rows = np.arange(frame.height)
     if cells.dtype.is_nested():
         cells, rows = as_items(cells)
     values = as_text(cells)
     if len(columns) > 1:
         # Quoted, or ("a, b", "c") would be ("a", "b, c").
-        parts = ('"' + as_text(frame[x]).str.replace_all('"', '""') + '"' for x in columns)
+        parts = ('"' + as_text(frame[column]).str.replace_all('"', '""') + '"' for column in columns)
         values = pl.select(pl.concat_str(map(pl.lit, parts), separator=", ")).to_series()
     return pl.DataFrame({"row": rows, "value": values}).drop_nulls().unique(maintain_order=True)

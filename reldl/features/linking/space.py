@@ -10,6 +10,7 @@ from reldl.data.schema import ColumnType
 from reldl.data.snapshot.cells import as_items, as_numbers, as_text
 from reldl.data.snapshot.columns import instants
 from reldl.data.snapshot.snapshot import Snapshot
+from reldl.features.encoding.values import commonest
 from reldl.utils.errors import Error
 from reldl.utils.jit import Array
 from reldl.utils.magnitudes import binary_scale
@@ -25,10 +26,11 @@ _FARTHEST = 5.0
 def fit_scales(snapshot: Snapshot, table: str, columns: Iterable[str], rows: Array) -> Scales:
     scales: Scales = {}
     for name in columns:
-        cells, column_type = snapshot.frames[table][name].gather(rows), snapshot.schema[table].types[name]
+        cells = snapshot.frames[table][name].gather(rows)
+        column_type = snapshot.schema[table].types[name]
         if column_type.kind in ("category", "list"):
-            counts = _values(cells)[0].drop_nulls().rename("value").value_counts()
-            scales[name] = counts.sort(-pl.col("count").cast(int), "value")["value"][:_MOST_VALUES].to_list()
+            values, _ = _values(cells)
+            scales[name] = commonest(values, _MOST_VALUES)["value"].to_list()
         elif column_type.kind == "vector":
             scales[name] = [int(np.bincount(as_items(cells)[1]).max(initial=0))]
         else:
@@ -53,14 +55,16 @@ def points(snapshot: Snapshot, table: str, scales: Scales, rows: Array) -> Array
     """`[rows, dimensions]`, in which 1 less the squared distance is the similarity. What is missing is at 0."""
     parts = [np.zeros((len(rows), 0), np.float32)]
     for name, scale in scales.items():
-        cells, column_type = snapshot.frames[table][name].gather(rows), snapshot.schema[table].types[name]
+        cells = snapshot.frames[table][name].gather(rows)
+        column_type = snapshot.schema[table].types[name]
         if column_type.kind in ("category", "list"):
             part = _unit(_flags(cells, scale))
         elif column_type.kind == "vector":
             vectors = _vectors(cells, scale[0], table)
             part = _unit(vectors / binary_scale(vectors, axis=1)[:, None])
         else:
-            numbers = (_numbers(cells, column_type, snapshot.timezone) - scale[0]) / scale[1]
+            mean, deviation = scale
+            numbers = (_numbers(cells, column_type, snapshot.timezone) - mean) / deviation
             part = np.nan_to_num(numbers).clip(-_FARTHEST, _FARTHEST)[:, None]
         parts.append((part / np.sqrt(2 * len(scales))).astype(np.float32))
     return np.hstack(parts)
@@ -87,9 +91,11 @@ def _flags(cells: pl.Series, known: list[str]) -> Array:
 
 
 def _vectors(cells: pl.Series, length: int, table: str) -> Array:
-    (items, rows), vectors = as_items(cells), np.zeros((len(cells), length))
+    items, rows = as_items(cells)
+    vectors = np.zeros((len(cells), length))
     if length and len(rows):
-        if len(items) != length * len(filled := np.unique(rows)):
+        filled = np.unique(rows)
+        if len(items) != length * len(filled):
             raise Error(f"Column {cells.name!r} of table {table!r} must hold vectors of {length} numbers.")
         vectors[filled] = np.nan_to_num(as_numbers(items)).reshape(-1, length)
     return vectors

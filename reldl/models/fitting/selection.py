@@ -82,11 +82,11 @@ def most_useful(examples: Examples, count: int, seed: int) -> Array:
     If LightGBM cannot load, they are those most correlated with the label.
     """
     if has_lightgbm():
-        return _highest(usefulness(examples, seed), count)
-    return _highest(_correlations(examples.summaries.T, examples.labels), count)
+        return highest(usefulness(examples, seed), count)
+    return highest(_correlations(examples.summaries.T, examples.labels), count)
 
 
-def _highest(scores: Array, count: int) -> Array:
+def highest(scores: Array, count: int) -> Array:
     """The positions of the highest scores. Of equal ones, the earlier goes first."""
     return np.argsort(-scores, kind="stable")[:count]
 
@@ -106,7 +106,7 @@ def _shortlist(values: Array, targets: Array) -> Array:
     kept = np.array(sorted(firsts.values()), np.int64)
     if len(kept) <= _SHORTLIST:
         return kept
-    best = _highest(_correlations(values[kept], targets), _SHORTLIST)
+    best = highest(_correlations(values[kept], targets), _SHORTLIST)
     return kept.take(np.sort(best))
 
 

@@ -26,16 +26,29 @@ def active_moments(snapshot: Snapshot, entity: str, until: int, unit: int, seed:
     Most entities are dormant at most times, and teach nothing there. So each cutoff follows, by a random
     while, a `unit` in which its entity appeared or had a row.
     """
-    random, born = np.random.default_rng(seed), snapshot.exists_from(entity)
-    events = [(np.arange(len(born)), born)]
-    events += [(snapshot.parents(x), snapshot.times(x.child)) for x in event_links(snapshot.schema, entity)]
-    rows, times = map(np.concatenate, zip(*events, strict=True))
-    known = (rows >= 0) & (times < until - unit) & (times != ALWAYS) & (times != NEVER)
-    rows, times = rows[known], times[known]
-    _, firsts = np.unique((until - times) // unit * len(born) + rows, return_index=True)
-    drawn, step = np.tile(firsts, 2 * _CUTOFFS_PER_UNIT), max(unit // _CUTOFFS_PER_UNIT, 1)
-    drawn = random.permutation(drawn)[: 2 * _MOST]
+    random = np.random.default_rng(seed)
+    height = snapshot.frames[entity].height
+    last_cutoff = until - unit
+    step = max(unit // _CUTOFFS_PER_UNIT, 1)
+    rows, times = _activity(snapshot, entity, last_cutoff)
+
+    # One event stands for each pair of an entity and a unit, and is drawn several times.
+    _, firsts = np.unique((until - times) // unit * height + rows, return_index=True)
+    drawn = random.permutation(np.tile(firsts, 2 * _CUTOFFS_PER_UNIT))[: 2 * _MOST]
     lags = random.exponential(_MEAN_LAG * _CUTOFFS_PER_UNIT, len(drawn)).astype(np.int64)
-    steps_back = (until - unit - times[drawn] - 1) // step - lags
-    codes = random.permutation(np.unique((steps_back * len(born) + rows[drawn])[steps_back >= 0]))[:_MOST]
-    return codes % len(born), until - unit - codes // len(born) * step
+    steps_back = (last_cutoff - times[drawn] - 1) // step - lags
+
+    # As one integer each, so that repeats of a row and a cutoff are easy to drop.
+    codes = np.unique((steps_back * height + rows[drawn])[steps_back >= 0])
+    steps_back, rows = np.divmod(random.permutation(codes)[:_MOST], height)
+    return rows, last_cutoff - steps_back * step
+
+
+def _activity(snapshot: Snapshot, entity: str, until: int) -> tuple[Array, Array]:
+    """The row and the time of each appearance of an entity, and of each of its events, before `until`."""
+    born = snapshot.exists_from(entity)
+    links = event_links(snapshot.schema, entity)
+    rows = np.concatenate([np.arange(len(born)), *(snapshot.parents(link) for link in links)])
+    times = np.concatenate([born, *(snapshot.times(link.child) for link in links)])
+    is_known = (rows >= 0) & (times < until) & (times != ALWAYS) & (times != NEVER)
+    return rows[is_known], times[is_known]

@@ -1,4 +1,4 @@
-"""Copying weights between networks whose columns and summaries differ."""
+"""Copying weights between networks whose columns and features differ."""
 
 from collections.abc import Hashable, Iterator, Sequence
 
@@ -13,16 +13,19 @@ from reldl.nn.rows import RowEncoder, TableStats
 
 _Named = Iterator[tuple[Hashable, Tensor]]
 _ENTRY = "entry"
-"""Marks the weights by which a column or a summary enters the network."""
+"""Marks the weights by which a column or a feature enters the network."""
 
 
 @torch.no_grad()
 def transfer(
-    source: FittedGNN, theirs: Sequence[Feature], target: FittedGNN, ours: Sequence[Feature]
+    source: FittedGNN,
+    source_features: Sequence[Feature],
+    target: FittedGNN,
+    target_features: Sequence[Feature],
 ) -> None:
     """Copy all that has a counterpart. New inputs start silent, so that they disturb nothing that was learnt."""
-    learnt = dict(_named(source, theirs))
-    for name, weight in _named(target, ours):
+    learnt = dict(_named(source, source_features))
+    for name, weight in _named(target, target_features):
         if name in learnt and learnt[name].shape == weight.shape:
             weight.copy_(learnt[name])
         elif isinstance(name, tuple) and name[0] == _ENTRY:
@@ -39,7 +42,8 @@ def _named(gnn: FittedGNN, features: Sequence[Feature]) -> _Named:
         yield (_ENTRY, "head", i), weight
     if network.summaries:
         weights = network.get_parameter("summaries.1.weight").T
-        yield from (((_ENTRY, x), weight) for x, weight in zip(features, weights, strict=False))
+        for feature, weight in zip(features, weights, strict=False):
+            yield (_ENTRY, feature), weight
     for table, encoder in zip(network.tables, network.rows, strict=True):
         stats = gnn.encodings[table].stats
         if isinstance(encoder, RowEncoder):
@@ -47,16 +51,19 @@ def _named(gnn: FittedGNN, features: Sequence[Feature]) -> _Named:
         else:
             # Deep encoders mix their columns, so they transfer only whole.
             columns = tuple(name for group in stats.values() for name in group)
-            yield from (((table, columns, name), x) for name, x in encoder.state_dict().items())
+            for name, weight in encoder.state_dict().items():
+                yield (table, columns, name), weight
 
 
 def _by_column(table: str, encoder: RowEncoder, stats: TableStats) -> _Named:
     yield (table,), encoder.bias
     columns = [(kind, name) for kind, group in stats.items() for name in group]
-    yield from (((_ENTRY, table, x), weight) for x, weight in zip(columns, encoder.weight, strict=True))
+    for column, weight in zip(columns, encoder.weight, strict=True):
+        yield (_ENTRY, table, column), weight
     for kind, group in stats.items():
         for role, weights in _split(kind, encoder.columns[kind.value], list(group.values())):
-            yield from (((table, kind, x, role), y) for x, y in zip(group, weights, strict=True))
+            for name, weight in zip(group, weights, strict=True):
+                yield (table, kind, name, role), weight
 
 
 def _split(
@@ -64,12 +71,12 @@ def _split(
 ) -> Iterator[tuple[str, Sequence[Tensor]]]:
     """Each parameter of one of pytorch-frame's column encoders, as one piece for each column."""
     if kind == stype.categorical:
-        yield (
-            "values",
-            encoder.get_parameter("emb.weight")[1:].split([len(x[StatType.COUNT][0]) for x in stats]),
-        )
+        # The first embedding stands for a missing value, and is always zero.
+        sizes = [len(column[StatType.COUNT][0]) for column in stats]
+        yield "values", encoder.get_parameter("emb.weight")[1:].split(sizes)
         return
-    yield from ((name, x.unbind()) for name, x in encoder.named_parameters(recurse=False))
+    for name, parameter in encoder.named_parameters(recurse=False):
+        yield name, parameter.unbind()
     for name, child in encoder.named_children():
         if isinstance(child, nn.ModuleList | nn.ParameterList):
             yield name, list(child.parameters())

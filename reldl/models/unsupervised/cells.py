@@ -11,11 +11,13 @@ from reldl.features.aggregates.features import LARGEST
 from reldl.features.encoding.columns import Category
 from reldl.utils.jit import Array
 
-_FLAGS = 12
+_MOST_FLAGS = 12
 
 
 @dataclass(frozen=True)
 class Cells:
+    """A column of numbers or categories, as the labels that a model is to learn."""
+
     source: pl.Series
     labels: Array
     """For each row, its number or the index of its class; NaN if it has none."""
@@ -29,24 +31,29 @@ class Cells:
     @classmethod
     def categories(cls, source: pl.Series, seen: Array, most: int) -> Self:
         """The classes are the `most` commonest in the rows `seen`."""
-        text, values = as_text(source), Category.fit(source.gather(seen)).values[:most]
+        values = Category.fit(source.gather(seen)).values[:most]
         (codes,) = Category(values, []).encode(source)
-        labels = np.where(text.is_null().to_numpy(), np.nan, np.where(codes < 0, len(values), codes))
-        found, firsts = np.unique(codes, return_index=True)
-        return cls(source, labels, source.gather(firsts[found >= 0]))
+        labels = np.where(codes < 0, len(values), codes).astype(np.float64)
+        labels[as_text(source).is_null().to_numpy()] = np.nan
+        distinct_codes, first_rows = np.unique(codes, return_index=True)
+        return cls(source, labels, source.gather(first_rows[distinct_codes >= 0]))
 
     @property
     def name(self) -> str:
         return self.source.name
 
     def known(self, rows: Array) -> Array:
+        """Those of the rows that have a value."""
         return rows[~np.isnan(self.labels[rows])]
 
     def measures(self) -> list[Array]:
         """What is worth averaging over other rows: the labels, and a flag for each of the commonest classes."""
-        flagged = range(0 if self.classes is None else min(len(self.classes), _FLAGS))
-        flags = (np.where(np.isnan(self.labels), np.nan, self.labels == x) for x in flagged)
-        return [x.astype(np.float32) for x in (self.labels, *flags)]
+        measures = [self.labels.astype(np.float32)]
+        if self.classes is not None:
+            is_missing = np.isnan(self.labels)
+            for code in range(min(len(self.classes), _MOST_FLAGS)):
+                measures.append(np.where(is_missing, np.nan, self.labels == code).astype(np.float32))
+        return measures
 
     def values(self, labels: Array) -> pl.Series:
         """Labels in the column's own type."""

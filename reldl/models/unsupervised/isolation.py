@@ -12,7 +12,9 @@ from reldl.models.unsupervised.surroundings import Surroundings
 from reldl.utils.jit import Array
 
 _SAMPLE = 2048
+_MOST_NEIGHBOURS = 64
 _WILD = 5.0
+"""A number so many deviations from the mean is wild."""
 
 
 class Isolation(NamedTuple):
@@ -26,33 +28,44 @@ class Isolation(NamedTuple):
 
 def isolation(around: Surroundings, columns: list[str]) -> Isolation:
     """Neighbours and scales come from the sample less its suspects, so odd rows cannot vouch for each other."""
-    sample, count = around.seen[:_SAMPLE], len(around.seen)
+    sample = around.seen[:_SAMPLE]
+    count = len(around.seen)
     if not columns or count < 2:
         return Isolation(np.zeros(count), np.zeros((count, len(columns))), sample[:0])
-    distances, _ = _measured(around, columns, sample, sample)
+    distances, _ = _distances(around, columns, sample, sample)
     trusted = distances <= np.quantile(distances, 0.9, method="higher")
-    parts = [_measured(around, columns, sample[trusted], rows) for rows in chunks(np.arange(count))]
+    parts = [_distances(around, columns, sample[trusted], rows) for rows in chunks(np.arange(count))]
     distances, offsets = map(np.concatenate, zip(*parts, strict=True))
     return Isolation(distances, offsets, sample[~trusted])
 
 
-def _measured(
+def _distances(
     around: Surroundings, columns: list[str], references: Array, rows: Array
 ) -> tuple[Array, Array]:
-    known, both = len(references), np.concatenate([references, rows])
-    parts = [_points(around, x, references, both) for x in columns]
-    space, k = np.hstack(parts), int(np.clip(known // 5, 1, 64))
-    itself = np.full(len(around.seen), -1)
-    itself[references] = np.arange(known)
-    ends, centre = np.repeat([0, known], [known, len(rows)]), np.zeros((1, space.shape[1]), np.float32)
-    found, squares = (x[known:] for x in search(space, centre, ends, itself[both], k))
-    offsets = [np.square(x[known:] - sum(x[y] for y in found.T) / k).sum(1) for x in parts]
-    return np.sqrt(squares).mean(1), np.column_stack(offsets)
+    """The `distances` and `offsets` of the rows, whose neighbours are among the `references`."""
+    count = len(references)
+    both = np.concatenate([references, rows])
+    by_column = [_points(around, column, references, both) for column in columns]
+    space = np.hstack(by_column)
+    k = int(np.clip(count // 5, 1, _MOST_NEIGHBOURS))
+    own_reference = np.full(len(around.seen), -1)
+    own_reference[references] = np.arange(count)
+
+    # The references search among none of the points, and the rows among all the references.
+    ends = np.repeat([0, count], [count, len(rows)])
+    one_cell = np.zeros((1, space.shape[1]), np.float32)
+    neighbours, squared_distances = search(space, one_cell, ends, own_reference[both], k)
+    offsets = []
+    for coordinates in by_column:
+        neighbours_mean = sum(coordinates[kth] for kth in neighbours[count:].T) / k
+        offsets.append(np.square(coordinates[count:] - neighbours_mean).sum(1))
+    return np.sqrt(squared_distances[count:]).mean(1), np.column_stack(offsets)
 
 
 def _points(around: Surroundings, column: str, references: Array, rows: Array) -> Array:
     """As for built edges, but a wild number keeps moving away, on a log scale."""
-    snapshot, table = around.snapshot, around.table
+    snapshot = around.snapshot
+    table = around.table
     if snapshot.schema[table].types[column].kind != "number":
         return points(snapshot, table, fit_scales(snapshot, table, [column], references), rows)
     numbers = Cells.numbers(snapshot.frames[table][column]).labels

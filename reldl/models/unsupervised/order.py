@@ -26,29 +26,35 @@ def order_of(
     shown: Snapshot,
     table: str,
     describe: Callable[[Array], Iterable[Array]],
-    hindsight: bool,
+    use_later_rows: bool,
 ) -> tuple[Array, Array]:
     """The rows in order of content, and for each the first that cannot be told from it.
 
     Fingerprints leave out much. Ties are broken by the columns that are not shown, by all that `describe`
-    says of the rows and, with `hindsight`, by later neighbours.
+    says of the rows and, with `use_later_rows`, by later neighbours.
     """
     nodes = graph_of(shown).nodes[table]
-    prints = nodes.fingerprints[nodes.of_row]
-    _, kinds, counts = np.unique(prints, return_inverse=True, return_counts=True)
-    if len(tied := np.flatnonzero(counts[kinds] > 1)):
-        more = fingerprints(_timeless(source))[table] if hindsight else contents(source, table)
+    hashes = nodes.fingerprints[nodes.of_row]
+    _, group_ids, counts = np.unique(hashes, return_inverse=True, return_counts=True)
+    tied = np.flatnonzero(counts[group_ids] > 1)
+    if len(tied):
+        more = fingerprints(_timeless(source))[table] if use_later_rows else contents(source, table)
         # Mixed on its own first, since it may be the fingerprint itself, which would cancel.
-        prints[tied] = mix(prints[tied], mix(more[tied], np.uint64(0)))
+        hashes[tied] = mix(hashes[tied], mix(more[tied], np.uint64(0)))
     for rows in chunks(tied):
-        gaps = (source.parents(link)[rows].clip(max=0) for link in sorted(source.schema[table].links))
-        for column in (*gaps, *describe(rows)):
+        missing_parents = [
+            source.parents(link)[rows].clip(max=0) for link in sorted(source.schema[table].links)
+        ]
+        for column in (*missing_parents, *describe(rows)):
+            # Adding zero turns -0.0 into 0.0, whose bits differ.
             numbers = np.nan_to_num(column.astype(np.float64) + 0.0, nan=np.finfo(np.float64).min)
-            prints[rows] = mix(prints[rows], numbers.view(np.uint64))
-    _, firsts, kinds = np.unique(prints, return_index=True, return_inverse=True)
-    return np.argsort(prints, kind="stable"), firsts[kinds]
+            hashes[rows] = mix(hashes[rows], numbers.view(np.uint64))
+    _, firsts, group_ids = np.unique(hashes, return_index=True, return_inverse=True)
+    return np.argsort(hashes, kind="stable"), firsts[group_ids]
 
 
 def _timeless(snapshot: Snapshot) -> Snapshot:
-    tables = {x.name: replace(x, time=None, time_from=(), delay=Duration()) for x in snapshot.schema}
+    tables = {
+        table.name: replace(table, time=None, time_from=(), delay=Duration()) for table in snapshot.schema
+    }
     return snapshot.under(Schema(tables))

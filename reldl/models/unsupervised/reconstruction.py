@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from reldl.models.fitting.selection import highest
 from reldl.models.training.budget import Budget
 from reldl.models.training.objectives import Mean, Multiclass
 from reldl.models.training.trees import Trees
@@ -18,87 +19,100 @@ _MOST_LINEAR = 32
 
 
 class CellFeatures:
-    """The inputs from which a column is reconstructed. None of them reads the cell in question."""
+    """The features from which a column is reconstructed. None of them reads the cell in question.
+
+    Attributes:
+        numbers: The positions of the features that are the row's own numbers.
+    """
 
     def __init__(self, around: Surroundings, cells: Cells) -> None:
-        inputs, own = around.snapshot.schema.inputs(around.table), [str(x.measure.column) for x in around.own]
-        self._around, self._hidden = around, [i for i, x in enumerate(own) if x == cells.name]
-        self._groupings = [x for x in around.groupings if cells.name not in x]
+        inputs = around.snapshot.schema.inputs(around.table)
+        own_columns = [str(feature.measure.column) for feature in around.own]
+        self._around = around
+        self._hidden = [position for position, column in enumerate(own_columns) if column == cells.name]
+        self._groupings = [grouping for grouping in around.groupings if cells.name not in grouping]
         # A column that arrives late may not have been there yet on the earlier rows either.
         self._measures = cells.measures() if cells.name in inputs and self._groupings else []
-        self.numbers = np.flatnonzero([inputs[x].kind == "number" for x in own if x != cells.name])
-        """Which inputs are the row's own numbers."""
+        shown = [column for column in own_columns if column != cells.name]
+        self.numbers = np.flatnonzero([inputs[column].kind == "number" for column in shown])
 
     def __call__(self, view: VisibleRows, context: Array) -> Array:
+        """`[rows, features]`: the context without the column, and what the peers say."""
         parts = [np.delete(context, self._hidden, 1).T]
         for grouping in self._groupings:
-            activity, means = self._around.peers(view, grouping, self._measures)
-            parts += [np.array(activity), *means]
+            peers = self._around.peers(view, grouping, self._measures)
+            parts += [np.array(peers.activity), *peers.means]
         return np.concatenate(parts, dtype=np.float32).T
 
 
 @dataclass(frozen=True)
-class _Line:
+class _LinearGuess:
+    """A number from those of the row's other numbers that are most correlated with it."""
+
     columns: Array
     gaussian: Gaussian
     low: float
     high: float
 
     @classmethod
-    def fit(cls, table: Array, labels: Array, numbers: Array) -> Self:
-        known = np.ma.masked_invalid(table[:, numbers].astype(np.float64))
-        strengths = np.abs((labels - labels.mean()) @ ((known - known.mean(0)) / known.std(0)).filled(0))
-        columns = numbers[np.argsort(-strengths, kind="stable")[:_MOST_LINEAR]]
-        gaussian = Gaussian.fit(np.column_stack([table[:, columns], labels]))
+    def fit(cls, features: Array, labels: Array, numbers: Array) -> Self:
+        known = np.ma.masked_invalid(features[:, numbers].astype(np.float64))
+        standardised = ((known - known.mean(0)) / known.std(0)).filled(0)
+        covariances = np.abs((labels - labels.mean()) @ standardised)
+        columns = numbers[highest(covariances, _MOST_LINEAR)]
+        gaussian = Gaussian.fit(np.column_stack([features[:, columns], labels]))
         return cls(columns, gaussian, labels.min(), labels.max())
 
-    def __call__(self, table: Array) -> Array:
-        return self.gaussian.last_given(table[:, self.columns]).clip(self.low, self.high)
+    def __call__(self, features: Array) -> Array:
+        return self.gaussian.last_given(features[:, self.columns]).clip(self.low, self.high)
 
 
 @dataclass(frozen=True)
 class Reconstruction:
-    """Trees on the clues. For a number they also read a linear guess, and start from it where it is close."""
+    """Trees that predict a cell. For a number they also read a linear guess, and start from it where it is close."""
 
     trees: SelectiveTrees
-    line: _Line | None = None
-    from_line: bool = False
+    linear: _LinearGuess | None = None
+    starts_from_guess: bool = False
 
     @classmethod
     def fit(
         cls,
         cells: Cells,
-        clues: CellFeatures,
+        features_of: CellFeatures,
         rows: Array,
-        table: Array,
-        checked: Array,
+        features: Array,
+        is_validation: Array,
         config: Trees,
         budget: Budget,
     ) -> Self:
-        """`table` holds the clues of `rows`, whose cells are known. Those `checked` say when to stop."""
+        """`features` are those of `rows`, whose cells are known. The validation rows say when to stop."""
         labels = cells.labels[rows]
+        is_training = ~is_validation
         if cells.classes is not None:
             labels = labels.astype(np.int64)
-            counts = np.bincount(labels[~checked], minlength=len(cells.classes) + 1) + 0.1
+            counts = np.bincount(labels[is_training], minlength=len(cells.classes) + 1) + 0.1
             classes = Multiclass(np.log(counts / counts.sum()).tolist())
-            return cls(SelectiveTrees.fit(classes, table, labels, checked, config, budget))
-        line = _Line.fit(table[~checked], labels[~checked], clues.numbers)
-        guesses = line(table)
-        from_line = bool((labels - guesses)[checked].var() < labels[checked].var() / 2)
-        left = labels - guesses * from_line
-        mean = Mean(left[~checked].mean(), left[~checked].std() or 1.0, -np.inf, np.inf)
-        return cls(
-            SelectiveTrees.fit(mean, _beside(guesses, table), left, checked, config, budget), line, from_line
-        )
+            return cls(SelectiveTrees.fit(classes, features, labels, is_validation, config, budget))
 
-    def __call__(self, table: Array) -> Array:
+        linear = _LinearGuess.fit(features[is_training], labels[is_training], features_of.numbers)
+        guesses = linear(features)
+        is_close = bool((labels - guesses)[is_validation].var() < labels[is_validation].var() / 2)
+        targets = labels - guesses if is_close else labels
+        mean = Mean(targets[is_training].mean(), targets[is_training].std() or 1.0, -np.inf, np.inf)
+        trees = SelectiveTrees.fit(mean, _beside(guesses, features), targets, is_validation, config, budget)
+        return cls(trees, linear, starts_from_guess=is_close)
+
+    def __call__(self, features: Array) -> Array:
         """`[rows]` numbers, or `[rows, classes + 1]` probabilities."""
-        if not self.line:
-            return self.trees(table)
-        guesses = self.line(table)
-        found: Array = self.trees(_beside(guesses, table)) + guesses * self.from_line
-        return found.clip(self.line.low, self.line.high)
+        if not self.linear:
+            return self.trees(features)
+        guesses = self.linear(features)
+        predictions = self.trees(_beside(guesses, features)).astype(np.float64)
+        if self.starts_from_guess:
+            predictions += guesses
+        return predictions.clip(self.linear.low, self.linear.high)
 
 
-def _beside(guesses: Array, table: Array) -> Array:
-    return np.column_stack([guesses.astype(np.float32), table])
+def _beside(guesses: Array, features: Array) -> Array:
+    return np.column_stack([guesses.astype(np.float32), features])

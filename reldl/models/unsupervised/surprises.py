@@ -16,6 +16,8 @@ from reldl.utils.jit import Array
 _MOST_CLASSES = 8
 _TREES = Trees(leaves=15, learning_rate=0.2, min_examples=20, max_rounds=80)
 _DEGREES = 4
+"""Of freedom, of the t distribution that residuals are taken to follow."""
+_LEAST_SCALE = 0.02
 
 
 class Surprise:
@@ -30,40 +32,49 @@ class Surprise:
         else:
             self._cells = Cells.categories(series, around.seen, _MOST_CLASSES)
         self._rarities = _rarities(self._cells)
-        self._clues, self._models = CellFeatures(around, self._cells), []
-        labels, halves = self._cells.labels[sample.rows], sample.folds % 2
-        known = ~np.isnan(labels)
-        if np.bincount(halves[known], minlength=2).min() < FEWEST_ROWS // 2:
+        self._features_of = CellFeatures(around, self._cells)
+        # One model for each half of the rows, which learns from the other half.
+        self._models: list[Reconstruction] = []
+
+        is_known = ~np.isnan(self._cells.labels[sample.rows])
+        rows = sample.rows[is_known]
+        halves = sample.folds[is_known] % 2
+        if np.bincount(halves, minlength=2).min() < FEWEST_ROWS // 2:
             return
-        rows, table, halves = sample.rows[known], self._clues(sample, context)[known], halves[known]
+        features = self._features_of(sample, context)[is_known]
         self._models = [
-            Reconstruction.fit(self._cells, self._clues, rows, table, halves == half, _TREES, budget)
+            Reconstruction.fit(self._cells, self._features_of, rows, features, halves == half, _TREES, budget)
             for half in (0, 1)
         ]
         # The floor keeps rounding from counting as a surprise in a column that is all but determined.
-        self._scale = max(float(np.abs(self._misses(rows, table, halves)).mean()), 0.02)
+        self._scale = max(float(np.abs(self._errors(rows, features, halves)).mean()), _LEAST_SCALE)
 
     def __call__(self, view: VisibleRows, context: Array) -> Array:
-        found, known = self._rarities[view.rows], ~np.isnan(self._cells.labels[view.rows])
+        surprises = self._rarities[view.rows]
         if self._models:
-            table = self._clues(view, context)[known]
-            misses = self._misses(view.rows[known], table, view.folds[known] % 2)
+            is_known = ~np.isnan(self._cells.labels[view.rows])
+            features = self._features_of(view, context)[is_known]
+            errors = self._errors(view.rows[is_known], features, view.folds[is_known] % 2)
             if self._cells.classes is None:
-                misses = (_DEGREES + 1) / 2 * np.log1p((misses / self._scale) ** 2 / _DEGREES)
-            found[known] += misses
-        return found
+                errors = (_DEGREES + 1) / 2 * np.log1p((errors / self._scale) ** 2 / _DEGREES)
+            surprises[is_known] += errors
+        return surprises
 
-    def _misses(self, rows: Array, table: Array, halves: Array) -> Array:
+    def _errors(self, rows: Array, features: Array, halves: Array) -> Array:
         """A number's residual, or the negative log probability of a class."""
-        labels, misses = self._cells.labels[rows], np.zeros(len(rows))
+        errors = np.zeros(len(rows))
         for half, model in enumerate(self._models):
-            if (mine := halves == half).any():
-                found = model(table[mine])
-                if found.ndim == 1:
-                    misses[mine] = labels[mine] - found
-                else:
-                    misses[mine] = -np.log(found[np.arange(len(found)), labels[mine].astype(int)] + 1e-6)
-        return misses
+            in_half = halves == half
+            if not in_half.any():
+                continue
+            labels = self._cells.labels[rows[in_half]]
+            predictions = model(features[in_half])
+            if self._cells.classes is None:
+                errors[in_half] = labels - predictions
+            else:
+                probabilities = predictions[np.arange(len(labels)), labels.astype(int)]
+                errors[in_half] = -np.log(probabilities + 1e-6)
+        return errors
 
 
 def _tamed(cells: Cells, rows: Array) -> Cells:
@@ -76,9 +87,11 @@ def _tamed(cells: Cells, rows: Array) -> Cells:
 
 def _rarities(cells: Cells) -> Array:
     """The surprise that the trees do not give: that a cell is missing, or which of the rarer classes it is."""
-    missing = np.isnan(cells.labels)
-    found = missing * -np.log(missing.mean() or 1)
-    if cells.classes is not None and (rare := cells.labels == len(cells.classes)).any():
-        ranks = as_text(cells.source).filter(rare).rank("dense").to_numpy()
-        found[rare] = -np.log(np.bincount(ranks)[ranks] / len(ranks))
-    return np.asarray(found)
+    is_missing = np.isnan(cells.labels)
+    rarities = np.zeros(len(is_missing))
+    if is_missing.any():
+        rarities[is_missing] = -np.log(is_missing.mean())
+    if cells.classes is not None and (is_rare := cells.labels == len(cells.classes)).any():
+        codes = as_text(cells.source).filter(is_rare).rank("dense").to_numpy()
+        rarities[is_rare] = -np.log(np.bincount(codes)[codes] / len(codes))
+    return rarities

@@ -22,55 +22,74 @@ class WrongLink:
     def __init__(
         self, around: Surroundings, link: Link, sample: VisibleRows, context: Array, budget: Budget
     ) -> None:
-        frame, inputs = around.snapshot.frames[around.table], around.snapshot.schema.inputs(around.table)
-        numbers, categories = (
-            [x for x, y in inputs.items() if y.kind == kind][:_MOST_COLUMNS]
-            for kind in ("number", "category")
-        )
-        self._around, self._link, self._parents = around, link, around.snapshot.parents(link)
-        self._measures = [measured(frame[x], Measure(x)) for x in numbers]
-        self._joint: list[Grouping] = [((link,), x) for x in categories]
-        self._joint += [((link,), (x,)) for x in around.links if x != link]
-        self._dangling = -np.log((self._parents == ABSENT).mean() or 1)
-
-        donors = around.view(self._donors(sample.rows, budget.seed))
-        fakes = sample.relinked(link, donors, link in around.snapshot.schema[around.table].time_from)
-        linked = sample.parents[link] >= 0
-        kept = np.concatenate([linked, linked & (fakes.parents[link] != sample.parents[link])])
-        labels, halves = np.repeat([0, 1], len(linked))[kept], np.tile(sample.folds % 2, 2)[kept]
-        self._models = []
-        if np.bincount(2 * labels + halves, minlength=4).min() >= FEWEST_ROWS // 2:
-            parts = [self._clues(sample, context), self._clues(fakes, around.context(fakes))]
-            table, objective = np.concatenate(parts)[kept], Binary([0.0])
-            self._models = [
-                SelectiveTrees.fit(objective, table, labels, halves == x, _TREES, budget) for x in (0, 1)
-            ]
+        frame = around.snapshot.frames[around.table]
+        self._around = around
+        self._link = link
+        self._parents = around.snapshot.parents(link)
+        self._measures = [measured(frame[column], Measure(column)) for column in _columns(around, "number")]
+        self._joint: list[Grouping] = [((link,), column) for column in _columns(around, "category")]
+        self._joint += [((link,), (other,)) for other in around.links if other != link]
+        self._dangling_log_odds = -np.log((self._parents == ABSENT).mean() or 1)
+        self._models = self._fit(sample, context, budget)
 
     def __call__(self, view: VisibleRows, context: Array) -> Array:
-        parents, table = view.parents[self._link], self._clues(view, context)
-        found = np.where(parents == ABSENT, self._dangling, -np.inf)
+        parents = view.parents[self._link]
+        features = self._features(view, context)
+        log_odds = np.where(parents == ABSENT, self._dangling_log_odds, -np.inf)
         for half, model in enumerate(self._models):
-            if (mine := (parents >= 0) & (view.folds % 2 == half)).any():
-                chances = model(table[mine]).clip(1e-9, 1 - 1e-9)
-                found[mine] = np.log(chances / (1 - chances))
-        return found
+            in_half = (parents >= 0) & (view.folds % 2 == half)
+            if in_half.any():
+                probabilities = model(features[in_half]).clip(1e-9, 1 - 1e-9)
+                log_odds[in_half] = np.log(probabilities / (1 - probabilities))
+        return log_odds
+
+    def _fit(self, real: VisibleRows, context: Array, budget: Budget) -> list[SelectiveTrees]:
+        """One model for each half of the rows, which learns from the other half. None if the rows are too few."""
+        around = self._around
+        link = self._link
+        donors = around.view(self._donors(real.rows, budget.seed))
+        fakes = real.relinked(link, donors, dates=link in around.snapshot.schema[around.table].time_from)
+        is_linked = real.parents[link] >= 0
+        is_changed = fakes.parents[link] != real.parents[link]
+        is_kept = np.concatenate([is_linked, is_linked & is_changed])
+        labels = np.repeat([0, 1], len(real.rows))[is_kept]
+        halves = np.tile(real.folds % 2, 2)[is_kept]
+        if np.bincount(2 * labels + halves, minlength=4).min() < FEWEST_ROWS // 2:
+            return []
+        parts = [self._features(real, context), self._features(fakes, around.context(fakes))]
+        features = np.concatenate(parts)[is_kept]
+        return [
+            SelectiveTrees.fit(Binary([0.0]), features, labels, halves == half, _TREES, budget)
+            for half in (0, 1)
+        ]
 
     def _donors(self, rows: Array, seed: int) -> Array:
         """Rows whose parents are random: for half in proportion to their children, for half evenly."""
-        random, seen = np.random.default_rng([seed, 1]), self._around.seen
+        random = np.random.default_rng([seed, 1])
+        seen = self._around.seen
         linked = seen[self._parents[seen] >= 0]
         if not len(linked):
             return rows
-        firsts = linked[np.sort(np.unique(self._parents[linked], return_index=True)[1])]
+        _, firsts = np.unique(self._parents[linked], return_index=True)
+        one_for_each_parent = linked[np.sort(firsts)]
         evenly = random.random(len(rows)) < 0.5
-        return np.where(evenly, random.choice(firsts, len(rows)), random.choice(linked, len(rows)))
+        return np.where(
+            evenly, random.choice(one_for_each_parent, len(rows)), random.choice(linked, len(rows))
+        )
 
-    def _clues(self, view: VisibleRows, context: Array) -> Array:
+    def _features(self, view: VisibleRows, context: Array) -> Array:
         """The context, how far the row is from the parent's other children, and how many are like it."""
-        activity, means = self._around.peers(view, ((self._link,),), self._measures)
-        gaps = (np.abs(mean - x[view.rows]) for x, mean in zip(self._measures, means, strict=True))
-        parts = [context.T, np.array(activity), *gaps]
+        siblings = self._around.peers(view, ((self._link,),), self._measures)
+        parts = [context.T, np.array(siblings.activity)]
+        for values, means in zip(self._measures, siblings.means, strict=True):
+            parts.append(np.abs(means - values[view.rows]))
         for grouping in self._joint:
             alike = self._around.peers(view, grouping, []).activity
-            parts.append(np.array([*alike, alike[0] / (activity[0] + 1)]))
+            share_alike = alike[0] / (siblings.activity[0] + 1)
+            parts.append(np.array([*alike, share_alike]))
         return np.concatenate(parts, dtype=np.float32).T
+
+
+def _columns(around: Surroundings, kind: str) -> list[str]:
+    inputs = around.snapshot.schema.inputs(around.table)
+    return [column for column, declared in inputs.items() if declared.kind == kind][:_MOST_COLUMNS]
