@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self, TypeVar
 from reldl.data.schema import Schema
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.aggregates.features import Feature
-from reldl.features.graph.walk import CUTOFF
+from reldl.features.graph.visits import Visits
 from reldl.task.labels.examples import Labels
 from reldl.task.labels.spec import TaskSpec
 from reldl.utils.errors import Error
@@ -48,7 +48,7 @@ class FeatureRequest:
     @property
     def ends(self) -> Array:
         """For each row, the instant at which its inputs stop. Nothing at or after it may be read."""
-        return self.seeds[:, CUTOFF]
+        return Visits.of(self.seeds).cutoffs
 
 
 class FeatureBlock(ABC):

@@ -28,6 +28,11 @@ from reldl.utils.times import NEVER, NOW, THEN
 
 @dataclass(frozen=True, eq=False)
 class Linker:
+    """Builds edges between the rows of one table: those that share a value, and nearest neighbours.
+
+    Each kind of edge becomes further tables and links, so that the graph and the aggregates need no special case.
+    """
+
     shared: list[Shared] = field(default_factory=list)
     nearest: list[Neighbours] = field(default_factory=list)
     stored_copies: bytes | None = None
@@ -42,17 +47,21 @@ class Linker:
     def fit(cls, point_in_time: Snapshot, until: int, training: Array | None = None) -> Self:
         """Learn from the rows that exist before `until`; in a lone table without time, from any in `training`.
 
-        The snapshot has been audited and revealed, so its inputs are what a row shows at its own time.
+        The snapshot is audited and point-in-time, so its inputs are what a row shows at its own time.
         """
-        schema, shared, nearest = point_in_time.schema, [], []
-        training = training if is_lone_table(schema) else None
+        schema = point_in_time.schema
+        if not is_lone_table(schema):
+            training = None
+        shared = []
+        nearest = []
         for table in schema:
-            shared += [Shared(table.name, x) for x in table.shared if _can_share(schema, table, x)]
+            shared += [
+                Shared(table.name, columns) for columns in table.shared if _can_share(schema, table, columns)
+            ]
             if table.nearest and (columns := _measurable(schema, table, table.nearest.columns)):
                 rows = point_in_time.past_rows(table.name, until) if training is None else training
-                nearest.append(
-                    Neighbours.fit(point_in_time, table.name, replace(table.nearest, columns=columns), rows)
-                )
+                wanted = replace(table.nearest, columns=columns)
+                nearest.append(Neighbours.fit(point_in_time, table.name, wanted, rows))
         copies = None
         if training is not None and (shared or nearest):
             copies = copies_of(point_in_time, training).write_ipc(None).getvalue()
@@ -63,20 +72,23 @@ class Linker:
 
     def schema(self, point_in_time: Schema) -> Schema:
         """With the tables and links that stand for the edges."""
-        point_in_time = point_in_time if self.stored_copies is None else dated_schema(point_in_time)
+        if self.stored_copies is not None:
+            point_in_time = dated_schema(point_in_time)
         tables = dict(point_in_time.tables)
         for edges in self._edges:
-            for name in filter(tables.__contains__, edges.names):
-                raise Error(f"Edges need the name {name!r} for a table of their own. Rename that table.")
+            for name in edges.names:
+                if name in tables:
+                    raise Error(f"Edges need the name {name!r} for a table of their own. Rename that table.")
             edges.extend(point_in_time, tables)
         return Schema(tables)
 
     def link(self, source: Snapshot, point_in_time: Snapshot, task: TaskSpec | None) -> Snapshot:
-        """The revealed rows under `schema`. They keep their positions."""
+        """The point-in-time rows under `schema`. They keep their positions."""
         if not self:
             return point_in_time
-        about = "linked", self._digest, task.gap if task and task.per_row else None
-        return point_in_time.memoize(about, lambda: self._link(source, point_in_time, task, about))
+        gap = task.gap if task and task.per_row else None
+        key = "linked", self._digest, gap
+        return point_in_time.memoize(key, lambda: self._link(source, point_in_time, task, key))
 
     def cutoffs(self, ends: Array) -> Array:
         """The seeds' cutoffs, given where their inputs end."""
@@ -108,36 +120,44 @@ class Linker:
         return sha256(ascii(self.to_dict()).encode()).hexdigest()
 
     def _link(
-        self, source: Snapshot, point_in_time: Snapshot, task: TaskSpec | None, about: object
+        self, source: Snapshot, point_in_time: Snapshot, task: TaskSpec | None, key: object
     ) -> Snapshot:
-        schema, array_cache = (
-            self.schema(point_in_time.schema),
-            point_in_time.array_cache.within(point_in_time.schema.to_dict(), about),
-        )
+        schema = self.schema(point_in_time.schema)
+        array_cache = point_in_time.array_cache.within(point_in_time.schema.to_dict(), key)
         base = Snapshot(point_in_time.schema, point_in_time.frames, point_in_time.timezone, array_cache)
-        base = base if self.copies is None else with_copies(base, self.copies)
-        frames, pools = dict(base.frames), {}
-        for name in dict.fromkeys(edges.table for edges in self._edges):
-            born = base.exists_from(name)
-            if self.copies is not None:
-                limits = np.where(born == THEN, THEN, NOW)
-            else:
-                limits = born + (born != NEVER)
-                if task and task.per_row and source.schema[name].is_timed:
-                    # A row that is scored as of its own time sees its edges, but no row of that time.
-                    limits = np.minimum(limits, task.inputs_end(starts(source, name)))
-            pools[name] = Candidates(base, name, limits, 0 if self.copies is None else self.copies.height)
-            frames[name] = frames[name].drop(ROW, strict=False).with_row_index(ROW)
+        copy_count = 0
+        if self.copies is not None:
+            base = with_copies(base, self.copies)
+            copy_count = self.copies.height
+
+        frames = dict(base.frames)
+        candidates = {}
+        for table in dict.fromkeys(edges.table for edges in self._edges):
+            candidates[table] = Candidates(base, table, self._limits(source, base, table, task), copy_count)
+            frames[table] = frames[table].drop(ROW, strict=False).with_row_index(ROW)
         for edges in self._edges:
-            edges.build(pools[edges.table], frames)
+            edges.build(candidates[edges.table], frames)
         return Snapshot(schema, frames, point_in_time.timezone, array_cache)
+
+    def _limits(self, source: Snapshot, base: Snapshot, table: str, task: TaskSpec | None) -> Array:
+        """For each row, the instant before which its neighbours must exist."""
+        born = base.exists_from(table)
+        if self.copies is not None:
+            return np.where(born == THEN, THEN, NOW)
+        # One instant later, so that rows of the same time may be neighbours.
+        limits: Array = born + (born != NEVER)
+        if task and task.per_row and source.schema[table].is_timed:
+            # A row that is scored as of its own time sees its edges, but no row of that time.
+            limits = np.minimum(limits, task.inputs_end(starts(source, table)))
+        return limits
 
 
 def _can_share(schema: Schema, table: Table, columns: Sequence[str]) -> bool:
     if len(_allowed(schema, table, columns, "shared")) < len(columns):
         return False
     for column in columns:
-        if (kind := table.types[column].kind) == "vector" or (kind == "list" and len(columns) > 1):
+        kind = table.types[column].kind
+        if kind == "vector" or (kind == "list" and len(columns) > 1):
             fix = "Use it in nearest" if kind == "vector" else "Name it alone"
             raise Error(f"Column {column!r} in shared of table {table.name!r} is a {kind}. {fix}.")
     return True
@@ -157,7 +177,8 @@ def _measurable(schema: Schema, table: Table, named: Sequence[str]) -> tuple[str
 def _allowed(schema: Schema, table: Table, columns: Sequence[str], option: str) -> list[str]:
     """A warning, not an error: one schema serves many tasks, and each has its own label and audit."""
     inputs = schema.inputs(table.name)
-    for column in (x for x in columns if x not in inputs):
+    hidden = [column for column in columns if column not in inputs]
+    for column in hidden:
         warnings.warn(
             f"Column {column!r} in {option} of table {table.name!r} makes no edges, since it is no input that "
             "is known at its row's time. db.audit(task) says why.",

@@ -198,11 +198,8 @@ def _split(labels: Labels, split: str) -> _Examples:
     indices = labels.of(split)
     if not len(indices):
         raise unknown("split", split, labels.splits.unique(maintain_order=True))
-    targets = {
-        "y": labels.targets[indices].astype(
-            np.int64 if np.issubdtype(labels.targets.dtype, np.integer) else np.float32
-        )
-    }
+    is_class_index = np.issubdtype(labels.targets.dtype, np.integer)
+    targets = {"y": labels.targets[indices].astype(np.int64 if is_class_index else np.float32)}
     if labels.weights is not None:
         targets["weight"] = labels.weights[indices].astype(np.float32)
     return _Examples(labels.rows[indices], labels.cutoffs[indices], targets)

@@ -12,6 +12,7 @@ from typing import Any, Self
 from reldl.data.schema import Schema
 from reldl.features.aggregates.features import Feature
 from reldl.features.encoding.tables import TableEncoding
+from reldl.features.graph.context import child_links
 from reldl.features.graph.sampler import plan_hops
 from reldl.models.pretraining.transfer import transfer
 from reldl.models.scoring.fitted_gnn import FittedGNN
@@ -30,7 +31,17 @@ _AGAIN = "Pretrain again, and give `pretrain` the task in place of the entity."
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Pretrained:
-    """What `pretrain` returns. Pass it to `fit` in `plans.FineTune` or `plans.Frozen`."""
+    """A network that has learnt without labels. `pretrain` returns one, and `Pretrained.load` reads one.
+
+    Pass it to `fit` in `plans.FineTune`, to start a network from its weights, or in `plans.Frozen`, to add its
+    outputs to the features.
+
+    Examples:
+        >>> encoder = reldl.pretrain(db, "customers", until="2023-07-01", model=reldl.GNN(max_steps=10))
+        >>> encoder.until.date()
+        datetime.date(2023, 7, 1)
+        >>> model = reldl.fit(db, task, model=encoder.config, plans=[reldl.plans.FineTune(encoder)])
+    """
 
     stage: FrozenEncoder
     seen_until: int
@@ -47,12 +58,33 @@ class Pretrained:
         return self.stage.gnn.config
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the encoder to one file, which holds no code. It replaces no file but another encoder."""
+        """Write the encoder to one file, which holds no code. It replaces no file but another encoder.
+
+        Args:
+            path: Where to write it.
+
+        Examples:
+            >>> encoder = reldl.pretrain(db, task, model=reldl.GNN(max_steps=1))
+            >>> encoder.save("customers.encoder")
+        """
         _FORMAT.save(path, self._header, {})
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        """Read an encoder that `save` wrote."""
+        """Read an encoder that `save` wrote.
+
+        Args:
+            path: The file.
+
+        Returns:
+            The encoder, on the CPU.
+
+        Examples:
+            >>> encoder = reldl.pretrain(db, task, model=reldl.GNN(max_steps=1))
+            >>> encoder.save("customers.encoder")
+            >>> reldl.Pretrained.load("customers.encoder").until == encoder.until
+            True
+        """
         with _FORMAT.reading(as_path(path, "an encoder file")) as (document, _):
             stage = FrozenEncoder.from_dict(document["stage"], Schema.from_dict(document["schema"]))
             return cls(stage, document["until"], document["objectives"])
@@ -65,9 +97,11 @@ class Pretrained:
 
     def check_task(self, task: TaskSpec, declared: Schema, audited: Schema, first_held_out: int) -> None:
         """Refuse a fit whose held-out metrics the encoder could flatter."""
-        ours = self.stage.gnn.frame
-        if task.entity != ours.entity:
-            raise Error(f"The encoder was pretrained on {ours.entity!r}, not on {task.entity!r}. {_AGAIN}")
+        pretrained_on = self.stage.gnn.frame
+        if task.entity != pretrained_on.entity:
+            raise Error(
+                f"The encoder was pretrained on {pretrained_on.entity!r}, not on {task.entity!r}. {_AGAIN}"
+            )
         if first_held_out < self.seen_until:
             seen = "of every time" if self.until is None else f"up to {show(self.seen_until)}"
             raise Error(
@@ -76,27 +110,29 @@ class Pretrained:
             )
         for table in sorted(self.stage.tables() & declared.tables.keys()):
             hidden = declared.inputs(table).keys() - audited.inputs(table).keys()
-            hidden |= {x for x in declared[table].ignore if x in task.required_columns}
-            for column in sorted(hidden & ours.schema.inputs(table).keys()):
+            hidden |= {column for column in declared[table].ignore if column in task.required_columns}
+            if leaked := hidden & pretrained_on.schema.inputs(table).keys():
                 raise Error(
-                    f"The encoder has read {table}.{column}, which this task's audit leaves out. {_AGAIN}"
+                    f"The encoder has read {table}.{min(leaked)}, which this task's audit leaves out. {_AGAIN}"
                 )
 
     def check_links(self, schema: Schema) -> None:
-        frame, depth = self.stage.gnn.frame, len(self.config.neighbors)
+        """Refuse a schema under which the network would have other layers."""
+        frame = self.stage.gnn.frame
+        depth = len(self.config.neighbors)
         if _shape(schema, frame.entity, depth) != _shape(frame.schema, frame.entity, depth):
             raise Error(f"The links or clocks near {frame.entity!r} are not those of the encoder. {_AGAIN}")
 
     def readable(self, schema: Schema) -> list[Feature]:
-        """Those of its summaries that can be computed under a schema."""
+        """Those of its aggregates that can be computed under a schema."""
         before = self.stage.gnn.frame.schema
 
         def is_same(feature: Feature) -> bool:
-            path, column = feature.path, feature.measure.column or ""
-            links = {path.anchor.latest, path.anchor.parent, *path.down, path.up} - {None}
-            return links <= set(schema.links) and (
-                schema.inputs(path.table).get(column) == before.inputs(path.table).get(column)
-            )
+            table = feature.path.table
+            column = feature.measure.column or ""
+            if not feature.path.links.issubset(schema.links):
+                return False
+            return schema.inputs(table).get(column) == before.inputs(table).get(column)
 
         return list(filter(is_same, self.stage.reads))
 
@@ -105,14 +141,16 @@ class Pretrained:
         learnt = self.stage.gnn
         encodings = {}
         for table, encoding in fresh.encodings.items():
-            old = learnt.encodings[table].columns
-            encodings[table] = TableEncoding(
-                {x: old[x] if type(old.get(x)) is type(y) else y for x, y in encoding.columns.items()}
-            )
+            columns = dict(encoding.columns)
+            for column, old in learnt.encodings[table].columns.items():
+                if type(columns.get(column)) is type(old):
+                    columns[column] = old
+            encodings[table] = TableEncoding(columns)
         # Windows stretch with the horizon, and then their values need new scales.
-        known = dict(zip(self.stage.reads, learnt.scales, strict=True))
-        known = known if fresh.frame.unit == learnt.frame.unit else {}
-        scales = [known.get(x, scale) for x, scale in zip(features, fresh.scales, strict=False)]
+        known = {}
+        if fresh.frame.unit == learnt.frame.unit:
+            known = dict(zip(self.stage.reads, learnt.scales, strict=True))
+        scales = [known.get(feature, scale) for feature, scale in zip(features, fresh.scales, strict=False)]
         adapted = replace(fresh, encodings=encodings, scales=scales)
         transfer(learnt, self.stage.reads, adapted, features)
         return adapted
@@ -136,5 +174,6 @@ class Pretrained:
 def _shape(schema: Schema, entity: str, depth: int) -> object:
     """All of a schema but its columns that decides a network's weights."""
     hops = plan_hops(schema, entity, depth + 1)
-    into = {table: [x for x in found if x.from_children] for table, found in hops[-1].items()}
-    return hops[:-1], into, [schema[table].is_timed for table in into]
+    # The outermost tables gather no messages, but count their children.
+    counted = {table: child_links(schema, table) for table in hops[-1]}
+    return hops[:-1], counted, [schema[table].is_timed for table in counted]

@@ -22,7 +22,9 @@ from reldl.nn.stored_names import same_names
 from reldl.utils.errors import Error, unknown
 
 OBJECTIVES = ("links", "cells", "contrast", "subsets")
-_SWAPPED, _LEFT_OUT, _TEMPERATURE = 0.3, 0.5, 0.2
+_SHARE_SWAPPED = 0.3
+_SHARE_LEFT_OUT = 0.5
+_TEMPERATURE = 0.2
 
 
 def objectives_for(given: str | Sequence[str] | None, schema: Schema, entity: str, ahead: bool) -> list[str]:
@@ -51,16 +53,21 @@ class Pretexts(nn.Module):
 
     def __init__(self, gnn: FittedGNN, objectives: Sequence[str]) -> None:
         super().__init__()
-        stats, width = gnn.encodings[gnn.frame.entity].stats, gnn.network.width
+        stats = gnn.encodings[gnn.frame.entity].stats
+        width = gnn.network.width
         self.objectives = objectives
         self.numbers = len(stats.get(stype.numerical, ())) + len(gnn.scales)
         # The first class of each category is "missing".
-        self.classes = [1 + len(x[StatType.COUNT][0]) for x in stats.get(stype.categorical, {}).values()]
+        categories = stats.get(stype.categorical, {}).values()
+        self.classes = [1 + len(column[StatType.COUNT][0]) for column in categories]
         cells = self.numbers + len(self.classes)
-        self.values, self.masks, self.projection = (
-            nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, max(outputs, 1)))
-            for outputs in (self.numbers + sum(self.classes), cells, gnn.config.channels)
-        )
+
+        def head(outputs: int) -> nn.Module:
+            return nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, max(outputs, 1)))
+
+        self.values = head(self.numbers + sum(self.classes))
+        self.masks = head(cells)
+        self.projection = head(gnn.config.channels)
 
     def forward(self, network: Network, batch: Batch, clean: Tensor) -> Tensor:
         """`clean` is what the network makes of the batch as it is."""
@@ -69,7 +76,7 @@ class Pretexts(nn.Module):
         # Validation losses compare only if the corruption is the same each time.
         with nullcontext() if self.training else repeatable(0, clean.device):
             if "cells" in self.objectives or "contrast" in self.objectives:
-                view = swapped(batch, _SWAPPED)
+                view = swapped(batch, _SHARE_SWAPPED)
                 states = network.represent(view)
                 if "cells" in self.objectives:
                     changed = (_own_cells(view, network.entity) != truth).float()
@@ -79,11 +86,13 @@ class Pretexts(nn.Module):
                 if "contrast" in self.objectives:
                     losses = losses + self._contrasted(states, clean)
             if "subsets" in self.objectives:
-                views = [network.represent(partial_view(batch, _LEFT_OUT)) for _ in range(2)]
-                losses = losses + self._contrasted(*views) + sum(self._rebuilt(x, truth) for x in views)
+                views = [network.represent(partial_view(batch, _SHARE_LEFT_OUT)) for _ in range(2)]
+                losses = losses + self._contrasted(*views)
+                losses = losses + sum(self._rebuilt(states, truth) for states in views)
         return losses
 
     def _rebuilt(self, states: Tensor, truth: Tensor) -> Tensor:
+        """The mean loss of reconstructing each of a seed's own cells from its state."""
         sizes = [self.numbers, *self.classes]
         numbers, *categories = self.values(states).float()[:, : sum(sizes)].split(sizes, 1)
         total: Tensor = (numbers - truth[:, : self.numbers]).square().sum(1)
@@ -91,11 +100,12 @@ class Pretexts(nn.Module):
             total = total + cross_entropy(logits, codes.long() + 1, reduction="none")
         return total / max(truth.size(1), 1)
 
-    def _contrasted(self, ours: Tensor, theirs: Tensor) -> Tensor:
+    def _contrasted(self, first: Tensor, second: Tensor) -> Tensor:
         """InfoNCE: each seed must pick its own other view out of the batch."""
-        ours, theirs = (normalize(self.projection(x).float()) for x in (ours, theirs))
-        own = torch.arange(len(ours), device=ours.device)
-        return cross_entropy(ours @ theirs.T / _TEMPERATURE, own, reduction="none")
+        first = normalize(self.projection(first).float())
+        second = normalize(self.projection(second).float())
+        own = torch.arange(len(first), device=first.device)
+        return cross_entropy(first @ second.T / _TEMPERATURE, own, reduction="none")
 
 
 class Unlabelled(Learner):
@@ -122,13 +132,15 @@ class UnlabelledLoss(Objective):
 
 
 def completion_losses(outputs: Tensor, targets: Tensor) -> Tensor:
+    """Each seed's mean squared error, in which a target that is NaN counts as no error."""
     errors = (outputs[:, : targets.size(1)] - targets.nan_to_num()).square() * ~targets.isnan()
     return errors.sum(1) / max(targets.size(1), 1)
 
 
 def _own_cells(batch: Batch, entity: str) -> Tensor:
-    """`[seeds, cells]`: the summaries, and the numbers and then the categories of the seed's own row."""
+    """`[seeds, cells]`: the features, and the numbers and then the categories of the seed's own row."""
     part = batch.tables[entity]
-    rows, cells = batch.seeds if part.places is None else part.places[batch.seeds], part.frame.feat_dict
-    own = [cells[x][rows].float() for x in (stype.numerical, stype.categorical) if x in cells]
+    rows = batch.seeds if part.places is None else part.places[batch.seeds]
+    cells = part.frame.feat_dict
+    own = [cells[kind][rows].float() for kind in (stype.numerical, stype.categorical) if kind in cells]
     return torch.cat([batch.summaries, *own], 1)

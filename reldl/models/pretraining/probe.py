@@ -1,5 +1,7 @@
 """A linear probe, from which fine-tuning starts (LP-FT; Kumar et al., 2022)."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -9,28 +11,37 @@ from reldl.models.training.objectives import Objective
 _PENALTIES = (300.0, 100.0, 30.0, 10.0, 3.0, 1.0)
 
 
+class _Solution(NamedTuple):
+    validation_loss: float
+    weight: Tensor
+    bias: Tensor
+
+
 def fit_probe(objective: Objective, training: Examples, validation: Examples) -> tuple[Tensor, Tensor]:
-    """The weights and biases of a ridge regression on the examples' summaries, with the penalty that validates best."""
-    inputs, held_out = torch.from_numpy(training.summaries), torch.from_numpy(validation.summaries)
-    centre, scale = inputs.mean(0), inputs.var(0, correction=0).mean().sqrt().clamp(min=1e-6)
-    inputs, held_out = (inputs - centre) / scale, (held_out - centre) / scale
-    weight = torch.zeros(objective.outputs, inputs.size(1), requires_grad=True)
+    """The weights and biases of a ridge regression on the examples' features, with the penalty that validates best."""
+    features = torch.from_numpy(training.summaries)
+    centre = features.mean(0)
+    scale = features.var(0, correction=0).mean().sqrt().clamp(min=1e-6)
+    features = (features - centre) / scale
+    held_out = (torch.from_numpy(validation.summaries) - centre) / scale
+    # Each penalty starts from the solution for the one before.
+    weight = torch.zeros(objective.outputs, features.size(1), requires_grad=True)
     bias = torch.zeros(objective.outputs, requires_grad=True)
 
-    def solved(penalty: float) -> tuple[float, Tensor, Tensor]:
+    def solve(penalty: float) -> _Solution:
         optimizer = torch.optim.LBFGS([weight, bias], line_search_fn="strong_wolfe")
 
         def closure() -> Tensor:
             optimizer.zero_grad()
-            loss = (
-                training.losses(objective, inputs @ weight.T + bias).sum() + penalty * weight.square().sum()
-            )
-            (loss := loss / len(training)).backward()
+            total = training.losses(objective, features @ weight.T + bias).sum()
+            loss = (total + penalty * weight.square().sum()) / len(training)
+            loss.backward()
             return loss
 
         optimizer.step(closure)
-        found, offset = weight.detach() / scale, bias.detach().clone()
-        loss = validation.losses(objective, held_out @ weight.detach().T + offset).mean()
-        return float(loss), found, offset - found @ centre
+        loss = validation.losses(objective, held_out @ weight.detach().T + bias.detach()).mean()
+        unscaled = weight.detach() / scale
+        return _Solution(float(loss), unscaled, bias.detach() - unscaled @ centre)
 
-    return min(map(solved, _PENALTIES), key=lambda x: x[0])[1:]
+    best = min(map(solve, _PENALTIES), key=lambda solution: solution.validation_loss)
+    return best.weight, best.bias

@@ -27,21 +27,30 @@ def swapped(batch: Batch, rate: float) -> Batch:
 
 def masked(batch: Batch, rate: float) -> Batch:
     """A share of the cells are blank."""
-    return _changed(batch, lambda x, blank: x.masked_fill(torch.rand(x.shape, device=x.device) < rate, blank))
+
+    def mask_cells(cells: Tensor, blank: int) -> Tensor:
+        return cells.masked_fill(torch.rand(cells.shape, device=cells.device) < rate, blank)
+
+    return _changed(batch, mask_cells)
 
 
 def partial_view(batch: Batch, rate: float) -> Batch:
     """A share of the columns are blank in every row."""
-    return _changed(
-        batch, lambda x, blank: x.masked_fill(torch.rand(x.size(1), device=x.device) < rate, blank)
-    )
+
+    def mask_columns(cells: Tensor, blank: int) -> Tensor:
+        return cells.masked_fill(torch.rand(cells.size(1), device=cells.device) < rate, blank)
+
+    return _changed(batch, mask_columns)
 
 
 def _changed(batch: Batch, change: Change) -> Batch:
-    """The change, on the summaries and on every table's numbers and categories."""
+    """The change, on the features and on every table's numbers and categories."""
     tables = {}
     for table, part in batch.tables.items():
         frame = part.frame
-        cells = {x: change(y, _BLANKS[x]) if x in _BLANKS else y for x, y in frame.feat_dict.items()}
+        cells = dict(frame.feat_dict)
+        for kind in cells:
+            if kind in _BLANKS:
+                cells[kind] = change(cells[kind], _BLANKS[kind])
         tables[table] = replace(part, frame=TensorFrame(cells, frame.col_names_dict, num_rows=len(frame)))
     return replace(batch, tables=tables, summaries=change(batch.summaries, 0))

@@ -9,6 +9,7 @@ import pytest
 import reldl
 from reldl.data.schema import Schema
 from reldl.features.linking.linker import Linker
+from reldl.task.task import task_on
 from reldl.utils.times import NEVER
 
 PEOPLE = pl.DataFrame(
@@ -32,7 +33,7 @@ def connect(frame=PEOPLE, **entry):
 
 def linked(db, task=None):
     snapshot = db.snapshot()
-    return Linker.fit(snapshot, NEVER).link(snapshot, snapshot, task)
+    return Linker.fit(snapshot, NEVER).link(snapshot, snapshot, task and task_on(db, task))
 
 
 def groups(snapshot, values):
