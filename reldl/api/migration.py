@@ -6,6 +6,7 @@ The stored names of format 1 are spelt out here, and must never change: files th
 from typing import Any
 
 from reldl.models.training.tensor_files import Stored, under, with_prefix
+from reldl.task.kinds import task_kind
 
 
 def from_format_1(stored: Stored) -> Stored:
@@ -48,7 +49,7 @@ def _features(summaries: dict[str, Any]) -> dict[str, Any]:
 
 
 def _predictor(old: dict[str, Any]) -> dict[str, Any]:
-    if old["record"]["kind"] == "ranking":
+    if task_kind(old["record"]["kind"]).has_target:
         return {"predicts": "rankings", "ranking": old["scorer"]["scope"]}
     return {"predicts": "entities", "baselines": old["baselines"]}
 

@@ -12,7 +12,7 @@ from reldl.data.snapshot.selection import ColumnNames
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.pipeline import FeaturePipeline
 from reldl.inspection.evaluation import Evaluation
-from reldl.inspection.evaluation.outcomes import match_scores, outcomes
+from reldl.inspection.evaluation.outcomes import ScoredLabels, match_scores, outcomes
 from reldl.inspection.evaluation.segments import segments
 from reldl.task.labels.clocks import has_time
 from reldl.task.labels.entities import as_frame
@@ -24,98 +24,119 @@ from reldl.utils.times import NEVER, show
 
 
 def review_split(fitted: Fitted, db: Database, split: str, by: str | None) -> Evaluation:
-    """Label and score a held-out period again, since the model file holds no keys."""
-    task, held = fitted.task, fitted.holdouts[split]
-    snapshot, (first, last) = _snapshot(fitted.pipeline, db, by), held.cutoffs[[0, -1]]
+    """Label and score a held-out split again, since the model file holds no keys."""
+    snapshot = _snapshot(fitted.pipeline, db, by)
+    cutoffs = fitted.holdouts[split].cutoffs
+    first, last = cutoffs[[0, -1]]
     if first == NEVER:
-        labels = label(task, snapshot)
-        if not _are_the_fits(fitted, labels):
-            # The columns that the audit left out may have told duplicates apart, and so decided the splits.
-            with suppress(Error):
-                labels = label(task, task.snapshot(db))
-        places = labels.of(split)
-        if not _are_the_fits(fitted, labels):
-            raise Error(
-                "Without time, the held-out rows can be found only in the database that the model was "
-                "fitted on, and this one has other labels. Pass that one, or pass `scores` of new rows."
-            )
+        labels = _labels_of_the_fit(fitted, db, snapshot)
+        indices = labels.of(split)
     else:
-        labels = outcomes(task, fitted.record.kind, snapshot, held.cutoffs)
-        places = np.flatnonzero((labels.cutoffs >= first) & (labels.cutoffs <= last))
-    if not len(places):
+        labels = outcomes(fitted.task, fitted.record.kind, snapshot, cutoffs)
+        indices = np.flatnonzero((labels.cutoffs >= first) & (labels.cutoffs <= last))
+    if not len(indices):
         raise Error(
             f"The database has no labels from {show(first)} to {show(last)}. Pass one that covers them."
         )
-    predicted, notes = (
-        fitted.predictor.predict(Request(snapshot, labels.rows, labels.cutoffs).take(places)),
-        [],
-    )
+
+    predictions = fitted.predictor.predict(Request(snapshot, labels.rows, labels.cutoffs).take(indices))
+    notes = fitted.record.notes
     if fitted.record.refitted:
-        notes.append("The model was refitted on these labels, so these metrics flatter it.")
-    return _evaluation(fitted, split, snapshot, labels, places, predicted, by, notes + fitted.record.notes)
+        notes = ["The model was refitted on these labels, so these metrics flatter it.", *notes]
+    return _evaluation(fitted, split, snapshot, ScoredLabels(labels, indices, predictions), by, notes)
 
 
 def review_scores(fitted: Fitted, db: Database, scores: object, by: str | None) -> Evaluation:
     """Compare stored scores with what then happened."""
-    pipeline, record = fitted.pipeline, fitted.record
-    if (frame := as_frame(scores)) is None:
+    frame = as_frame(scores)
+    if frame is None:
         raise Error(f"`scores` is a {type(scores).__name__}. Give a frame such as `predict` returned.")
-    snapshot, notes = _snapshot(pipeline, db, by), []
-    labels, places, predicted = match_scores(pipeline.task, record.kind, record.classes, snapshot, frame)
-    predicted = fitted.predictor.read_scores(snapshot, frame, predicted)
-    if waiting := frame.height - len(places):
+    record = fitted.record
+    snapshot = _snapshot(fitted.pipeline, db, by)
+    labels, indices, stored = match_scores(fitted.task, record.kind, record.classes, snapshot, frame)
+    predictions = fitted.predictor.read_scores(snapshot, frame, stored)
+
+    notes = []
+    waiting = frame.height - len(indices)
+    if waiting:
         notes.append(
             f"{waiting:,} of {frame.height:,} scores have no outcome, or none yet, and are left out."
         )
     if has_time(snapshot):
-        notes += filter(None, [record.in_sample(labels.cutoffs[places])])
+        in_sample = record.in_sample(labels.cutoffs[indices])
     else:
-        notes += filter(None, [_in_sample_without_time(fitted, snapshot, labels.rows[places])])
-    return _evaluation(fitted, "scored", snapshot, labels, places, predicted, by, notes)
+        in_sample = _in_sample_without_time(fitted, snapshot, labels.rows[indices])
+    if in_sample:
+        notes.append(in_sample)
+    return _evaluation(fitted, "scored", snapshot, ScoredLabels(labels, indices, predictions), by, notes)
 
 
-def _are_the_fits(fitted: Fitted, labels: Labels) -> bool:
+def _labels_of_the_fit(fitted: Fitted, db: Database, snapshot: Snapshot) -> Labels:
+    """The labels of a database without time, split as they were for the fit."""
+    labels = label(fitted.task, snapshot)
+    if not _match_the_holdouts(fitted, labels):
+        # The columns that the audit left out may have told duplicates apart, and so decided the splits.
+        with suppress(Error):
+            labels = label(fitted.task, fitted.task.snapshot(db))
+    if not _match_the_holdouts(fitted, labels):
+        raise Error(
+            "Without time, the held-out rows can be found only in the database that the model was "
+            "fitted on, and this one has other labels. Pass that one, or pass `scores` of new rows."
+        )
+    return labels
+
+
+def _match_the_holdouts(fitted: Fitted, labels: Labels) -> bool:
     """Without time or keys, the held-out labels are all that a model knows its database by."""
-    return all(np.array_equal(labels.targets[labels.of(x)], y.labels) for x, y in fitted.holdouts.items())
+    return all(
+        np.array_equal(labels.targets[labels.of(split)], holdout.labels)
+        for split, holdout in fitted.holdouts.items()
+    )
 
 
 def _in_sample_without_time(fitted: Fitted, snapshot: Snapshot, rows: Array) -> str | None:
-    # New rows may have no labels that can be split, and labels that were given are not in the model file.
-    with suppress(Error):
-        if _are_the_fits(fitted, labels := label(fitted.task, snapshot)):
-            learnt = (labels.splits != "test").to_numpy() | fitted.record.refitted
-            if count := int(np.isin(rows, labels.rows[learnt]).sum()):
-                return (
-                    f"{count:,} of {len(rows):,} scores are in-sample: the model learnt from those rows, so "
-                    "these metrics flatter it. evaluate() alone gives the held-out ones."
-                )
-            return None
-    return "Without time the model cannot tell which rows it learnt from. Any among these would flatter it."
+    """A warning, if the model has learnt from any of the rows, or may have."""
+    try:
+        labels = label(fitted.task, snapshot)
+        is_same_database = _match_the_holdouts(fitted, labels)
+    except Error:
+        # New rows may have no labels that can be split, and labels that were given are not in the model file.
+        is_same_database = False
+    if not is_same_database:
+        return (
+            "Without time the model cannot tell which rows it learnt from. Any among these would flatter it."
+        )
+    is_learnt = (labels.splits != "test").to_numpy() | fitted.record.refitted
+    count = int(np.isin(rows, labels.rows[is_learnt]).sum())
+    if not count:
+        return None
+    return (
+        f"{count:,} of {len(rows):,} scores are in-sample: the model learnt from those rows, so "
+        "these metrics flatter it. evaluate() alone gives the held-out ones."
+    )
 
 
 def _evaluation(
-    fitted: Fitted,
-    split: str,
-    snapshot: Snapshot,
-    labels: Labels,
-    places: Array,
-    predicted: Array,
-    by: str | None,
-    notes: list[str],
+    fitted: Fitted, split: str, snapshot: Snapshot, scored: ScoredLabels, by: str | None, notes: list[str]
 ) -> Evaluation:
-    task, groups = fitted.task, None
+    labels, indices, predictions = scored
+    groups = None
     if by is not None:
-        groups = segments(snapshot.frames[task.entity][by].gather(pl.Series(labels.rows[places])))
-    holdout = fitted.predictor.holdout(snapshot, labels, places, {"model": predicted})
-    return Evaluation(labels.kind, split, holdout, notes, task.metric, groups)
+        groups = segments(snapshot.frames[fitted.task.entity][by].gather(pl.Series(labels.rows[indices])))
+    holdout = fitted.predictor.holdout(snapshot, labels, indices, {"model": predictions})
+    return Evaluation(labels.kind, split, holdout, notes, fitted.task.metric, groups)
 
 
 def _snapshot(pipeline: FeaturePipeline, db: Database, by: str | None) -> Snapshot:
     """With the segment column, which may be one that the model ignores."""
-    snapshot, entity = pipeline.snapshot(db), pipeline.task.entity
+    snapshot = pipeline.snapshot(db)
+    entity = pipeline.task.entity
+    if by is None or by in snapshot.frames[entity].columns:
+        return snapshot
     ignored = pipeline.schema[entity].ignore
-    if by in ignored and by not in snapshot.frames[entity].columns:
-        snapshot = pipeline.snapshot(db, also=ColumnNames.of([str(by)]))
-    if by is not None and by not in (present := snapshot.frames[entity].columns):
+    if by in ignored:
+        snapshot = pipeline.snapshot(db, also=ColumnNames.of([by]))
+    present = snapshot.frames[entity].columns
+    if by not in present:
         raise unknown("column", by, {*present, *ignored} - {by}, f"table {entity!r}")
     return snapshot

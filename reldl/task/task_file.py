@@ -30,7 +30,8 @@ def read_task_file(path: str | PathLike[str]) -> tuple[str, dict[str, Any]]:
     comments = _opening_comments(sql)
     while comments:
         comment = comments.pop(0)
-        if not (header := _HEADER.fullmatch(comment)):
+        header = _HEADER.fullmatch(comment)
+        if not header:
             continue
         name = header[1].lower()
         if name in options:
@@ -91,4 +92,6 @@ def _typed(name: str, value: str) -> object:
     """What cannot be read stays text, for the task to refuse."""
     if name == "k" and value.isdecimal():
         return int(value)
-    return {"true": True, "false": False}.get(value.lower(), value) if name == "repeats" else value
+    if name == "repeats":
+        return {"true": True, "false": False}.get(value.lower(), value)
+    return value

@@ -25,21 +25,29 @@ Summarise = Callable[[list[Feature]], Array]
 
 @dataclass(frozen=True)
 class Baselines:
+    """The fitted baselines of a task that is no ranking: a constant, the previous label, and trees on the entity.
+
+    Attributes:
+        features: Those of the entity's own row.
+        gbdt: The trees on them. It has no boosters if the fit could not load LightGBM.
+        rates: For each class, how often it held after a label without it, after one with it, and after none.
+            None unless the labels are classes.
+    """
+
     features: list[Feature]
-    """Of the entity's own row."""
     gbdt: FittedGBDT
-    """It has no boosters if the fit could not load LightGBM."""
     rates: list[list[float]] | None
-    """For each class, how often it held after a label without it, with it, and after none. Not for regression."""
 
     def predict(self, objective: Objective, summarise: Summarise, previous: Array | None) -> dict[str, Array]:
+        """Each baseline's predictions, by name. `previous` is what `previous_labels` gave."""
         table = summarise(self.features)
-        found = {"constant": objective.predictions(torch.zeros(len(table), objective.outputs)).numpy()}
+        constant = objective.predictions(torch.zeros(len(table), objective.outputs)).numpy()
+        predictions = {"constant": constant}
         if previous is not None:
-            found["previous_label"] = self._after(previous, found["constant"], objective)
+            predictions["previous_label"] = self._after(previous, constant, objective)
         if self.gbdt.boosters:
-            found["entity_trees"] = objective.predictions(self.gbdt.outputs(table)).numpy()
-        return found
+            predictions["entity_trees"] = objective.predictions(self.gbdt.outputs(table)).numpy()
+        return predictions
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -51,19 +59,20 @@ class Baselines:
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any], entity: str) -> Self:
         gbdt = FittedGBDT(Trees(), [Booster(text) for text in stored["boosters"]])
-        return cls([Feature.from_list(x, entity) for x in stored["features"]], gbdt, stored["rates"])
+        features = [Feature.from_list(feature, entity) for feature in stored["features"]]
+        return cls(features, gbdt, stored["rates"])
 
     def _after(self, previous: Array, constant: Array, objective: Objective) -> Array:
         if self.rates is None:
             return np.where(np.isnan(previous[:, 0]), constant, previous[:, 0])
-        chances: Array = np.take_along_axis(np.array(self.rates), states(previous), 0)
+        probabilities: Array = np.take_along_axis(np.array(self.rates), states(previous), 0)
         if isinstance(objective, Multiclass):
-            chances /= chances.sum(1, keepdims=True)
-        return chances.reshape(constant.shape)
+            probabilities /= probabilities.sum(1, keepdims=True)
+        return probabilities.reshape(constant.shape)
 
 
 def states(previous: Array) -> Array:
-    """Places in `Baselines.rates`."""
+    """The rows of `Baselines.rates` for previous labels: 0 without a class, 1 with it, and 2 for no label."""
     return np.nan_to_num(previous, nan=2).astype(int)
 
 
@@ -74,28 +83,34 @@ def as_columns(kind: TaskKind, targets: Array, classes: list[Any]) -> Array:
 
 
 def previous_labels(
-    task: TaskSpec, classes: list[Any], summarise: Summarise, known: Labels, places: Array
+    task: TaskSpec, classes: list[Any], summarise: Summarise, known: Labels, indices: Array
 ) -> Array | None:
-    """As `as_columns`, the last closed label of the entities at `places`, or NaN. A row labelled once has none."""
+    """As `as_columns`, the last closed label of the entities at `indices`, or NaN. A row labelled once has none."""
     kind = known.task_kind
     if task.per_row or not (kind.is_quantity or kind.is_categorical):
         return None
     if task.query and kind.is_quantity:
-        measure = measure_of_numbers("label", known.values, places)
+        measure = measure_of_numbers("label", known.values, indices)
         rescaled = summarise([past_label(task.entity, measure)])
         return rescaled.astype(np.float64) * measure.scale + measure.offset
     if task.query:
         values = as_text(pl.Series(classes)) if classes else [None]
         return summarise([past_label(task.entity, Measure("label", value)) for value in values])
-    # Labels that were given cannot be computed again, so take the latest whose window had closed.
-    asked = pl.DataFrame({"row": known.rows[places], "time": task.inputs_end(known.cutoffs[places])})
+    return _previous_given_labels(task, classes, known, indices)
+
+
+def _previous_given_labels(task: TaskSpec, classes: list[Any], known: Labels, indices: Array) -> Array:
+    """Labels that were given cannot be computed again, so take the latest whose window had closed."""
+    asked = pl.DataFrame({"row": known.rows[indices], "time": task.inputs_end(known.cutoffs[indices])})
+    asked = asked.with_row_index("position").sort("time")
     known = known.whole or known
-    distinct, among = np.unique(known.cutoffs, return_inverse=True)
-    closed = np.array([task.horizon.after(x) if task.horizon else x + 1 for x in distinct])[among]
-    earlier = pl.DataFrame({"row": known.rows, "time": closed}).with_row_index("earlier").sort("time")
-    found = (
-        asked.with_row_index().sort("time").join_asof(earlier, on="time", by="row", check_sortedness=False)
-    )
-    index = found.sort("index")["earlier"]
-    targets = kind.encode(known.values.gather(index.fill_null(0)), classes)
-    return np.where(index.is_null().to_numpy()[:, None], np.nan, as_columns(kind, targets, classes))
+    cutoffs, cutoff_indices = np.unique(known.cutoffs, return_inverse=True)
+    window_ends = np.array([task.horizon.after(cutoff) if task.horizon else cutoff + 1 for cutoff in cutoffs])
+    closed = pl.DataFrame({"row": known.rows, "time": window_ends[cutoff_indices]})
+    closed = closed.with_row_index("previous").sort("time")
+
+    matched = asked.join_asof(closed, on="time", by="row", check_sortedness=False)
+    previous = matched.sort("position")["previous"]
+    targets = known.task_kind.encode(known.values.gather(previous.fill_null(0)), classes)
+    has_none = previous.is_null().to_numpy()[:, None]
+    return np.where(has_none, np.nan, as_columns(known.task_kind, targets, classes))

@@ -142,8 +142,8 @@ class Evaluation(Mapping[str, float]):
             A frame with that column, `count` and each metric.
 
         Examples:
-            >>> model.evaluate(db=db, by="country").by_segment().columns[:3]
-            ['country', 'count', 'auroc']
+            >>> model.evaluate(db=db, by="region").by_segment().columns[:3]
+            ['region', 'count', 'auroc']
         """
         if self._segments is None:
             raise Error('This evaluation has no segments. Ask for model.evaluate(db=db, by="column").')

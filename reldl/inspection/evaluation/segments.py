@@ -5,18 +5,21 @@ import polars as pl
 
 from reldl.utils.errors import Error
 
-_MOST_NUMBERS, _MOST_VALUES, _BANDS = 20, 200, 5
+_MOST_NUMBERS = 20
+_MOST_VALUES = 200
+_BANDS = 5
 
 
 def segments(cells: pl.Series) -> pl.Series:
     """The cells themselves; or, of many numbers or times, the least in each one's fifth."""
-    cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
+    if cells.dtype.is_float():
+        cells = cells.fill_nan(None)
     count = cells.n_unique()
     if count > _MOST_NUMBERS and (cells.dtype.is_numeric() or cells.dtype.is_temporal()):
         ordered = cells.drop_nulls().sort()
         starts = ordered.gather(np.arange(_BANDS) * len(ordered) // _BANDS).unique(maintain_order=True)
-        places = starts.search_sorted(cells.fill_null(starts[0]), "right") - 1
-        return starts.gather(places.set(cells.is_null(), None)).alias(f"{cells.name} from")
+        bands = starts.search_sorted(cells.fill_null(starts[0]), "right") - 1
+        return starts.gather(bands.set(cells.is_null(), None)).alias(f"{cells.name} from")
     if count > _MOST_VALUES or cells.dtype.is_nested():
         raise Error(
             f"Column {cells.name!r} holds {count:,} different {cells.dtype} values. As `by`, name a number, "

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -28,7 +28,19 @@ _COLUMNS = {
 _BINS = 10
 _LARGE_SHIFT = 0.25
 """The customary threshold of the population stability index."""
-_FEWEST_ROWS, _MOST_ROWS = 500, 20_000
+_FEWEST_ROWS = 500
+_MOST_ROWS = 20_000
+
+
+class Shift(NamedTuple):
+    """How one column has moved. These are the columns of `drift` after the table and the column."""
+
+    rows: int
+    psi: float
+    missing_before: float
+    missing: float
+    unseen: int
+    drifted: bool
 
 
 @dataclass(frozen=True)
@@ -42,13 +54,15 @@ class Histogram:
 
     @classmethod
     def fit(cls, kind: str, recent: pl.Series, everything: pl.Series) -> Self:
+        """Count the `recent` cells. A value is unseen later only if it is not in `everything`."""
         if kind == "number":
             numbers = as_numbers(recent)
             known = np.sort(numbers[~np.isnan(numbers)])
             marks = np.unique(known[np.arange(1, _BINS) * len(known) // _BINS]).tolist() if len(known) else []
         else:
             marks = list(dict.fromkeys(_commonest(kind, recent)[:_BINS] + _commonest(kind, everything)))
-        return cls(kind, marks, cls(kind, marks, [])._count(recent)[0].tolist())
+        counts, _ = cls(kind, marks, [])._count(recent)
+        return cls(kind, marks, counts.tolist())
 
     def to_dict(self) -> dict[str, Any]:
         return {"kind": self.kind, "marks": self.marks, "counts": self.counts}
@@ -57,28 +71,32 @@ class Histogram:
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
         return cls(stored["kind"], stored["marks"], stored["counts"])
 
-    def compare(self, cells: pl.Series) -> tuple[int, float, float, float, int, bool]:
-        """The entries of `_COLUMNS` from `rows` on."""
-        (now, unseen), before = self._count(cells), np.array(self.counts)
-        used = now + before > 0
-        ours, theirs = ((x[used] + 0.5) / (x[used] + 0.5).sum() for x in (now, before))
+    def compare(self, cells: pl.Series) -> Shift:
+        """How far the cells are from those that were counted, by the population stability index."""
+        before = np.array(self.counts)
+        now, unseen = self._count(cells)
         sizes = np.array([before.sum(), now.sum()])
-        psi = float((ours - theirs) @ np.log(ours / theirs)) if sizes.all() else 0.0
+        used = now + before > 0
+        shares_before = _smoothed_shares(before[used])
+        shares_now = _smoothed_shares(now[used])
+        psi = float((shares_now - shares_before) @ np.log(shares_now / shares_before)) if sizes.all() else 0.0
         # Samples of one distribution differ by about their bins over their size.
         noise = 3 * used.sum() * (1 / sizes.clip(1)).sum()
         missing_before, missing = np.array([before[-1], now[-1]]) / sizes.clip(1)
-        return len(cells), psi, missing_before, missing, unseen, bool(psi > _LARGE_SHIFT + noise)
+        return Shift(
+            len(cells), psi, missing_before, missing, unseen, drifted=bool(psi > _LARGE_SHIFT + noise)
+        )
 
     def _count(self, cells: pl.Series) -> tuple[Array, int]:
         """The size of each bin, and how many values training never saw."""
         if self.kind == "number":
             numbers = as_numbers(cells)
             # A value on an edge has a bin of its own, since counts and flags are mostly ties.
-            bins = np.searchsorted(self.marks, numbers, "left") + np.searchsorted(
-                self.marks, numbers, "right"
-            )
-            last = 2 * len(self.marks) + 1
-            return np.bincount(np.where(np.isnan(numbers), last, bins), minlength=last + 1), 0
+            bins = np.searchsorted(self.marks, numbers, "left")
+            bins += np.searchsorted(self.marks, numbers, "right")
+            missing_bin = 2 * len(self.marks) + 1
+            bins[np.isnan(numbers)] = missing_bin
+            return np.bincount(bins, minlength=missing_bin + 1), 0
         values = _values(self.kind, cells).drop_nulls()
         codes = values.cast(pl.Enum(self.marks), strict=False).to_physical()
         unseen = codes.null_count()
@@ -94,15 +112,18 @@ Profile = Mapping[str, Mapping[str, Histogram]]
 
 
 def profile(snapshot: Snapshot, tables: Collection[str], until: int, window: int) -> Profile:
-    found: dict[str, dict[str, Histogram]] = {}
-    for table in filter(tables.__contains__, snapshot.schema.tables):
+    """Each input of the tables, as it looked in the `window` before `until`."""
+    histograms: dict[str, dict[str, Histogram]] = {}
+    for table in snapshot.schema.tables:
+        if table not in tables:
+            continue
         types = snapshot.schema.inputs(table)
-        past = snapshot.past_rows(table, until)
-        found[table] = {
-            x.name: Histogram.fit(types[x.name].kind, x, snapshot.frames[table][x.name].gather(past))
-            for x in _recent(snapshot, table, list(types), until, window)
-        }
-    return found
+        past_rows = snapshot.past_rows(table, until)
+        histograms[table] = {}
+        for recent in _recent(snapshot, table, list(types), until, window):
+            everything = snapshot.frames[table][recent.name].gather(past_rows)
+            histograms[table][recent.name] = Histogram.fit(types[recent.name].kind, recent, everything)
+    return histograms
 
 
 def profile_to_dict(profile: Profile) -> dict[str, Any]:
@@ -148,12 +169,19 @@ def _recent(snapshot: Snapshot, table: str, columns: list[str], end: int, window
     arrivals = visible(snapshot, table)
     known = (snapshot.exists_from(table) < end) & (arrivals.rows < end)
     rows = np.flatnonzero(known & (arrivals.rows >= max(end - window, ALWAYS)))
-    if len(rows) < _FEWEST_ROWS and len(times := np.sort(arrivals.rows[known])):
-        rows = np.flatnonzero(known & (arrivals.rows >= times[-_FEWEST_ROWS:][0]))
+    if len(rows) < _FEWEST_ROWS and known.any():
+        latest_times = np.sort(arrivals.rows[known])[-_FEWEST_ROWS:]
+        rows = np.flatnonzero(known & (arrivals.rows >= latest_times[0]))
     rows = rows[:: len(rows) // _MOST_ROWS + 1]
     for name in columns:
         later = arrivals.cells[name][rows] >= end if name in arrivals.cells else np.zeros(len(rows), bool)
         yield snapshot.frames[table][name].gather(pl.Series(rows).set(pl.Series(later), None))
+
+
+def _smoothed_shares(counts: Array) -> Array:
+    """Half a row in each bin keeps every share from 0."""
+    shares: Array = (counts + 0.5) / (counts + 0.5).sum()
+    return shares
 
 
 def _values(kind: str, cells: pl.Series) -> pl.Series:

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from datetime import timedelta
-from typing import Any, Self
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -28,6 +28,16 @@ _COLUMNS = pl.Schema(
 _GRACE = 2 * DAY
 
 
+class _Status(NamedTuple):
+    """One row of `Feeds.at`."""
+
+    table: str
+    last_row: datetime | None
+    silence: timedelta | None
+    allowed: timedelta | None
+    stalled: bool
+
+
 @dataclass(frozen=True)
 class Feeds:
     """The tables that were receiving rows when training ended. The model has learnt the silence of any other."""
@@ -38,12 +48,15 @@ class Feeds:
 
     @classmethod
     def fit(cls, task: TaskSpec, snapshot: Snapshot, read: Collection[str], until: int) -> Self:
-        timed = cls(sorted(x.name for x in snapshot.schema if x.is_timed and x.name in read), until)
-        live = [
-            table
-            for table, last, _, _, stalled in timed._judged(task, snapshot, until)
-            if last and (not stalled or _active_hours(snapshot, table)[-1] >= until)
-        ]
+        """The live ones among the tables that the model and the task `read`, as they looked at `until`."""
+        timed = sorted(table.name for table in snapshot.schema if table.is_timed and table.name in read)
+        live = []
+        for status in cls(timed, until)._statuses(task, snapshot, until):
+            if status.last_row is None:
+                continue
+            resumed = _active_hours(snapshot, status.table)[-1] >= until
+            if not status.stalled or resumed:
+                live.append(status.table)
         return cls(live, until)
 
     def to_dict(self) -> dict[str, Any]:
@@ -55,20 +68,26 @@ class Feeds:
 
     def at(self, task: TaskSpec, snapshot: Snapshot, end: int) -> pl.DataFrame:
         """Each feed, as it looks from the rows visible before `end`."""
-        judged = snapshot.memoize("feeds", lambda: self._judged(task, snapshot, end), (self, task, end))
-        return pl.DataFrame(judged, _COLUMNS, orient="row")
+        statuses = snapshot.memoize("feeds", lambda: self._statuses(task, snapshot, end), (self, task, end))
+        return pl.DataFrame(list(map(tuple, statuses)), _COLUMNS, orient="row")
 
-    def _judged(self, task: TaskSpec, snapshot: Snapshot, end: int) -> list[tuple[Any, ...]]:
-        rows: list[tuple[Any, ...]] = []
-        for table in self.tables:
-            times = _active_hours(snapshot, table)
-            if not len(times := times[: np.searchsorted(times, end)]):
-                rows.append((table, None, None, None, end >= self.since))
-                continue
-            silence, allowed = end - int(times[-1]), _allowed(task, snapshot, table, times)
-            lengths = timedelta(microseconds=silence), timedelta(microseconds=allowed) if allowed else None
-            rows.append((table, to_datetime(times[-1]), *lengths, silence > (allowed or NEVER)))
-        return rows
+    def _statuses(self, task: TaskSpec, snapshot: Snapshot, end: int) -> list[_Status]:
+        return [self._status(task, snapshot, table, end) for table in self.tables]
+
+    def _status(self, task: TaskSpec, snapshot: Snapshot, table: str, end: int) -> _Status:
+        times = _active_hours(snapshot, table)
+        times = times[: np.searchsorted(times, end)]
+        if not len(times):
+            return _Status(table, last_row=None, silence=None, allowed=None, stalled=end >= self.since)
+        silence = end - int(times[-1])
+        allowed = _allowed(task, snapshot, table, times)
+        return _Status(
+            table,
+            last_row=to_datetime(times[-1]),
+            silence=timedelta(microseconds=silence),
+            allowed=timedelta(microseconds=allowed) if allowed else None,
+            stalled=silence > (allowed or NEVER),
+        )
 
 
 def stall_message(feeds: pl.DataFrame) -> str | None:
@@ -97,12 +116,15 @@ def _length(span: timedelta) -> str:
 
 
 def _allowed(task: TaskSpec, snapshot: Snapshot, table: str, times: Array) -> int | None:
+    """The longest silence that raises no alarm, or None if any is allowed."""
     ordinary = ordinary_silence(times)
     if ordinary is None and task.query and table in task.query.tables(snapshot.frames):
         # The label's own table cannot be one that rarely changes.
         ordinary = max(3 * int(times[-1] - times[0]), task.horizon.longest)
+    if ordinary is None:
+        return None
     # A public holiday or a nightly load's lag matters only to a task that looks no further ahead.
-    return None if ordinary is None else max(ordinary, min(task.horizon.longest or _GRACE, _GRACE))
+    return max(ordinary, min(task.horizon.longest or _GRACE, _GRACE))
 
 
 def _active_hours(snapshot: Snapshot, table: str) -> Array:

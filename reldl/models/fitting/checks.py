@@ -4,7 +4,7 @@ from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.pipeline import FeaturePipeline
 from reldl.task.kinds.regression import WIDEST_RATIO
 from reldl.task.labels.clocks import has_time
-from reldl.task.labels.duplicates import twins_note
+from reldl.task.labels.duplicates import duplicates_note
 from reldl.task.labels.examples import Labels
 from reldl.task.labels.labelling import span_of
 from reldl.task.labels.past import labels_everyone
@@ -62,8 +62,8 @@ def _check_weights(labels: Labels, weights: Array) -> None:
 
 
 def label_notes(task: TaskSpec, snapshot: Snapshot, labels: Labels) -> list[str]:
-    twins = None if has_time(snapshot) else twins_note(task, snapshot, labels)
-    return task.labeler.notes() + ([twins] if twins else [])
+    duplicates = None if has_time(snapshot) else duplicates_note(task, snapshot, labels)
+    return task.labeler.notes() + ([duplicates] if duplicates else [])
 
 
 def population_notes(pipeline: FeaturePipeline, snapshot: Snapshot, labels: Labels) -> list[str]:

@@ -49,11 +49,12 @@ class Family:
 
     def ends(self, kept: Array | slice = slice(None)) -> tuple[Array, Array]:
         """The positions of the first and last kept member of each owner that has any, in order of owner."""
-        places = np.arange(len(self.rows))[kept]
+        positions = np.arange(len(self.rows))[kept]
         size = self.owners.max(initial=0) + 1
-        first, last = np.full(size, len(self.rows)), np.full(size, -1)
-        np.minimum.at(first, self.owners[kept], places)
-        np.maximum.at(last, self.owners[kept], places)
+        first = np.full(size, len(self.rows))
+        last = np.full(size, -1)
+        np.minimum.at(first, self.owners[kept], positions)
+        np.maximum.at(last, self.owners[kept], positions)
         return first[last >= 0], last[last >= 0]
 
 
@@ -72,7 +73,10 @@ class Excerpt:
         via: Link | None = None,
         columns: Collection[str] | None = None,
     ) -> None:
-        self.snapshot, self.table, self.rows, self.via = snapshot, table, rows, via
+        self.snapshot = snapshot
+        self.table = table
+        self.rows = rows
+        self.via = via
         self.inputs = {
             x: kind for x, kind in snapshot.schema.inputs(table).items() if columns is None or x in columns
         }
@@ -147,33 +151,36 @@ class Excerpt:
     @cached_property
     def families(self) -> list[Family]:
         """Children and grandchildren, wherever some came after their ancestor."""
-        grandchildren = (
-            y for x in self.children for y in self._descend(x.table, x.rows, x.owners, direct=False)
-        )
-        return [family for family in (*self.children, *grandchildren) if family.later.any()]
+        grandchildren: list[Family] = []
+        for children in self.children:
+            descendants = self._descend(children.table, children.rows, children.owners, direct=False)
+            grandchildren += (family for family in descendants if family.later.any())
+        return [family for family in self.children if family.later.any()] + grandchildren
 
     def copies(self) -> Iterator["Excerpt"]:
         """Children's columns that describe their parent: those of a side table, or repeated on every child."""
         for family in self.children:
-            first, last = (family.rows[x] for x in family.ends())
-            several, frame = first != last, self.snapshot.frames[family.table]
-            columns = [
-                x
-                for x in self.snapshot.schema.inputs(family.table)
-                if frame[x].gather(first[several]).ne_missing(frame[x].gather(last[several])).sum()
-                <= 0.01 * several.sum()
-            ]
+            first, last = (family.rows[end] for end in family.ends())
+            has_several = first != last
+            columns = []
+            for column in self.snapshot.schema.inputs(family.table):
+                cells = self.snapshot.frames[family.table][column]
+                changes = cells.gather(first[has_several]).ne_missing(cells.gather(last[has_several])).sum()
+                if changes <= 0.01 * has_several.sum():
+                    columns.append(column)
             if columns and len(first) and family.table != self.table:
                 yield Excerpt(self.snapshot, family.table, first, family.link, columns)
 
     def _descend(self, table: str, rows: Array, owners: Array, direct: bool) -> Iterator[Family]:
         links = [link for link in sorted(self.snapshot.schema.links) if link.parent == table]
-        # Two more places, for the parents NULL and ABSENT.
-        places = np.full(self.snapshot.frames[table].height + 2 if links else 0, -1, np.int32)
+        # Two more entries, for the parents NULL and ABSENT.
+        owner_of_row = np.full(self.snapshot.frames[table].height + 2 if links else 0, -1, np.int32)
         for link in links:
-            places[rows] = owners
-            theirs, times = places[self.snapshot.parents(link)], self.snapshot.times(link.child)
-            members = np.flatnonzero((theirs >= 0) & (times != NEVER))
+            owner_of_row[rows] = owners
+            owner_of_child = owner_of_row[self.snapshot.parents(link)]
+            times = self.snapshot.times(link.child)
+            members = np.flatnonzero((owner_of_child >= 0) & (times != NEVER))
             members = members[pl.Series(times[members]).arg_sort().to_numpy()]
-            later = later_than(times[members], self.snapshot.times(self.table)[self.rows][theirs[members]])
-            yield Family(link, members, theirs[members].astype(np.int64), times[members], later, direct)
+            member_owners = owner_of_child[members].astype(np.int64)
+            later = later_than(times[members], self.snapshot.times(self.table)[self.rows][member_owners])
+            yield Family(link, members, member_owners, times[members], later, direct)

@@ -12,12 +12,14 @@ _SOON = 0.05
 
 def late_links(excerpt: Excerpt, entity: str | None) -> dict[str, str]:
     """A link appears only once its parent does. But if it was rewritten, which parent it is tells the future."""
-    snapshot, found = excerpt.snapshot, {}
+    snapshot = excerpt.snapshot
+    reasons = {}
     for link in excerpt.links:
         parents = snapshot.parents(link)[excerpt.rows]
         if not snapshot.schema[link.parent].is_timed or (parents < 0).all():
             continue
-        times, born = starts(snapshot, link.parent)[parents[parents >= 0]], excerpt.born[parents >= 0]
+        times = starts(snapshot, link.parent)[parents[parents >= 0]]
+        born = excerpt.born[parents >= 0]
         later = later_than(times, born)
         if later.mean() <= _MERGED_ROWS:
             continue
@@ -29,7 +31,7 @@ def late_links(excerpt: Excerpt, entity: str | None) -> dict[str, str]:
         soon = np.median((times.astype(float) - born)[later]) < _SOON * np.ptp(excerpt.born)
         booking = not (parents == NULL).any() and (soon or not excerpt.families)
         if circular or not (history or booking):
-            found[link.name] = (
+            reasons[link.name] = (
                 f"{later.mean():.0%} of its links point at rows of {link.parent!r} created later"
             )
-    return found
+    return reasons

@@ -25,16 +25,18 @@ _NEARLY_FIXED = 0.8
 
 def later_times(snapshot: Snapshot, table: str, entity: str | None) -> dict[str, str]:
     """The time columns whose values come after their own rows."""
-    found = {}
+    reasons = {}
     for column, column_type in snapshot.schema.inputs(table).items():
         if column_type.is_temporal:
-            times, born = earliest_instants(snapshot, table, column), _born(snapshot, table)
-            later, known = later_than(times, born).sum(), ((times != NEVER) & (born != NEVER)).sum()
+            times = earliest_instants(snapshot, table, column)
+            born = _born(snapshot, table)
+            later = later_than(times, born).sum()
+            known = ((times != NEVER) & (born != NEVER)).sum()
             if later > _TYPOS * known and (
                 table == entity or not _is_schedule(snapshot, table, column, times)
             ):
-                found[column] = f"{later:,} of its {known:,} times are later than their row's own"
-    return found
+                reasons[column] = f"{later:,} of its {known:,} times are later than their row's own"
+    return reasons
 
 
 def _is_schedule(snapshot: Snapshot, table: str, column: str, times: Array) -> bool:
@@ -43,13 +45,16 @@ def _is_schedule(snapshot: Snapshot, table: str, column: str, times: Array) -> b
     Some ends still lie ahead, so they were written early, and none has been pushed far out. An end
     that belongs to one entity never counts: a subscription's moves with each renewal.
     """
-    declared, starts = snapshot.schema[table], snapshot.times(table)
-    members = sum(snapshot.frames[x.child].height for x in snapshot.schema.links if x.parent == table)
+    declared = snapshot.schema[table]
+    starts = snapshot.times(table)
+    members = sum(
+        snapshot.frames[link.child].height for link in snapshot.schema.links if link.parent == table
+    )
     shared = declared.time and not declared.links and members >= _SHARED_BY * len(times)
     if not (shared and sounds_planned(column)) or NEVER in times or NEVER in starts:
         return False
     clocks = (snapshot.times(other.name) for other in snapshot.schema if other.is_timed)
-    end = max(x.max(where=x != NEVER, initial=ALWAYS) for x in clocks)
+    end = max(clock.max(where=clock != NEVER, initial=ALWAYS) for clock in clocks)
     return bool(later_than(times, end).any() and (times - starts).max() < (end - starts.min()) / 2)
 
 
@@ -68,15 +73,17 @@ def filled_with(excerpt: Excerpt, stamp: str) -> dict[str, str]:
     """The columns and links that tell whether, or how much later, the time column `stamp` was set."""
     times = earliest_instants(excerpt.snapshot, excerpt.table, stamp)[excerpt.rows]
     born = _born(excerpt.snapshot, excerpt.table)[excerpt.rows]
-    late, blank = later_than(times, born), times == NEVER
-    lags, found = times[late].astype(float) - born[late], {}
+    late = later_than(times, born)
+    blank = times == NEVER
+    lags = times[late].astype(float) - born[late]
+    reasons = {}
     for column, groups in excerpt.groups.items():
         if _tells_whether(groups, late, blank):
             if not Youth.of(late, group_means(late, groups), excerpt.youngest_first).foretells:
-                found[column] = f"it is filled in together with the later time {stamp!r}"
+                reasons[column] = f"it is filled in together with the later time {stamp!r}"
         elif late.sum() >= FEWEST_ROWS and _tells_when(excerpt, column, late, lags):
-            found[column] = f"it follows from how much later {stamp!r} is"
-    return found
+            reasons[column] = f"it follows from how much later {stamp!r} is"
+    return reasons
 
 
 def _tells_whether(groups: Array, late: Array, blank: Array) -> bool:
@@ -92,7 +99,8 @@ def _tells_whether(groups: Array, late: Array, blank: Array) -> bool:
 
 
 def _tells_when(excerpt: Excerpt, column: str, late: Array, lags: Array) -> bool:
-    groups, numbers = excerpt.groups[column], excerpt.numbers.get(column)
+    groups = excerpt.groups[column]
+    numbers = excerpt.numbers.get(column)
     target = indicators(groups[late]) if numbers is None else ranks(numbers[late])
     if explained(target, group_numbers(lags)) < _NEARLY_FIXED:
         return False

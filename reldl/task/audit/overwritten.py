@@ -21,9 +21,10 @@ _KNOWS_THE_END = (0.25, 0.1, 0.05)
 _KNOWS_CHILDREN = (0.95, 0.95, 0.5)
 
 
-def hindsight(excerpt: Excerpt, updated: bool) -> dict[str, str]:
+def overwritten_columns(excerpt: Excerpt, updated: bool) -> dict[str, str]:
     """The columns that look overwritten. `updated` says that another column of the table is known to be."""
-    found, activities = {}, [_Activity(excerpt, x) for x in _children(excerpt)]
+    activities = [_Activity(excerpt, family) for family in _children(excerpt)]
+    reasons = {}
     for column in excerpt.of_kind("number", "category", "text", "list"):
         supports = {"its table is updated in place": updated, "its name suggests so": sounds_mutable(column)}
         support = [text for text, holds in supports.items() if holds]
@@ -31,8 +32,8 @@ def hindsight(excerpt: Excerpt, updated: bool) -> dict[str, str]:
         if not sign and updated and _is_state(excerpt, column):
             sign = "it may have been overwritten"
         if sign:
-            found[column] = "; ".join([sign, *support])
-    return found
+            reasons[column] = "; ".join([sign, *support])
+    return reasons
 
 
 def _children(excerpt: Excerpt) -> list[Family]:
@@ -48,12 +49,15 @@ def _is_state(excerpt: Excerpt, column: str) -> bool:
 
 
 def _signs(excerpt: Excerpt, activities: list["_Activity"], column: str, supports: int) -> Iterator[str]:
-    groups, numbers = excerpt.groups[column], excerpt.numbers.get(column)
+    groups = excerpt.groups[column]
+    numbers = excerpt.numbers.get(column)
     if holds_passing_states(excerpt, groups, supports):
         yield "some of its values occur only on the newest rows, so older rows have left them behind"
     if numbers is not None:
-        ranked, young = ranks(numbers), share_when_young(excerpt, numbers)
-        tracked = [x for x in activities if ranked @ x.count_ranks > 0.1 + 3 / len(excerpt) ** 0.5]
+        ranked = ranks(numbers)
+        young = share_when_young(excerpt, numbers)
+        least_correlation = 0.1 + 3 / len(excerpt) ** 0.5
+        tracked = [activity for activity in activities if ranked @ activity.count_ranks > least_correlation]
         if young < _SHARE_WHEN_YOUNG[supports + bool(tracked)]:
             yield "it grows as rows age"
         counts = np.nan_to_num(numbers)
@@ -73,7 +77,9 @@ class _Activity:
     """The children that an excerpt's rows got along one link after they came to be."""
 
     def __init__(self, excerpt: Excerpt, family: Family) -> None:
-        self.excerpt, self.family, self.table = excerpt, family, family.table
+        self.excerpt = excerpt
+        self.family = family
+        self.table = family.table
         self.counts = np.bincount(family.owners[family.later], minlength=len(excerpt))
         self.count_ranks = ranks(self.counts)
 
@@ -105,20 +111,21 @@ class _Activity:
     @cached_property
     def _periods(self) -> list[list[tuple[Array, Array]]]:
         """For several lengths, the last period and earlier ones: the rows active just before, and if they stayed so."""
-        times, owners = self.family.times, self.family.owners
-        start, end = (int(x) for x in np.quantile(times[self.family.later], [0.001, 0.999]))
+        times = self.family.times
+        owners = self.family.owners
+        start, end = map(int, np.quantile(times[self.family.later], [0.001, 0.999]))
 
         def period(stop: float, length: float) -> tuple[Array, Array]:
             low, middle, high = np.searchsorted(times, [int(stop - n * length) for n in (2, 1, 0)], "right")
             rows = np.unique(owners[low:middle])
             return rows, np.isin(rows, owners[middle:high])
 
-        found = []
+        periods = []
         for share in (0.03, 0.08, 0.2):
             last, *earlier = (
                 period(end - back * (end - start), share * (end - start)) for back in (0, 0.35, 0.55)
             )
-            earlier = [x for x in earlier if len(x[0]) >= FEWEST_ROWS]
+            earlier = [(rows, stayed) for rows, stayed in earlier if len(rows) >= FEWEST_ROWS]
             if earlier and len(last[0]) >= FEWEST_ROWS and np.bincount(last[1], minlength=2).min() >= 8:
-                found.append([last, *earlier])
-        return found
+                periods.append([last, *earlier])
+        return periods

@@ -39,29 +39,36 @@ def point_in_time_schema(schema: Schema, outcomes: Outcomes, horizon: Duration) 
     """The schema after applying its `known_at`, and holding the outcomes back by the horizon."""
     tables = {}
     for table in schema:
-        name, events = table.name, _events(table, outcomes)
-        stamps = {*table.known_at.values()}
+        name = table.name
+        events = _events(table, outcomes)
+        stamps = set(table.known_at.values())
         moved = stamps.union(*(event.columns for event in events.values()))
-        stays = tuple(
+        staying_links = tuple(
             link for link in table.links if moved.isdisjoint(link.columns) or link in table.time_from
         )
-        for title, (_, columns) in events.items():
+        for title, event in events.items():
             links = [
-                replace(x, child=title) for x in table.links if x in stays or set(x.columns) & set(columns)
+                replace(link, child=title)
+                for link in table.links
+                if link in staying_links or set(link.columns) & set(event.columns)
             ]
-            types = {x: kind for x, kind in schema.inputs(name).items() if x in columns and x not in stamps}
-            tables[title] = Table(
-                title, links=(Link(title, (ROW,), name, (ROW,)), *links), time=TIME, types=types | CLOCK
-            )
-        held_back = {table.time, *(link.name for link in table.time_from)}.intersection(
-            outcomes.get(name, ())
-        )
+            types = {
+                column: column_type
+                for column, column_type in schema.inputs(name).items()
+                if column in event.columns and column not in stamps
+            }
+            to_original = Link(title, (ROW,), name, (ROW,))
+            tables[title] = Table(title, links=(to_original, *links), time=TIME, types=types | CLOCK)
+        dating = {table.time, *(link.name for link in table.time_from)}
+        held_back = dating.intersection(outcomes.get(name, ()))
         if table.time in table.known_at:
             moved.add(table.time)
             table = replace(table, time=TIME, delay=Duration(), types=table.types | CLOCK)
         if held_back:
             table = replace(table, delay=Duration(seconds=(table.delay.longest + horizon.longest) // SECOND))
-        tables[name] = replace(table, links=stays, known_at={}, ignore=(*table.ignore, *sorted(moved)))
+        tables[name] = replace(
+            table, links=staying_links, known_at={}, ignore=(*table.ignore, *sorted(moved))
+        )
     return Schema(tables)
 
 
@@ -70,27 +77,23 @@ def to_point_in_time(snapshot: Snapshot, outcomes: Outcomes, horizon: Duration) 
     affected = [table for table in snapshot.schema if table.known_at or outcomes.get(table.name)]
     if not affected:
         return snapshot
-    frames, array_cache = (
-        dict(snapshot.frames),
-        snapshot.array_cache.within(snapshot.schema.to_dict(), outcomes, horizon),
-    )
+    frames = dict(snapshot.frames)
+    array_cache = snapshot.array_cache.within(snapshot.schema.to_dict(), outcomes, horizon)
     for table in affected:
-        frame, times = frames[table.name].with_row_index(ROW), known_times(snapshot, table.name)
+        frame = frames[table.name].with_row_index(ROW)
+        times = known_times(snapshot, table.name)
         if table.time in table.known_at:
             frame = frame.with_columns(time_column(TIME, times))
         frames[table.name] = frame
-        for title, (stamp, _) in _events(table, outcomes).items():
-            when = (
-                np.maximum(times, stamp_times(snapshot, table.name, stamp))
-                if stamp
-                else delayed(times, horizon)
-            )
-            frames[title] = array_cache.keep_rows(
-                title, frame.with_columns(time_column(TIME, when)), when != NEVER
-            )
-    return Snapshot(
-        point_in_time_schema(snapshot.schema, outcomes, horizon), frames, snapshot.timezone, array_cache
-    )
+        for title, event in _events(table, outcomes).items():
+            if event.stamp:
+                event_times = np.maximum(times, stamp_times(snapshot, table.name, event.stamp))
+            else:
+                event_times = delayed(times, horizon)
+            dated = frame.with_columns(time_column(TIME, event_times))
+            frames[title] = array_cache.keep_rows(title, dated, event_times != NEVER)
+    schema = point_in_time_schema(snapshot.schema, outcomes, horizon)
+    return Snapshot(schema, frames, snapshot.timezone, array_cache)
 
 
 def _events(table: Table, outcomes: Outcomes) -> dict[str, _Event]:
@@ -101,4 +104,7 @@ def _events(table: Table, outcomes: Outcomes) -> dict[str, _Event]:
     for column, stamp in sorted(stamps.items()):
         if column not in (table.time, *dating, *table.ignore):
             groups[stamp].append(column)
-    return {f"{table.name} at {x or 'the horizon'}": _Event(x, columns) for x, columns in groups.items()}
+    return {
+        f"{table.name} at {stamp or 'the horizon'}": _Event(stamp, columns)
+        for stamp, columns in groups.items()
+    }

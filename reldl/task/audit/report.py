@@ -1,6 +1,7 @@
 """The audit as users read it."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 import polars as pl
 
@@ -18,7 +19,13 @@ from reldl.utils.times import NEVER
 COLUMNS = pl.Schema(
     {"table": pl.String, "column": pl.String, "used": pl.Boolean, "assumed": pl.Boolean, "reason": pl.String}
 )
-_Verdict = tuple[bool, bool, str]
+
+
+class _Verdict(NamedTuple):
+    used: bool
+    assumed: bool
+    """Whether its use rests on an assumption."""
+    reason: str
 
 
 def audit_frame(db: Reader, task: TaskSpec | None) -> pl.DataFrame:
@@ -41,7 +48,8 @@ def report(
         for column in dict.fromkeys([*snapshot.frames[table.name].columns, *table.ignore]):
             used, assumed, reason = _verdict(snapshot, table, column, decided)
             if used and table.name not in reached:
-                used, assumed, reason = False, False, "its table is beyond the model's reach from the entity"
+                used = assumed = False
+                reason = "its table is beyond the model's reach from the entity"
             elif task and labels and table.name == task.entity and column in table.primary_key:
                 reason += _unborn(snapshot, task, labels)
             rows.append((table.name, column, used, assumed, reason))
@@ -51,39 +59,57 @@ def report(
 def _verdict(snapshot: Snapshot, table: Table, column: str, decided: Review) -> _Verdict:
     """Whether the column is used, whether that rests on an assumption, and why."""
     link = next((link for link in table.links if column in link.columns), None)
-    name, left_out = link.name if link else column, decided.left_out[table.name]
+    name = link.name if link else column
+    left_out = decided.left_out[table.name]
     if name in left_out:
-        return False, False, f"Left out: {left_out[name]}. To use it, declare `keep` or `known_at`."
+        return _Verdict(
+            used=False,
+            assumed=False,
+            reason=f"Left out: {left_out[name]}. To use it, declare `keep` or `known_at`.",
+        )
     if name in decided.outcomes.get(table.name, ()):
-        return (
-            True,
-            False,
-            "part of the label: hidden on the scored row, and on others until their horizon ends",
+        return _Verdict(
+            used=True,
+            assumed=False,
+            reason="part of the label: hidden on the scored row, and on others until their horizon ends",
         )
     if column == table.time and column not in table.known_at:
-        return True, True, f"the clock, assumed to say when each row became known{_undated(snapshot, table)}"
+        return _Verdict(
+            used=True,
+            assumed=True,
+            reason=f"the clock, assumed to say when each row became known{_undated(snapshot, table)}",
+        )
     if column in table.ignore:
-        return False, False, "listed in `ignore`"
+        return _Verdict(used=False, assumed=False, reason="listed in `ignore`")
     if column in table.known_at or column in table.known_at.values():
-        return True, False, f"hidden until {table.known_at.get(column, column)!r}"
+        return _Verdict(
+            used=True, assumed=False, reason=f"hidden until {table.known_at.get(column, column)!r}"
+        )
     if link:
-        return True, column not in table.keep, _describe(snapshot, link)
+        return _Verdict(used=True, assumed=column not in table.keep, reason=_describe(snapshot, link))
     if column in snapshot.schema.key_columns(table.name):
-        return True, False, "a key: it names rows, and its values are never inputs"
+        return _Verdict(
+            used=True, assumed=False, reason="a key: it names rows, and its values are never inputs"
+        )
     if column not in table.types or table.types[column].kind == "unused":
-        return False, False, snapshot.schema.evidence.get((table.name, column), "its type is 'unused'")
+        return _Verdict(
+            used=False,
+            assumed=False,
+            reason=snapshot.schema.evidence.get((table.name, column), "its type is 'unused'"),
+        )
     if column in table.keep:
-        return True, False, "listed in `keep`"
-    doubt = (
-        ", though its table is updated in place"
-        if left_out
-        else ", despite its name" * sounds_mutable(column)
-    )
-    return True, True, f"assumed never to change{doubt}"
+        return _Verdict(used=True, assumed=False, reason="listed in `keep`")
+    doubt = ""
+    if left_out:
+        doubt = ", though its table is updated in place"
+    elif sounds_mutable(column):
+        doubt = ", despite its name"
+    return _Verdict(used=True, assumed=True, reason=f"assumed never to change{doubt}")
 
 
 def _describe(snapshot: Snapshot, link: Link) -> str:
-    parents, table = snapshot.parents(link), snapshot.schema[link.child]
+    parents = snapshot.parents(link)
+    table = snapshot.schema[link.child]
     counts = f"{(parents == NULL).sum():,} NULL, {(parents == ABSENT).sum():,} orphaned"
     text = f"a link to {link.parent!r}, assumed never to change; {counts}"
     return f"{text}; gives each row its time{_undated(snapshot, table)}" if link in table.time_from else text

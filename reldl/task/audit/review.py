@@ -8,9 +8,9 @@ from reldl.task.audit.excerpt import Excerpt
 from reldl.task.audit.late_links import late_links
 from reldl.task.audit.later_times import filled_with, later_times
 from reldl.task.audit.names import sounds_like_state, sounds_mutable
-from reldl.task.audit.overwritten import hindsight
+from reldl.task.audit.overwritten import overwritten_columns
 from reldl.task.audit.siblings import looks_ahead
-from reldl.task.audit.target_leakage import giveaways
+from reldl.task.audit.target_leakage import leaking_columns
 from reldl.task.audit.totals import stored_summaries
 from reldl.task.labels.clocks import has_time
 from reldl.task.labels.examples import Labels
@@ -31,45 +31,51 @@ class Review:
 
     def apply(self, schema: Schema) -> Schema:
         """The schema without what was left out."""
-        return replace(
-            schema, tables={x.name: _without(x, set(self.left_out[x.name]), schema) for x in schema}
-        )
+        tables = {table.name: _without(table, set(self.left_out[table.name]), schema) for table in schema}
+        return replace(schema, tables=tables)
 
 
 def review(snapshot: Snapshot, task: TaskSpec | None = None, labels: Labels | None = None) -> Review:
     """Find what carries later knowledge. Of the labels, only those for training are read."""
-    found: Findings = {table.name: {} for table in snapshot.schema}
+    findings: Findings = {table.name: {} for table in snapshot.schema}
     if has_time(snapshot):
-        _find_overwritten(found, snapshot, task.entity if task else None)
+        _find_overwritten(findings, snapshot, task.entity if task else None)
     held_back = {}
     if task and labels:
         outcomes = task.labeler.outcome_columns(snapshot, task.entity)
         older = older_tables(snapshot.schema, task.entity)
-        for (name, column), reason in giveaways(snapshot, task, labels, _updated(found, snapshot)).items():
+        leaks = leaking_columns(snapshot, task, labels, _updated(findings, snapshot))
+        for (name, column), reason in leaks.items():
             if column not in outcomes.get(name, ()):
-                found[name].setdefault(column, reason)
+                findings[name].setdefault(column, reason)
         for name, columns in outcomes.items():
             table = snapshot.schema[name]
-            hidden = [x for x in columns if x not in table.keep and x not in found[name]]
+            hidden = [
+                column for column in columns if column not in table.keep and column not in findings[name]
+            ]
             if task.horizon and table.is_timed and name not in older:
                 held_back[name] = hidden
             else:
-                found[name] |= {x: "the label is computed from it" for x in hidden if x != table.time}
+                dropped = [column for column in hidden if column != table.time]
+                findings[name] |= dict.fromkeys(dropped, "the label is computed from it")
     for table in snapshot.schema:
         vouched = {*table.keep, *table.known_at, *table.known_at.values()}
-        found[table.name] = {
-            x: why for x, why in found[table.name].items() if not {x, *x.split("+")} & vouched
+        findings[table.name] = {
+            name: reason
+            for name, reason in findings[table.name].items()
+            if vouched.isdisjoint([name, *name.split("+")])
         }
-    return Review(found, held_back)
+    return Review(findings, held_back)
 
 
-def _find_overwritten(found: Findings, snapshot: Snapshot, entity: str | None) -> None:
+def _find_overwritten(findings: Findings, snapshot: Snapshot, entity: str | None) -> None:
     """The first reason for a column stands, so the firmest evidence goes first."""
 
     def note(table: str, reasons: dict[str, str]) -> None:
-        found[table] = reasons | found[table]
+        findings[table] = reasons | findings[table]
 
-    own = [excerpt for table in snapshot.schema if len(excerpt := Excerpt.of(snapshot, table.name))]
+    own = [Excerpt.of(snapshot, table.name) for table in snapshot.schema]
+    own = [excerpt for excerpt in own if len(excerpt)]
     for excerpt in own:
         stamps = later_times(snapshot, excerpt.table, entity)
         note(excerpt.table, stamps)
@@ -84,19 +90,19 @@ def _find_overwritten(found: Findings, snapshot: Snapshot, entity: str | None) -
             note(family.table, looks_ahead(excerpt, family))
     for excerpt in excerpts:
         # A first finding shows that the table is updated, which lowers the bar for its other columns.
-        if excerpt.table not in _updated(found, snapshot):
-            note(excerpt.table, hindsight(excerpt, updated=False))
-        if excerpt.table in _updated(found, snapshot):
-            note(excerpt.table, hindsight(excerpt, updated=True))
-    for table, reasons in _namesakes(found, snapshot).items():
+        if excerpt.table not in _updated(findings, snapshot):
+            note(excerpt.table, overwritten_columns(excerpt, updated=False))
+        if excerpt.table in _updated(findings, snapshot):
+            note(excerpt.table, overwritten_columns(excerpt, updated=True))
+    for table, reasons in _namesakes(findings, snapshot).items():
         note(table, reasons)
 
 
-def _namesakes(found: Findings, snapshot: Snapshot) -> Findings:
+def _namesakes(findings: Findings, snapshot: Snapshot) -> Findings:
     """If posts' `score` is a running tally, so is that of comments; unless the first summarises the second."""
     tallies = {
         column: table
-        for table, reasons in found.items()
+        for table, reasons in findings.items()
         for column, reason in reasons.items()
         if sounds_mutable(column) and not sounds_like_state(column) and repr(column) not in reason
     }
@@ -110,8 +116,8 @@ def _namesakes(found: Findings, snapshot: Snapshot) -> Findings:
     }
 
 
-def _updated(found: Findings, snapshot: Snapshot) -> set[str]:
-    return {table.name for table in snapshot.schema if found[table.name].keys() - set(table.keep)}
+def _updated(findings: Findings, snapshot: Snapshot) -> set[str]:
+    return {table.name for table in snapshot.schema if findings[table.name].keys() - set(table.keep)}
 
 
 def _without(table: Table, names: set[str], schema: Schema) -> Table:

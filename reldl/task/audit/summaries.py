@@ -40,14 +40,17 @@ class Summary:
 
 
 def summaries(excerpt: Excerpt, family: Family) -> Iterator[Summary]:
-    owners, (first, _) = family.owners, family.ends()
+    owners = family.owners
+    first, _ = family.ends()
     lags = family.times.astype(float) - excerpt.born[owners]
     thinned = ~family.later | (np.random.default_rng(0).random(len(owners)) < 0.5)
     early = ~family.later | (lags < np.median(lags[family.later]))
     # Amounts always keep the first child, which may just repeat its parent as a payment does an invoice.
     is_first = np.bincount(first, minlength=len(owners)) > 0
-    any_of, some_of = (thinned, early), (thinned | is_first, early | is_first)
-    everyone, parents = np.arange(len(excerpt)), owners[first]
+    for_counts = (thinned, early)
+    for_amounts = (thinned | is_first, early | is_first)
+    everyone = np.arange(len(excerpt))
+    parents = owners[first]
 
     def total(values: Array, kept: Array | slice) -> Array:
         return np.bincount(owners[kept], values[kept], len(excerpt))
@@ -60,28 +63,29 @@ def summaries(excerpt: Excerpt, family: Family) -> Iterator[Summary]:
         return values[family.ends(kept)[1]]
 
     def largest(values: Array, kept: Array | slice) -> Array:
-        found = np.full(len(excerpt), -np.inf)
-        np.maximum.at(found, owners[kept], values[kept])
-        return found[parents]
+        maxima = np.full(len(excerpt), -np.inf)
+        np.maximum.at(maxima, owners[kept], values[kept])
+        return maxima[parents]
 
     def smallest(values: Array, kept: Array | slice) -> Array:
         return -largest(-values, kept)
 
-    ones, members = np.ones(len(owners)), Excerpt(excerpt.snapshot, family.table, family.rows)
-    yield Summary("the number of rows", everyone, partial(total, ones), any_of)
-    yield Summary("the time of the latest row", parents, partial(latest, family.times), some_of)
-    yield Summary("the time until the latest row", parents, partial(latest, lags), some_of)
+    ones = np.ones(len(owners))
+    members = Excerpt(excerpt.snapshot, family.table, family.rows)
+    yield Summary("the number of rows", everyone, partial(total, ones), for_counts)
+    yield Summary("the time of the latest row", parents, partial(latest, family.times), for_amounts)
+    yield Summary("the time until the latest row", parents, partial(latest, lags), for_amounts)
     for name in members.of_kind("number")[:_MOST_COLUMNS]:
         values = np.nan_to_num(as_numbers(members.cells(name)))
-        yield Summary(f"the total of {name!r}", everyone, partial(total, values), some_of)
+        yield Summary(f"the total of {name!r}", everyone, partial(total, values), for_amounts)
         for word, function in (
             ("mean", mean),
             ("latest", latest),
             ("largest", largest),
             ("smallest", smallest),
         ):
-            yield Summary(f"the {word} {name!r}", parents, partial(function, values), some_of)
+            yield Summary(f"the {word} {name!r}", parents, partial(function, values), for_amounts)
     for name in members.of_kind("category")[:_MOST_COLUMNS]:
         codes = as_text(members.cells(name)).rank("dense").fill_null(0).to_numpy()
         for flags in indicators(codes, _MOST_VALUES).T:
-            yield Summary(f"the number of rows of one {name!r}", everyone, partial(total, flags), any_of)
+            yield Summary(f"the number of rows of one {name!r}", everyone, partial(total, flags), for_counts)

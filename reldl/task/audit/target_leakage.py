@@ -23,29 +23,32 @@ _IMPLAUSIBLE = 0.75
 _IMPLAUSIBLE_IF_SUPPORTED = 0.4
 
 
-def giveaways(
+def leaking_columns(
     snapshot: Snapshot, task: TaskSpec, labels: Labels, updated: Collection[str]
 ) -> dict[tuple[str, str], str]:
     """By (table, column), the inputs that are visible as soon as the entity is, and give its label away."""
     train = labels.of("train")[::-1]
     # One label an entity, or any column that tells entities apart would look prescient.
-    _, places, counts = np.unique(labels.rows[train], return_index=True, return_counts=True)
-    examples = some_of(train[places], _MOST_LABELS)
+    _, latest, counts = np.unique(labels.rows[train], return_index=True, return_counts=True)
+    examples = some_of(train[latest], _MOST_LABELS)
     if len(examples) < FEWEST_ROWS:
         return {}
-    target, found = label_columns(labels, examples), {}
+    target = label_columns(labels, examples)
     # Only a near copy is suspect where there is no future, or where a number may rightly estimate the label.
     foreseeable = not has_time(snapshot) or labels.task_kind.is_quantity
     # So too if entities have several labels: a trait predicts them all, and an end state only the last.
-    earliest = train[::-1][np.unique(labels.rows[train[::-1]], return_index=True)[1][counts > 1]]
+    oldest_first = train[::-1]
+    _, firsts = np.unique(labels.rows[oldest_first], return_index=True)
+    earliest = oldest_first[firsts[counts > 1]]
     traits = _shares(snapshot, task.entity, labels, some_of(earliest, _MOST_LABELS))
+    leaks = {}
     for table, column, rows, groups in _inputs(Excerpt(snapshot, task.entity, labels.rows[examples])):
         share = explained(target[rows], groups)
         bar = _COPY if foreseeable or traits.get((table, column), 0) > share / 2 else _IMPLAUSIBLE
         if table in updated and sounds_mutable(column) and bar < _COPY:
             bar = _IMPLAUSIBLE_IF_SUPPORTED
         if share >= bar:
-            found[table, column] = (
+            leaks[table, column] = (
                 f"alone, it explains {share:.0%} of the training labels, which is implausible"
             )
         elif (
@@ -54,17 +57,15 @@ def giveaways(
             and labels.task_kind.is_yes_or_no
             and _is_certain(target[rows], groups)
         ):
-            found[table, column] = "some of its values come only with the rarer label, which is implausible"
-    return found
+            leaks[table, column] = "some of its values come only with the rarer label, which is implausible"
+    return leaks
 
 
 def _shares(snapshot: Snapshot, entity: str, labels: Labels, examples: Array) -> dict[tuple[str, str], float]:
     if len(examples) < FEWEST_ROWS:
         return {}
-    target, inputs = (
-        label_columns(labels, examples),
-        _inputs(Excerpt(snapshot, entity, labels.rows[examples])),
-    )
+    target = label_columns(labels, examples)
+    inputs = _inputs(Excerpt(snapshot, entity, labels.rows[examples]))
     return {(table, column): explained(target[rows], groups) for table, column, rows, groups in inputs}
 
 
@@ -82,22 +83,25 @@ def label_columns(labels: Labels, examples: Array) -> Array:
 
 def _commonest_items(lists: pl.Series) -> Array:
     """`[lists, items]` flags."""
-    items, places = as_items(lists)
-    codes, flags = items.rank("dense").to_numpy().astype(np.int64), np.zeros((len(lists), _SHORT_LIST), bool)
+    items, list_indices = as_items(lists)
+    codes = items.rank("dense").to_numpy().astype(np.int64)
+    flags = np.zeros((len(lists), _SHORT_LIST), bool)
     for i, code in enumerate(np.argsort(-np.bincount(codes), kind="stable")[:_SHORT_LIST]):
-        flags[places[codes == code], i] = True
+        flags[list_indices[codes == code], i] = True
     return flags
 
 
 def _is_certain(target: Array, groups: Array) -> bool:
     """Whether leaving the default settles a good part of the rarer label, as a refund settles a return."""
-    rare, set_apart = target == (target.mean() < 0.5), groups != np.bincount(groups).argmax()
+    rare = target == (target.mean() < 0.5)
+    set_apart = groups != np.bincount(groups).argmax()
     return bool(set_apart.sum() >= max(FEWEST_ROWS, rare.sum() / 4) and rare[set_apart].mean() >= 0.99)
 
 
 def _inputs(excerpt: Excerpt) -> Iterator[tuple[str, str, Array, Array]]:
     """Each table and column, the entities for which it has a say, and their groups."""
-    snapshot, everyone = excerpt.snapshot, np.arange(len(excerpt))
+    snapshot = excerpt.snapshot
+    everyone = np.arange(len(excerpt))
     for column, groups in excerpt.groups.items():
         # Rows of one parent are often alike, and rightly so. Only a link to a short list is like a column.
         crowded = column not in excerpt.inputs and groups.max() > _SHORT_LIST
@@ -106,7 +110,8 @@ def _inputs(excerpt: Excerpt) -> Iterator[tuple[str, str, Array, Array]]:
         parents = snapshot.parents(link)[excerpt.rows]
         # One entity a parent, again so that telling parents apart counts for nothing.
         distinct, linked = np.unique(parents, return_index=True)
-        if len(linked := linked[distinct >= 0]) >= max(len(excerpt) / 20, 10 * FEWEST_ROWS):
+        linked = linked[distinct >= 0]
+        if len(linked) >= max(len(excerpt) / 20, 10 * FEWEST_ROWS):
             for column, groups in Excerpt(snapshot, link.parent, parents[linked]).groups.items():
                 yield link.parent, column, linked, groups
     for family in excerpt.children:

@@ -99,25 +99,30 @@ def _foretells(excerpt: Excerpt, stored: Array, summary: Summary) -> bool:
 def _latest_values(excerpt: Excerpt, family: Family) -> Iterator[tuple[str, str]]:
     """The categories and links that repeat those of the latest descendant, where the first one's differ."""
     first, last = family.ends()
-    first, last = first[family.later[last]], last[family.later[last]]
-    snapshot, rows = (
-        excerpt.snapshot,
-        (excerpt.rows[family.owners[last]], family.rows[first], family.rows[last]),
-    )
-    ours = _codes(Excerpt(snapshot, excerpt.table, rows[0], excerpt.via, excerpt.inputs))
-    firsts, lasts = (_codes(Excerpt(snapshot, family.table, x)) if ours else {} for x in rows[1:])
-    for (other, domain), latest in lasts.items():
-        changed = firsts[other, domain].ne_missing(latest).to_numpy()
-        for (column, our_domain), stored in ours.items() if changed.sum() >= 12 else ():
+    ends_later = family.later[last]
+    first = first[ends_later]
+    last = last[ends_later]
+    snapshot = excerpt.snapshot
+    owners = excerpt.rows[family.owners[last]]
+    stored_codes = _codes(Excerpt(snapshot, excerpt.table, owners, excerpt.via, excerpt.inputs))
+    if not stored_codes:
+        return
+    first_codes = _codes(Excerpt(snapshot, family.table, family.rows[first]))
+    last_codes = _codes(Excerpt(snapshot, family.table, family.rows[last]))
+    for (other, domain), latest in last_codes.items():
+        changed = first_codes[other, domain].ne_missing(latest).to_numpy()
+        if changed.sum() < 12:
+            continue
+        for (column, our_domain), stored in stored_codes.items():
             if our_domain == domain and stored.eq_missing(latest).to_numpy()[changed].mean() >= 0.9:
                 yield column, f"the latest {other!r}"
 
 
 def _codes(excerpt: Excerpt) -> dict[tuple[str, str | None], pl.Series]:
     """Each category and link, by its name and the table that it points at."""
-    codes: dict[tuple[str, str | None], pl.Series] = {
-        (x, None): as_text(excerpt.cells(x)) for x in excerpt.of_kind("category")
-    }
-    return codes | {
-        (x.name, x.parent): pl.Series(excerpt.snapshot.parents(x)[excerpt.rows]) for x in excerpt.links
-    }
+    codes: dict[tuple[str, str | None], pl.Series] = {}
+    for column in excerpt.of_kind("category"):
+        codes[column, None] = as_text(excerpt.cells(column))
+    for link in excerpt.links:
+        codes[link.name, link.parent] = pl.Series(excerpt.snapshot.parents(link)[excerpt.rows])
+    return codes

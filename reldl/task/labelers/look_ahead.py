@@ -22,21 +22,24 @@ _ROWS_TO_SCAN = 1_000_000
 def check_stays_in_window(
     task: TaskSpec, query: Query, snapshot: Snapshot, answers: Mapping[int, Answer], end: int
 ) -> None:
-    """`end` is where the data ends. Small tables are tried at more cutoffs."""
+    """Run the SQL again without the rows, and then the times, that came after each window.
+
+    `end` is where the data ends. Small tables are tried at more cutoffs.
+    """
     tables = query.tables(snapshot.frames)
     height = sum(snapshot.frames[name].height for name in tables)
     cutoffs = probes(answers, min(max(_ROWS_TO_SCAN // (height + 1), 3), 32))
-    rows = {name: _as_sql_sees(starts(snapshot, name, "UTC")) for name in {*tables, task.entity}}
+    row_times = {name: _as_sql_sees(starts(snapshot, name, "UTC")) for name in {*tables, task.entity}}
 
     def compare(cells: dict[str, dict[str, Times]], how: Literal["full", "inner"], what: str) -> None:
-        with query.on(snapshot, lambda name: Arrivals(rows[name], cells.get(name, {}))) as run:
+        with query.on(snapshot, lambda name: Arrivals(row_times[name], cells.get(name, {}))) as run:
             for cutoff in cutoffs:
                 until = task.horizon.after(cutoff)
                 bounded = read_answer(run(cutoff, until, before=until + 1), snapshot, task.entity, cutoff)
                 changed = differing(answers[cutoff], bounded, how)
                 if task.entity in tables:
                     # An entity from after the window keeps its label, which nothing in the window contradicts.
-                    changed = changed[rows[task.entity][changed] <= until]
+                    changed = changed[row_times[task.entity][changed] <= until]
                 if len(changed):
                     entity = show_key(keys_at(snapshot, task.entity, changed, ()))
                     raise Error(
@@ -48,25 +51,24 @@ def check_stays_in_window(
 
     compare({}, "full", "rows")
     stamps = {name: _stamps(query, snapshot, name, end) for name in tables}
-    if names := sorted(column for found in stamps.values() for column in found):
+    stamp_names = sorted(column for columns in stamps.values() for column in columns)
+    if stamp_names:
         # A blank makes a comparison NULL, and so drops a label that was sound. Only a changed one counts.
-        compare(stamps, "inner", f"times in {' and '.join(map(repr, names))}")
+        compare(stamps, "inner", f"times in {' and '.join(map(repr, stamp_names))}")
 
 
 def _stamps(query: Query, snapshot: Snapshot, name: str, end: int) -> dict[str, Times]:
     """The time columns that are filled in when something happens. Plans have no gaps, or run past the end."""
-    table, found = snapshot.schema[name], {}
+    table = snapshot.schema[name]
+    stamps = {}
     for column in snapshot.frames[name].columns:
-        if (
-            column != table.time
-            and column in table.types
-            and table.types[column].is_temporal
-            and query.may_read(column)
-        ):
-            times = earliest_instants(snapshot, name, column, "UTC")
-            if (times == NEVER).any() and (times[times != NEVER] <= end).all():
-                found[column] = _as_sql_sees(times)
-    return found
+        is_time = column in table.types and table.types[column].is_temporal
+        if not is_time or column == table.time or not query.may_read(column):
+            continue
+        times = earliest_instants(snapshot, name, column, "UTC")
+        if (times == NEVER).any() and (times[times != NEVER] <= end).all():
+            stamps[column] = _as_sql_sees(times)
+    return stamps
 
 
 def _as_sql_sees(times: Times) -> Times:

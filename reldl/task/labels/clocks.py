@@ -25,6 +25,7 @@ def earliest_instants(snapshot: Snapshot, table: str, column: str, timezone: str
     column_type = snapshot.schema[table].types[column]
     if column_type.kind != "date":
         return latest_instants(snapshot, table, column)
+    # A day starts one microsecond after the last instant of the day before.
     eve = snapshot.frames[table][column].cast(pl.Datetime("us")).dt.offset_by("-1d")
     known = latest_instants(snapshot, table, column) != NEVER
     return np.where(known, instants(eve, column_type, timezone or snapshot.timezone) + known, NEVER)
@@ -57,10 +58,12 @@ def stamp_times(snapshot: Snapshot, table: str, stamp: str) -> Times:
 
 
 def delayed(times: Times, wait: Duration) -> Times:
+    """The times after the longest that the wait can take."""
     return np.where(times == NEVER, NEVER, times + wait.longest)
 
 
 def has_time(snapshot: Snapshot) -> bool:
+    """Whether any table has a time."""
     return any(table.is_timed for table in snapshot.schema)
 
 
@@ -89,6 +92,8 @@ def _inherit(snapshot: Snapshot, name: str, read: Callable[[str, str], Times]) -
         return read(name, table.time)
     times = np.full(snapshot.frames[name].height, ALWAYS)
     for link in table.time_from:
-        theirs = at_parents(_inherit(snapshot, link.parent, read), snapshot.parents(link), ALWAYS, ALWAYS)
-        np.maximum(times, theirs, out=times)
+        parent_times = at_parents(
+            _inherit(snapshot, link.parent, read), snapshot.parents(link), ALWAYS, ALWAYS
+        )
+        np.maximum(times, parent_times, out=times)
     return times

@@ -13,6 +13,9 @@ from reldl.utils.times import DAY, Duration, Moment, midnight, show, to_instant
 
 SPLITS = ("train", "val", "test")
 
+_TRAIN, _VAL, _TEST = range(len(SPLITS))
+_TURNS = (_TRAIN, _TRAIN, _VAL, _TRAIN, _TEST, _TRAIN, _TRAIN)
+"""The splits to which a stratum's examples go in turn. Training comes first, so that it has every class."""
 _HELD_OUT_SHARE = 0.15
 _HELD_OUT_ENOUGH = 5000
 
@@ -26,40 +29,43 @@ def latest_first(span: Span, horizon: Duration) -> Iterator[int]:
 
 
 def split_by_time(cutoffs: NDArray[np.int64], horizon: Duration) -> NDArray[np.int64]:
-    """Each example's place in `SPLITS`: the latest test, and those before them validate.
+    """Each example's index in `SPLITS`: the latest test, and those before them validate.
 
     It is -1 where the window would reach into a later split.
     """
-    times, places, counts = np.unique(cutoffs, return_inverse=True, return_counts=True)
-    wanted = min(_HELD_OUT_SHARE * len(cutoffs), _HELD_OUT_ENOUGH)
-    splits, end = np.full(len(times), -1), len(times)
-    for split in (2, 1):
+    times, time_indices, counts = np.unique(cutoffs, return_inverse=True, return_counts=True)
+    labels_wanted = min(_HELD_OUT_SHARE * len(cutoffs), _HELD_OUT_ENOUGH)
+    splits = np.full(len(times), -1)
+    end = len(times)
+    for split in (_TEST, _VAL):
         if not end:
             break
-        taken = int(np.searchsorted(counts[:end][::-1].cumsum(), wanted)) + 1
-        start = min(max(end - taken, end - len(times) // 4, split), end - 1)
+        times_wanted = int(np.searchsorted(counts[:end][::-1].cumsum(), labels_wanted)) + 1
+        # A split takes at most a quarter of the times, and leaves one for each earlier split if it can.
+        start = max(end - times_wanted, end - len(times) // 4, split)
+        start = min(start, end - 1)
         splits[start:end] = split
         end = bisect_right(times, times[start], hi=start, key=horizon.after)
-    splits[:end] = 0
-    return splits[places]
+    splits[:end] = _TRAIN
+    return splits[time_indices]
 
 
 def split_at_random(strata: NDArray[np.int64]) -> NDArray[np.int64]:
     """Each example's index in `SPLITS`, with every stratum shared out alike. It is the same each time."""
     order = np.lexsort([np.random.default_rng(0).random(len(strata)), strata])
-    # Dealing a sorted pack gives every stratum its share; its first cards go to training.
-    dealt = np.arange(len(strata)) - np.searchsorted(strata[order], strata[order])
+    position_in_stratum = np.arange(len(strata)) - np.searchsorted(strata[order], strata[order])
     splits = np.empty(len(strata), np.int64)
-    splits[order] = np.array([0, 0, 1, 0, 2, 0, 0])[dealt % 7]
+    splits[order] = np.array(_TURNS)[position_in_stratum % len(_TURNS)]
     return splits
 
 
-def too_short(span: Span, horizon: Duration, found: int, column: str | None) -> Error:
+def too_short(span: Span, horizon: Duration, cutoff_count: int, column: str | None) -> Error:
+    """The error for a history that leaves no training labels."""
     check = "the SQL returns rows" if column is None else f"column {column!r} has values"
     return Error(
         f"The history is too short: the data runs from {show(midnight(span.start))} to "
         f"{show(midnight(span.end))} ({(span.end - span.start) // DAY} days), and with a horizon of {horizon} "
-        f"there are labels at {found} cutoffs. Training, validation and testing each need labels, "
+        f"there are labels at {cutoff_count} cutoffs. Training, validation and testing each need labels, "
         f"a horizon apart. Shorten the horizon, load more history, or check that {check}."
     )
 
@@ -71,12 +77,11 @@ def read_cutoffs(given: Mapping[str, Iterable[Moment]], horizon: Duration) -> di
     for name in given.keys() - SPLITS:
         raise unknown("split", name, SPLITS, "`cutoffs`")
     splits = {}
-    for name in filter(given.__contains__, SPLITS):
-        moments = (
-            [given[name]]
-            if isinstance(given[name], str) or not isinstance(given[name], Iterable)
-            else given[name]
-        )
+    for name in SPLITS:
+        if name not in given:
+            continue
+        is_single = isinstance(given[name], str) or not isinstance(given[name], Iterable)
+        moments = [given[name]] if is_single else given[name]
         splits[name] = sorted({to_instant(str(moment), f"{name} cutoff") for moment in moments})
     check_order(splits, horizon)
     return splits

@@ -15,6 +15,7 @@ from reldl.utils.times import to_instant
 
 
 def key_of(schema: Schema, table: str, role: str = "entity") -> list[str]:
+    """The table's primary key. Its `role` in the task is for the error, if it has none."""
     if table not in schema.tables:
         raise unknown(f"{role} table", table, schema.tables)
     if not schema[table].primary_key:
@@ -33,6 +34,7 @@ def output_names(schema: Schema, entity: str, beside: Collection[str]) -> dict[s
 def keys_at(
     snapshot: Snapshot, entity: str, rows: NDArray[np.int64], beside: Collection[str]
 ) -> pl.DataFrame:
+    """The keys of some rows, named so that they can stand beside the columns `beside`."""
     names = output_names(snapshot.schema, entity, beside)
     return snapshot.frames[entity][list(names)][rows].rename(names)
 
@@ -65,7 +67,8 @@ def as_frame(frame: object) -> pl.DataFrame | None:
 def key_columns_in(frame: pl.DataFrame, schema: Schema, entity: str, what: str) -> pl.DataFrame:
     """The key columns of a user's frame: by their names, or else whatever is not a known other column."""
     others = ("cutoff", "label", "split", "weight", "prediction")
-    names = [x if x in frame.columns else key for key, x in output_names(schema, entity, others).items()]
+    renamed = output_names(schema, entity, others)
+    names = [output_name if output_name in frame.columns else name for name, output_name in renamed.items()]
     if not set(names) <= set(frame.columns):
         unnamed = [column for column in frame.columns if column not in others]
         if len(unnamed) != 1 or len(names) != 1:

@@ -16,12 +16,11 @@ def by_event_time(snapshot: Snapshot, query: Query) -> Snapshot:
     tables = dict(snapshot.schema.tables)
     for name in query.tables(tables):
         table = tables[name]
-        if (
-            table.time
-            and not query.names(table.time)
-            and (event := _event_time(snapshot, table, table.time, query))
-        ):
-            tables[name] = replace(table, time=event, known_at=table.known_at | {event: table.time})
+        if not table.time or query.names(table.time):
+            continue
+        event_time = _event_time(snapshot, table, table.time, query)
+        if event_time:
+            tables[name] = replace(table, time=event_time, known_at=table.known_at | {event_time: table.time})
     if tables == snapshot.schema.tables:
         return snapshot
     return snapshot.under(replace(snapshot.schema, tables=tables))

@@ -11,55 +11,62 @@ from reldl.task.labels.answers import keys_in
 from reldl.task.labels.entities import key_of, rows_of
 from reldl.utils.errors import Error
 
-_Numbers = NDArray[np.int64]
+_Indices = NDArray[np.int64]
 
 
 def target_key(schema: Schema, target: str) -> list[str]:
+    """The primary key of the table whose rows a ranking lists."""
     return key_of(schema, target, "target")
 
 
-def keys_listed(lists: pl.Series, schema: Schema, target: str, origin: str) -> tuple[_Numbers, pl.DataFrame]:
-    """Every key in the lists but those with a NULL, each with the place of its list."""
-    key, (items, places) = target_key(schema, target), as_items(lists)
+def keys_listed(lists: pl.Series, schema: Schema, target: str, origin: str) -> tuple[_Indices, pl.DataFrame]:
+    """Every key in the lists but those with a NULL, each with the index of its list."""
+    key = target_key(schema, target)
+    items, list_indices = as_items(lists)
     keys = items.struct.unnest() if items.dtype == pl.Struct else items.to_frame()
     if items.dtype == pl.Null:
         keys = pl.DataFrame(dict.fromkeys(key, items))
-    if keys.width != len(key) or any(x.dtype.is_nested() for x in keys):
-        form = key[0] if len(key) == 1 else "{" + ", ".join(f"'{x}': {x}" for x in key) + "}"
+    if keys.width != len(key) or any(column.dtype.is_nested() for column in keys):
+        form = key[0] if len(key) == 1 else "{" + ", ".join(f"'{name}': {name}" for name in key) + "}"
         raise Error(f"{origin} {lists.dtype} values. Give lists of keys of {target!r}, as list({form}) does.")
-    whole = keys.select(pl.all_horizontal(pl.all().is_not_null())).to_series()
-    return places[whole.to_numpy()], keys_in(keys, key).filter(whole)
+    is_whole = keys.select(pl.all_horizontal(pl.all().is_not_null())).to_series()
+    return list_indices[is_whole.to_numpy()], keys_in(keys, key).filter(is_whole)
 
 
-def rows_listed(lists: pl.Series, snapshot: Snapshot, target: str) -> tuple[_Numbers, _Numbers]:
-    """The places of the lists and the target's rows that they name, each pair once, in order of key."""
+def rows_listed(lists: pl.Series, snapshot: Snapshot, target: str) -> tuple[_Indices, _Indices]:
+    """The indices of the lists and the target's rows that they name, each pair once, in order of key."""
     origin = "The label holds"
-    places, keys = keys_listed(lists, snapshot.schema, target, origin)
-    if not len(places):
-        return places, places
-    pairs = pl.DataFrame({"place": places, "row": rows_of(snapshot, target, keys, origin)}).unique()
-    pairs = pairs.with_columns(key=_keys(snapshot, target, pairs["row"].to_numpy())).sort("place", "key")
-    return pairs["place"].to_numpy(), pairs["row"].to_numpy()
+    list_indices, keys = keys_listed(lists, snapshot.schema, target, origin)
+    if not len(list_indices):
+        return list_indices, list_indices
+    pairs = pl.DataFrame({"list": list_indices, "row": rows_of(snapshot, target, keys, origin)}).unique()
+    pairs = pairs.with_columns(key=_keys(snapshot, target, pairs["row"].to_numpy())).sort("list", "key")
+    return pairs["list"].to_numpy(), pairs["row"].to_numpy()
 
 
 def tidy_lists(lists: pl.Series, snapshot: Snapshot, target: str) -> pl.Series:
     """The lists in order, without NULLs or duplicates, and with the keys as the target holds them."""
-    places, rows = rows_listed(lists, snapshot, target)
-    return key_lists(snapshot, target, rows, np.bincount(places, minlength=len(lists))).alias(lists.name)
+    list_indices, rows = rows_listed(lists, snapshot, target)
+    return key_lists(snapshot, target, rows, np.bincount(list_indices, minlength=len(lists))).alias(
+        lists.name
+    )
 
 
-def key_lists(snapshot: Snapshot, target: str, rows: _Numbers, lengths: _Numbers) -> pl.Series:
+def key_lists(snapshot: Snapshot, target: str, rows: _Indices, lengths: _Indices) -> pl.Series:
     """The rows' keys, in lists of the given lengths. A composite key is a struct."""
     return in_lists(_keys(snapshot, target, rows), lengths)
 
 
-def in_lists(values: pl.Series, lengths: _Numbers) -> pl.Series:
-    places = pl.DataFrame({"place": np.repeat(np.arange(len(lengths)), lengths), "value": values})
-    lists = places.group_by("place", maintain_order=True).agg("value")["value"]
+def in_lists(values: pl.Series, lengths: _Indices) -> pl.Series:
+    """The values, cut into consecutive lists of the given lengths, some of which may be 0."""
+    numbered = pl.DataFrame({"list": np.repeat(np.arange(len(lengths)), lengths), "value": values})
+    lists = numbered.group_by("list", maintain_order=True).agg("value")["value"]
+    # One empty list at the end stands for all of them.
     lists = pl.concat([lists, pl.Series([[]], dtype=lists.dtype)])
-    return lists.gather(np.where(lengths > 0, (lengths > 0).cumsum() - 1, len(lists) - 1))
+    is_filled = lengths > 0
+    return lists.gather(np.where(is_filled, is_filled.cumsum() - 1, len(lists) - 1))
 
 
-def _keys(snapshot: Snapshot, target: str, rows: _Numbers) -> pl.Series:
+def _keys(snapshot: Snapshot, target: str, rows: _Indices) -> pl.Series:
     keys = snapshot.frames[target][target_key(snapshot.schema, target)][rows]
     return keys.to_series() if keys.width == 1 else keys.to_struct()

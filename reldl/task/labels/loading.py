@@ -31,16 +31,21 @@ def load(
     arrivals: Arrivals | None,
     order: str | None,
 ) -> None:
+    """Make a table, sorted by the column `order`. With `arrivals`, it shows what `show_before` allows."""
     if arrivals is None:
         _create(connection, name, frame, order)
     else:
-        times = {"reldl time": arrivals.rows} | {f"reldl time of {x}": at for x, at in arrivals.cells.items()}
+        times = {"reldl time": arrivals.rows}
+        times |= {f"reldl time of {column}": arrived for column, arrived in arrivals.cells.items()}
         _create(connection, f"reldl rows of {name}", frame.hstack(pl.DataFrame(times)), order)
-        columns = (_held_back(x) if x.name in arrivals.cells else _quoted(x.name) for x in frame)
+        columns = [
+            _held_back(column) if column.name in arrivals.cells else _quoted(column.name) for column in frame
+        ]
         connection.sql(
             f"CREATE VIEW {_quoted(name)} AS SELECT {', '.join(columns)} "
             f"FROM main.{_quoted(f'reldl rows of {name}')} WHERE {_has_arrived('reldl time')}"
         )
+    # A table named "sales.orders" can also be written as the table `orders` of the schema `sales`.
     namespace, _, table = name.partition(".")
     if namespace and table and namespace.lower() not in ("temp", "system", "memory"):
         connection.sql(f"CREATE SCHEMA IF NOT EXISTS {_quoted(namespace)}")
@@ -63,7 +68,8 @@ def _create(connection: duckdb.DuckDBPyConnection, name: str, frame: pl.DataFram
 
 def _held_back(column: pl.Series) -> str:
     """Until it arrives a cell is NULL, or the far date with which its column says "not yet"."""
-    name, blank = _quoted(column.name), "NULL"
+    name = _quoted(column.name)
+    blank = "NULL"
     if column.dtype in (pl.Date, pl.Datetime):
         far = column.filter(pl.select(~is_real(pl.lit(column).cast(pl.Datetime("us")))).to_series())
         if len(far) > column.null_count():

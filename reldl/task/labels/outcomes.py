@@ -1,4 +1,4 @@
-"""What a one-label-per-row task computes its label from, found by disturbing each candidate in turn."""
+"""What SQL that labels each row once computes its label from, found by disturbing each candidate in turn."""
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,8 @@ from reldl.task.labels.clocks import ends, starts
 from reldl.task.labels.query import Query
 from reldl.utils.errors import Error
 
-_OPTIONAL = 0.05
+_OPTIONAL_SHARE = 0.05
+"""A link is optional if at least this share of the parents have no child."""
 
 
 def outcome_columns(query: Query, snapshot: Snapshot, entity: str) -> dict[str, list[str]]:
@@ -18,28 +19,35 @@ def outcome_columns(query: Query, snapshot: Snapshot, entity: str) -> dict[str, 
 
     Where a table counts by the mere presence of its rows, it is named by its clock, or else by its link.
     """
-    trial, found = _Trial(query, snapshot, entity), {}
-    tables = [snapshot.schema[name] for name in query.tables(snapshot.frames)]
+    schema = snapshot.schema
+    trial = _Trial(query, snapshot, entity)
+    tables = [schema[name] for name in query.tables(snapshot.frames)]
+    outcomes = {}
     for table in tables:
-        found[table.name] = [x for x in snapshot.schema.inputs(table.name) if trial.matters(table.name, (x,))]
-    for link in snapshot.schema[entity].links if entity in found else ():
-        if link not in snapshot.schema[entity].time_from and trial.is_the_label(link):
-            found[entity].append(link.name)
-    for link in _outwards(entity, tables)[::-1]:
-        table = snapshot.schema[link.child]
+        outcomes[table.name] = [
+            column for column in schema.inputs(table.name) if trial.matters(table.name, (column,))
+        ]
+
+    if entity in outcomes:
+        for link in schema[entity].links:
+            if link not in schema[entity].time_from and trial.is_the_label(link):
+                outcomes[entity].append(link.name)
+
+    for link in reversed(_links_outwards(entity, tables)):
+        child = schema[link.child]
+        grandchildren = [table.name for table in tables if _refers_to(table, child.name)]
         # The lines of an order are there whatever the label, unless nothing else can be what it counts.
-        explained = found[table.name] or any(
-            found[x.name] for x in tables for y in x.links if y.parent == table.name
-        )
-        telling = not explained or _is_optional(snapshot, link)
-        if telling and not _comes_later(snapshot, link) and trial.presence_matters(table.name):
-            found[table.name].append(table.time or link.name)
+        is_explained = any(outcomes[name] for name in (child.name, *grandchildren))
+        may_tell = not is_explained or _is_optional(snapshot, link)
+        if may_tell and not _comes_later(snapshot, link) and trial.presence_matters(child.name):
+            outcomes[child.name].append(child.time or link.name)
+
     # An undated list of some of the parents, such as the banned customers, counts by its presence too.
-    lists = older_tables(snapshot.schema, entity) - _ancestors(snapshot.schema, entity)
+    lists = older_tables(schema, entity) - _ancestors(schema, entity)
     for table in tables:
         if table.name in lists and trial.presence_matters(table.name):
-            found[table.name] += [x.name for x in table.links if _is_optional(snapshot, x)]
-    return {name: columns for name, columns in found.items() if columns}
+            outcomes[table.name] += [link.name for link in table.links if _is_optional(snapshot, link)]
+    return {name: columns for name, columns in outcomes.items() if columns}
 
 
 def older_tables(schema: Schema, entity: str) -> set[str]:
@@ -48,22 +56,22 @@ def older_tables(schema: Schema, entity: str) -> set[str]:
     Their rows may be of any age when the entity's row appears, so no horizon can hide them from it.
     """
     older = _ancestors(schema, entity) - _ancestors(schema, entity, dating=True)
-    undated = (x for x in schema if not x.time and x.links and x.name != entity)
-    return older | {x.name for x in undated if all(link.parent in older for link in x.time_from or x.links)}
-
-
-def _ancestors(schema: Schema, entity: str, dating: bool = False) -> set[str]:
-    """With the entity itself."""
-    reached = [entity]
-    for name in reached:
-        links = schema[name].time_from if dating else schema[name].links
-        reached += {link.parent for link in links}.difference(reached)
-    return set(reached)
+    dated_by_older = set()
+    for table in schema:
+        if table.time or not table.links or table.name == entity:
+            continue
+        if all(link.parent in older for link in table.time_from or table.links):
+            dated_by_older.add(table.name)
+    return older | dated_by_older
 
 
 class _Trial:
+    """Runs the SQL on disturbed tables, to see which disturbances change a label."""
+
     def __init__(self, query: Query, snapshot: Snapshot, entity: str) -> None:
-        self.query, self.snapshot, self.entity = query, snapshot, entity
+        self.query = query
+        self.snapshot = snapshot
+        self.entity = entity
         self.labels = self._answer({})
 
     def matters(self, table: str, columns: tuple[str, ...]) -> bool:
@@ -73,7 +81,8 @@ class _Trial:
         frame = self.snapshot.frames[table]
         cells = frame[list(columns)]
         shuffled = cells[np.random.default_rng(0).permutation(frame.height)]
-        return any(self._changes(table, frame.with_columns(x)) for x in (shuffled, cells.clear(frame.height)))
+        blank = cells.clear(frame.height)
+        return any(self._changes(table, frame.with_columns(disturbed)) for disturbed in (shuffled, blank))
 
     def presence_matters(self, table: str) -> bool:
         """Whether taking rows away changes any label."""
@@ -96,24 +105,42 @@ class _Trial:
             return read_answer(run(0, 0), self.snapshot, self.entity, None)
 
 
-def _outwards(entity: str, tables: list[Table]) -> list[Link]:
+def _ancestors(schema: Schema, entity: str, dating: bool = False) -> set[str]:
+    """With the entity itself. With `dating`, only the links that give rows their time are followed."""
+    reached = [entity]
+    for name in reached:
+        links = schema[name].time_from if dating else schema[name].links
+        reached += {link.parent for link in links}.difference(reached)
+    return set(reached)
+
+
+def _links_outwards(entity: str, tables: list[Table]) -> list[Link]:
     """The links by which the tables descend from the entity, nearest first."""
-    reached, links = [entity], []
-    for parent in reached:
-        for link in sorted(x for table in tables for x in table.links if x.parent == parent):
-            if link.child not in reached[: reached.index(parent) + 1]:
+    every_link = sorted(link for table in tables for link in table.links)
+    reached = [entity]
+    links = []
+    for position, parent in enumerate(reached):
+        for link in every_link:
+            if link.parent == parent and link.child not in reached[: position + 1]:
                 links.append(link)
-                reached += [link.child] * (link.child not in reached)
+                if link.child not in reached:
+                    reached.append(link.child)
     return links
+
+
+def _refers_to(table: Table, parent: str) -> bool:
+    return any(link.parent == parent for link in table.links)
 
 
 def _is_optional(snapshot: Snapshot, link: Link) -> bool:
     parents = snapshot.parents(link)
-    return len(np.unique(parents[parents >= 0])) < (1 - _OPTIONAL) * snapshot.frames[link.parent].height
+    with_a_child = len(np.unique(parents[parents >= 0]))
+    return with_a_child < (1 - _OPTIONAL_SHARE) * snapshot.frames[link.parent].height
 
 
 def _comes_later(snapshot: Snapshot, link: Link) -> bool:
     """Whether the child's clock dates the outcome, rather than repeating its parent's time."""
     parents = snapshot.parents(link)
-    later = starts(snapshot, link.child)[parents >= 0] > ends(snapshot, link.parent)[parents[parents >= 0]]
+    is_linked = parents >= 0
+    later = starts(snapshot, link.child)[is_linked] > ends(snapshot, link.parent)[parents[is_linked]]
     return bool(snapshot.schema[link.child].time) and 2 * later.sum() >= len(later)

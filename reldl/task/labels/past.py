@@ -16,20 +16,25 @@ from reldl.task.labels.spec import TaskSpec
 from reldl.utils.errors import Error
 
 _MISMATCH = 0.01
+"""The share of entities on which a population and the labels may differ."""
 
 
 def probes(cutoffs: Iterable[int], count: int = 3) -> list[int]:
     """A few cutoffs, spread from the first to the last."""
     ordered = sorted(set(map(int, cutoffs)))
-    return [ordered[i] for i in np.linspace(0, len(ordered) - 1, min(count, len(ordered))).astype(int)]
+    indices = np.linspace(0, len(ordered) - 1, min(count, len(ordered))).astype(int)
+    return [ordered[index] for index in indices]
 
 
 def visible(snapshot: Snapshot, table: str) -> Arrivals:
     """When a model may see each row, and each cell that is `known_at` a later time."""
-    declared, present = snapshot.schema[table], snapshot.frames[table].columns
+    declared = snapshot.schema[table]
+    present = set(snapshot.frames[table].columns)
     stamps = {stamp: stamp for stamp in declared.known_at.values()} | declared.known_at
     cells = {
-        x: stamp_times(snapshot, table, stamp) for x, stamp in stamps.items() if {x, stamp} <= {*present}
+        column: stamp_times(snapshot, table, stamp)
+        for column, stamp in stamps.items()
+        if {column, stamp} <= present
     }
     return Arrivals(known_times(snapshot, table), cells)
 
@@ -38,21 +43,23 @@ def populations(
     task: TaskSpec, query: Query | None, snapshot: Snapshot, cutoffs: Iterable[int]
 ) -> Iterator[NDArray[np.int64]]:
     """For each cutoff, the entity rows that exist and, given a query, that it returns from what is visible."""
-    born, key = exists_from(snapshot, task.entity), key_of(snapshot.schema, task.entity)
+    born = exists_from(snapshot, task.entity)
+    key = key_of(snapshot.schema, task.entity)
     if query is None:
         yield from (np.flatnonzero(born < cutoff) for cutoff in cutoffs)
         return
     origin = "The population SQL returns" if query is task.population else "The task's SQL returns"
     with query.on(snapshot, lambda table: visible(snapshot, table)) as run:
         for cutoff in cutoffs:
-            found = run(cutoff, task.horizon.after(cutoff), before=cutoff)
-            if query is task.population and found.width != len(key):
-                raise Error(f"{origin} the columns {found.columns}. It must return just {key}.")
-            rows = np.unique(rows_of(snapshot, task.entity, keys_in(found, key).drop_nulls(), origin))
+            result = run(cutoff, task.horizon.after(cutoff), before=cutoff)
+            if query is task.population and result.width != len(key):
+                raise Error(f"{origin} the columns {result.columns}. It must return just {key}.")
+            rows = np.unique(rows_of(snapshot, task.entity, keys_in(result, key).drop_nulls(), origin))
             yield rows[born[rows] < cutoff]
 
 
 def exists_from(snapshot: Snapshot, entity: str) -> NDArray[np.int64]:
+    """When each entity is known to exist."""
     return np.maximum(snapshot.exists_from(entity), known_times(snapshot, entity))
 
 
@@ -60,8 +67,8 @@ def labels_everyone(task: TaskSpec, query: Query | None, snapshot: Snapshot, lab
     """Whether `populations` gives the labelled entities at training cutoffs, so that metrics cover it."""
     cutoffs = probes(np.unique(labels.cutoffs[labels.of("train")]))
     existing = exists_from(snapshot, task.entity)[labels.rows] < labels.cutoffs
-    for cutoff, found in zip(cutoffs, list(populations(task, query, snapshot, cutoffs)), strict=True):
+    for cutoff, members in zip(cutoffs, list(populations(task, query, snapshot, cutoffs)), strict=True):
         labelled = labels.rows[(labels.cutoffs == cutoff) & existing]
-        if len(np.setxor1d(labelled, found)) > _MISMATCH * len(labelled):
+        if len(np.setxor1d(labelled, members)) > _MISMATCH * len(labelled):
             return False
     return True

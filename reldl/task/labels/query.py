@@ -66,14 +66,14 @@ class Query:
 
     def tables(self, known: Mapping[str, object]) -> list[str]:
         """Which of the `known` tables the query reads."""
-        steps = {
-            step["key"].lower() for node in self._tree for step in node.get("cte_map", {}).get("map", [])
-        }
+        allowed = set(map(str.lower, known))
+        for node in self._tree:
+            allowed.update(step["key"].lower() for step in node.get("cte_map", {}).get("map", []))
         written = set()
         for node in self._tree:
             if node.get("type") == "BASE_TABLE":
                 name = ".".join(filter(None, (node["schema_name"], node["table_name"]))).removeprefix("main.")
-                if name.lower() not in {*steps, *map(str.lower, known)}:
+                if name.lower() not in allowed:
                     raise unknown("table", name, known, "the task's SQL")
                 written.add(name)
         return sorted(meant_by(written, known, "tables"))
@@ -106,7 +106,7 @@ class Query:
                 if arrivals:
                     show_before(connection, before)
                 with duckdb_room():
-                    result = connection.sql(self.sql, params={x: window[x] for x in self.parameters})
+                    result = connection.sql(self.sql, params={name: window[name] for name in self.parameters})
                     if "INTERVAL" in map(str, result.types):
                         raise Error(
                             "The task's SQL returns an INTERVAL. Make it a number, such as epoch(...) / 86400."
@@ -125,9 +125,7 @@ class Query:
                 renames = renamed_apart(self._named, frame.columns, name)
                 frame = frame.rename(renames)
                 arrived = arrivals(name).renamed(renames) if arrivals else None
-                times = [
-                    x.name for x in frame if x.dtype in (pl.Date, pl.Datetime) and x.name in self.columns
-                ]
+                times = [column.name for column in frame if _is_time(column) and column.name in self.columns]
                 order = times[0] if times and runs >= _MANY_RUNS else None
                 with duckdb_room():
                     load(connection, name, frame, arrived, order)
@@ -156,6 +154,10 @@ class Query:
                 if is_read_whole or node["column_name_alias"]:
                     return True
         return False
+
+
+def _is_time(column: pl.Series) -> bool:
+    return column.dtype in (pl.Date, pl.Datetime)
 
 
 def _named_columns(tree: list[dict[str, Any]]) -> set[str]:

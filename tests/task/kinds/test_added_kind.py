@@ -81,6 +81,7 @@ def web_share(**options):
     return reldl.Task(WEB_SHARE, entity="customers", horizon="30d", **options)
 
 
+@pytest.mark.slow
 def test_it_is_labelled_fitted_predicted_evaluated_saved_and_loaded(tmp_path):
     db = shops.database(300)
     task = web_share(kind="share")
