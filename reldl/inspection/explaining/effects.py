@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from reldl.features.pipeline import ModelInputs
-from reldl.inspection.explaining.sources import InputOrigin, Sources
+from reldl.inspection.explaining.origins import InputOrigin, InputOrigins
 from reldl.models.estimators.base import VisitAttributions
 from reldl.models.estimators.ensemble import Ensemble
 from reldl.models.training.objectives import Multiclass
@@ -30,14 +30,14 @@ class VisitEffects:
 class Effects:
     """In the units of the outputs, before any sigmoid or exp."""
 
-    summaries: Array
+    features: Array
     """`[seeds, features]`."""
     visits: list[VisitEffects]
 
 
 def effects_on(
     ensemble: Ensemble,
-    sources: Sources,
+    origins: InputOrigins,
     inputs: ModelInputs,
     classes: Array,
     peers: Callable[[], Array] | None = None,
@@ -52,12 +52,12 @@ def effects_on(
         # What all classes gain alike changes no probability.
         directions -= (1 - directions) / (objective.outputs - 1)
     attributions = ensemble.attributions(inputs, directions, peers)
-    return Effects(attributions.features, [_named(visits, sources) for visits in attributions.visits])
+    return Effects(attributions.features, [_named(visits, origins) for visits in attributions.visits])
 
 
-def _named(visits: VisitAttributions, sources: Sources) -> VisitEffects:
-    home = sources.home(visits.table)
+def _named(visits: VisitAttributions, origins: InputOrigins) -> VisitEffects:
+    home = origins.home(visits.table)
     by_origin = {InputOrigin(home, column, ""): values for column, values in visits.cells.items()}
-    for origin, values in zip(sources.of_context(visits.table), visits.context.T, strict=True):
+    for origin, values in zip(origins.of_context(visits.table), visits.context.T, strict=True):
         by_origin[origin] = by_origin.get(origin, 0) + values
     return VisitEffects(visits.table, visits.nodes, visits.owners, by_origin)

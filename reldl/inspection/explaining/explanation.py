@@ -18,17 +18,29 @@ _SHOWN = 8
 class Explanation:
     """What moved one entity's score. Each frame has its largest `effect` first, whatever its sign.
 
-    Effects are in the units of `score`, and a positive one raises it.
+    `Model.explain` returns it. Effects are in the units of `score`, and a positive one raises it.
+
+    Examples:
+        >>> explanation = model.explain(db, scores["customer_id"][0])
+        >>> explanation.rows.columns
+        ['table', 'key', 'row', 'time', 'effect', 'values']
+        >>> reached = explanation.baseline + explanation.columns["effect"].sum()
+        >>> abs(reached - explanation.score) < 1e-6
+        True
     """
 
     entity: str
+    """The name of the entity's table."""
     key: Any
+    """The entity's key; a tuple if it has several columns."""
     cutoff: datetime | None
+    """When it was scored; None in a database without time."""
     prediction: Any
     """As `predict` gives it."""
     explained_class: Any
     """Where there are classes, the likeliest, whose probability is the score; otherwise None."""
     score: float
+    """The number that is explained: a probability, or a predicted value."""
     baseline: float
     """The score if every input were typical. The effects of the columns lead from it to `score`."""
     tables: pl.DataFrame
@@ -61,4 +73,5 @@ def _grid(title: str, frame: pl.DataFrame) -> Grid:
 
 
 def _signed(value: object) -> str:
-    return "+" * (isinstance(value, float) and value > 0) + written(value)
+    is_positive = isinstance(value, float) and value > 0
+    return f"+{written(value)}" if is_positive else written(value)

@@ -11,7 +11,7 @@ import torch
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.pipeline import FeaturePipeline
 from reldl.inspection.explaining.effects import effects_on
-from reldl.inspection.explaining.sources import Sources
+from reldl.inspection.explaining.origins import InputOrigins
 from reldl.models.estimators.ensemble import Ensemble
 from reldl.utils.errors import unknown
 from reldl.utils.jit import Array
@@ -30,26 +30,29 @@ def importance_of(
         return []
     sample = np.random.default_rng(0).permutation(len(rows))[:_EXAMPLES]
     model_inputs = pipeline.transform(snapshot, rows[sample], cutoffs[sample])
-    sources = Sources(pipeline.schema, model_inputs.point_in_time.schema)
+    origins = InputOrigins(pipeline.schema, model_inputs.point_in_time.schema)
     # The examples take turns at the commonest classes.
     shares = ensemble.objective.predictions(torch.zeros(1, ensemble.objective.outputs)).numpy().ravel()
     classes = np.resize(np.argsort(-shares, kind="stable")[:_MOST_CLASSES], len(sample))
-    effects = effects_on(ensemble, sources, model_inputs, classes)
+    effects = effects_on(ensemble, origins, model_inputs, classes)
 
     totals: dict[tuple[str, str], Array] = defaultdict(lambda: np.zeros(len(sample)))
-    for feature, values in zip(pipeline.features, effects.summaries.T, strict=True):
-        totals[sources.of_feature(feature)[:2]] += values
-    for read in effects.visits:
-        for source, values in read.by_origin.items():
-            totals[source[:2]] += values @ read.owners
-    return [(*name, size) for name, x in totals.items() if (size := _deviation(x, classes)) > 1e-9]
+    for feature, values in zip(pipeline.features, effects.features.T, strict=True):
+        origin = origins.of_feature(feature)
+        totals[origin.table, origin.column] += values
+    for visits in effects.visits:
+        for origin, values in visits.by_origin.items():
+            totals[origin.table, origin.column] += values @ visits.owners
+    sizes = {name: _deviation(values, classes) for name, values in totals.items()}
+    return [(table, column, size) for (table, column), size in sizes.items() if size > 1e-9]
 
 
 def importance_frame(stored: Sequence[Sequence[Any]], by: str) -> pl.DataFrame:
     """What `importance_of` found, as shares by "table" or by "column", the largest first."""
     if not isinstance(by, str) or by not in _GROUPS:
         raise unknown("grouping", by, _GROUPS, "`by`")
-    names, importance = _GROUPS[by], pl.col("importance")
+    names = _GROUPS[by]
+    importance = pl.col("importance")
     return (
         pl.DataFrame(stored, _STORED, orient="row")
         .group_by(names, maintain_order=True)

@@ -30,29 +30,42 @@ class Credit(NamedTuple):
     amounts: Array
 
 
+class _Step(NamedTuple):
+    """One table along a path, with the node there of each event at the path's end."""
+
+    table: str
+    nodes: Array
+
+
 def rows_behind(
     point_in_time: Snapshot, features: Sequence[Feature], effects: Array, seed: Array, unit: int
 ) -> Iterator[Credit]:
     """Every row that the features read for a visible seed, or would read if one of those were gone."""
-    graph, by_path = graph_of(point_in_time), defaultdict(list)
+    graph = graph_of(point_in_time)
+    by_path = defaultdict(list)
     for feature, effect in zip(features, effects, strict=True):
         if feature.is_aggregate:
             by_path[feature.path].append((feature, abs(effect)))
     for path, weighed in by_path.items():
-        anchor, total = path.anchor, sum(weight for _, weight in weighed)
-        found = anchor_nodes(graph, anchor, seed[None])
-        found = found[found >= 0]
-        yield Credit(anchor.table, found, np.full(len(found), total))
+        total = sum(weight for _, weight in weighed)
+        anchors = anchor_nodes(graph, path.anchor, seed[None])
+        anchors = anchors[anchors >= 0]
+        yield Credit(path.anchor.table, anchors, np.full(len(anchors), total))
         if path.down:
-            way = _follow(graph, path, found, seed)
-            shares = sum(weight * _shares(point_in_time, x, way, seed[CUTOFF], unit) for x, weight in weighed)
-            yield from (Credit(table, nodes, np.asarray(shares)) for table, nodes in way)
-        if anchor.latest:
-            latest, stand_ins = _stand_ins(graph, anchor, seed)
-            yield Credit(anchor.latest.child, latest, total * (latest == latest.max(initial=0)))
-            for node in stand_ins[:, None]:
-                way = [(anchor.table, node), *_follow(graph, path, node, seed)]
-                yield from (Credit(table, nodes, np.zeros(len(nodes))) for table, nodes in way)
+            steps = _follow(graph, path, anchors, seed)
+            shares = sum(
+                weight * _shares(point_in_time, feature, steps, seed[CUTOFF], unit)
+                for feature, weight in weighed
+            )
+            for step in steps:
+                yield Credit(step.table, step.nodes, np.asarray(shares))
+        if path.anchor.latest:
+            children, stand_ins = _stand_ins(graph, path.anchor, seed)
+            is_latest = children == children.max(initial=0)
+            yield Credit(path.anchor.latest.child, children, total * is_latest)
+            for stand_in in stand_ins[:, None]:
+                for step in [_Step(path.anchor.table, stand_in), *_follow(graph, path, stand_in, seed)]:
+                    yield Credit(step.table, step.nodes, np.zeros(len(step.nodes)))
 
 
 def rows_counted(graph: Graph, entity: str, seed: Array) -> Iterator[Credit]:
@@ -66,38 +79,43 @@ def rows_counted(graph: Graph, entity: str, seed: Array) -> Iterator[Credit]:
 def spanned(starts: Array, ends: Array) -> Array:
     """The positions in each of the ranges, one after another."""
     sizes = ends - starts
-    places: Array = np.arange(sizes.sum()) + np.repeat(ends - sizes.cumsum(), sizes)
-    return places
+    positions: Array = np.arange(sizes.sum()) + np.repeat(ends - sizes.cumsum(), sizes)
+    return positions
 
 
 def _stand_ins(graph: Graph, anchor: Anchor, seed: Array) -> tuple[Array, Array]:
     """The children, and the last few of their parents, one of which takes over if the latest is removed."""
     assert anchor.latest and anchor.parent
     children = _children(graph, anchor.latest, seed[None])[0]
-    parents, places = np.unique(graph.edges[anchor.parent].parents[children[::-1]], return_index=True)
-    parents = parents[np.argsort(places)[:_STAND_INS]]
+    parents, first_seen = np.unique(graph.edges[anchor.parent].parents[children[::-1]], return_index=True)
+    parents = parents[np.argsort(first_seen)[:_STAND_INS]]
     return children, parents[_visible(graph, anchor.table, parents, seed)]
 
 
-def _follow(graph: Graph, path: Path, anchors: Array, seed: Array) -> list[tuple[str, Array]]:
-    """For each step of the path, its table and the node there of each of the latest events, oldest first."""
-    way: list[tuple[str, Array]] = []
-    nodes, reach = anchors, LINKED if path.anchor.parent else seed[REACH]
+def _follow(graph: Graph, path: Path, anchors: Array, seed: Array) -> list[_Step]:
+    """The steps from the anchors to each of the latest events, oldest first."""
+    steps: list[_Step] = []
+    nodes = anchors
+    reach = LINKED if path.anchor.parent else seed[REACH]
     for link in path.down:
         visits = np.tile(seed, (len(nodes), 1))
-        visits[:, NODE], visits[:, REACH] = nodes, reach
-        nodes, owners = _children(graph, link, visits)
-        way = [*((table, x[owners]) for table, x in way), (link.child, nodes)]
-        reach = reach if link in graph.schema[link.child].time_from else LINKED
+        visits[:, NODE] = nodes
+        visits[:, REACH] = reach
+        nodes, parent_ids = _children(graph, link, visits)
+        steps = [_Step(step.table, step.nodes[parent_ids]) for step in steps]
+        steps.append(_Step(link.child, nodes))
+        if link not in graph.schema[link.child].time_from:
+            reach = LINKED
     if path.up:
         parents = graph.edges[path.up].parents[nodes]
-        seen = _visible(graph, path.up.parent, parents, seed)
-        way = [(table, x[seen]) for table, x in (*way, (path.up.parent, parents))]
-    return way
+        steps.append(_Step(path.up.parent, parents))
+        is_visible = _visible(graph, path.up.parent, parents, seed)
+        steps = [_Step(step.table, step.nodes[is_visible]) for step in steps]
+    return steps
 
 
 def _children(graph: Graph, link: Link, visits: Array) -> tuple[Array, Array]:
-    """The latest visible children of the visits, and whose each is."""
+    """The latest visible children of the visits, and the position of each one's parent among them."""
     starts, ends = child_ranges(graph, link, visits).T
     starts = np.maximum(starts, ends - _MOST_EVENTS)
     children = graph.edges[link].children[spanned(starts, ends)]
@@ -111,14 +129,12 @@ def _visible(graph: Graph, table: str, nodes: Array, seed: Array) -> Array:
     return seen
 
 
-def _shares(
-    point_in_time: Snapshot, feature: Feature, way: list[tuple[str, Array]], cutoff: int, unit: int
-) -> Array:
+def _shares(point_in_time: Snapshot, feature: Feature, steps: list[_Step], cutoff: int, unit: int) -> Array:
     """How a feature's effect divides among the events: within its window, and most to unusual values."""
     graph = graph_of(point_in_time)
     window = WINDOWS[feature.window]
     column = feature.measure.column
-    child, events = way[len(feature.path.down) - 1]
+    child, events = steps[len(feature.path.down) - 1]
     weights = np.ones(len(events))
     if window.rows == TIED:
         times = graph.nodes[child].times[events]
@@ -127,7 +143,7 @@ def _shares(
         weights[: -window.rows] = 0
     elif window.horizons:
         weights *= graph.nodes[child].times[events] >= cutoff - round(window.horizons * unit)
-    table, nodes = way[-1]
+    table, nodes = steps[-1]
     if column and weights.any() and point_in_time.schema[table].types[column].kind != "text":
         cells = point_in_time.frames[table][column].gather(graph.nodes[table].rows[nodes])
         values = np.nan_to_num(measured(cells, feature.measure)).astype(np.float64)

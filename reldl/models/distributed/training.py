@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import ray
@@ -42,15 +42,19 @@ def train_on(
     gnn: FittedGNN,
     training_data: TrainingData,
     budget: Budget,
-    slot: CheckpointFile,
+    checkpoint_file: CheckpointFile,
 ) -> Curve:
-    """Do what `train_network` does. Ray restarts workers that die, and they resume from `slot`."""
-    if (size := batch_size(gnn.config, len(training_data.examples))) < workers.count:
+    """Do what `train_network` does. Ray restarts workers that die, and they resume from `checkpoint_file`."""
+    size = batch_size(gnn.config, len(training_data.examples))
+    if size < workers.count:
         raise Error(
             f"A batch of {size} examples cannot be shared by {workers.count} `workers`. "
             "Ask for fewer, or raise the `batch_size` of the GNN."
         )
-    with TemporaryDirectory(prefix="reldl-ray-", dir=slot.path and slot.path.parent) as scratch:
+    shared_folder = checkpoint_file.path.parent if checkpoint_file.path else None
+    with TemporaryDirectory(prefix="reldl-ray-", dir=shared_folder) as scratch:
+        if not checkpoint_file.path:
+            checkpoint_file = Checkpoint(scratch).slot("running", None)
         job = _Job(
             db,
             pipeline.with_features([]).to_dict(),
@@ -58,7 +62,7 @@ def train_on(
             (gnn.to_dict(), _weights(gnn)),
             gnn.config.own,
             training_data,
-            slot if slot.path else Checkpoint(scratch).slot("running", None),
+            checkpoint_file,
             ends=time.time() + budget.seconds_left,
             stop_file=Path(scratch, "stop"),
         )
@@ -73,31 +77,37 @@ def train_on(
                 callbacks=[NoRestartAfterError()],
             ),
         )
-        weights, curve, cuts = _outcome(trainer, job, budget)
-    gnn.network.load_state_dict({name: torch.tensor(x) for name, x in weights.items()})
-    budget.cuts += cuts
-    return curve
+        outcome = _wait_for(trainer, job, budget)
+    gnn.network.load_state_dict({name: torch.tensor(array) for name, array in outcome.weights.items()})
+    budget.cuts += outcome.interruptions
+    return outcome.curve
 
 
 @dataclass(frozen=True)
 class _Job:
+    """All that a worker needs. It reads the snapshot for itself."""
+
     db: Reader
     pipeline: dict[str, Any]
     frame: NetworkContext
     gnn: Stored
     own: Own
     training_data: TrainingData
-    slot: CheckpointFile
+    checkpoint_file: CheckpointFile
     ends: float
     """On the clock of `time.time`, which machines share, and which runs on through a restart."""
     stop_file: Path
     """Appears when the user interrupts."""
 
 
-_Outcome = tuple[dict[str, Array], Curve, int]
+class _Outcome(NamedTuple):
+    weights: dict[str, Array]
+    """As arrays, since Ray Train returns no tensors."""
+    curve: Curve
+    interruptions: int
 
 
-def _outcome(trainer: TorchTrainer, job: _Job, budget: Budget) -> _Outcome:
+def _wait_for(trainer: TorchTrainer, job: _Job, budget: Budget) -> _Outcome:
     # On the main thread, Ray would take Ctrl-C to end the program and drop the best weights.
     with (
         ThreadPoolExecutor(1) as pool,
@@ -126,10 +136,12 @@ class _Trainer(TorchTrainer):  # type: ignore[misc]
     def _create_default_callbacks(self) -> list[Any]:
         # That one polls the dashboard, and without a dashboard holds up the end of each run by 20 seconds.
         callbacks = super()._create_default_callbacks()
-        return [x for x in callbacks if type(x).__name__ != "PlacementGroupCleanerCallback"]
+        return [
+            callback for callback in callbacks if type(callback).__name__ != "PlacementGroupCleanerCallback"
+        ]
 
 
-class _Remote(Budget):
+class _WorkerBudget(Budget):
     """The driver's deadline and interrupts, as a worker sees them."""
 
     def __init__(self, job: _Job) -> None:
@@ -142,28 +154,31 @@ class _Remote(Budget):
 
 
 def _work(config: dict[str, "ray.ObjectRef[_Job]"]) -> _Outcome:
+    """What each worker runs."""
     job: _Job = ray.get(config["job"])
     device = get_device()
-    team = _meet(job.stop_file.parent, device)
-    pipeline, budget = FeaturePipeline.from_dict(job.pipeline), _Remote(job)
+    group = _meet(job.stop_file.parent, device)
+    pipeline = FeaturePipeline.from_dict(job.pipeline)
+    budget = _WorkerBudget(job)
     gnn = FittedGNN.from_dict(*job.gnn, replace(job.frame, device=device), job.own)
     loader = gnn.loader(pipeline.point_in_time(pipeline.snapshot(job.db)))
-    curve = train_network(gnn.network, loader, job.training_data, budget, job.slot, team)
-    weights = {name: x.numpy() for name, x in _weights(gnn).items()}  # Ray Train returns no tensors.
-    return weights, curve, int(team.total(budget.cuts, device))
+    curve = train_network(gnn.network, loader, job.training_data, budget, job.checkpoint_file, group)
+    weights = {name: tensor.numpy() for name, tensor in _weights(gnn).items()}
+    return _Outcome(weights, curve, int(group.total(budget.cuts, device)))
 
 
 def _meet(folder: Path, device: torch.device) -> ProcessGroup:
+    """Join the other workers in torch's process group."""
     context = ray.train.get_context()
-    team = ProcessGroup(context.get_world_rank(), context.get_world_size())
+    group = ProcessGroup(context.get_world_rank(), context.get_world_size())
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    place = folder / broadcast_from_rank_zero(uuid4().hex)  # A new file after each restart.
-    store = torch.distributed.FileStore(str(place), team.size)  # type: ignore[attr-defined]
+    meeting_file = folder / broadcast_from_rank_zero(uuid4().hex)  # A new file after each restart.
+    store = torch.distributed.FileStore(str(meeting_file), group.size)  # type: ignore[attr-defined]
     backend = "nccl" if device.type == "cuda" else "gloo"
-    torch.distributed.init_process_group(backend, store=store, world_size=team.size, rank=team.rank)
-    return team
+    torch.distributed.init_process_group(backend, store=store, world_size=group.size, rank=group.rank)
+    return group
 
 
 def _weights(gnn: FittedGNN) -> dict[str, Tensor]:
-    return {name: x.cpu() for name, x in gnn.network.state_dict().items()}
+    return {name: tensor.cpu() for name, tensor in gnn.network.state_dict().items()}

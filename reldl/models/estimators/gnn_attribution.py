@@ -1,8 +1,9 @@
 """A network's output, shared out among the cells, contexts and summaries of a batch."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,42 +94,61 @@ def network_effects(
     probe = copy.deepcopy(gnn.network).eval().requires_grad_(False)
     encoders = dict(zip(probe.tables, probe.rows, strict=True))
     probe.rows = nn.ModuleList(nn.Identity() for _ in encoders)
-    typical = {x: _typical_row(gnn.encodings[x], snapshot.frames[x]).to(gnn.frame.device) for x in encoders}
-    rows = [_encoded(encoder, batch.tables[table]) for table, encoder in encoders.items()]
-    contexts = [batch.tables[table].context for table in encoders]
+    typical_cells = {}
+    actual = {}
+    typical = {}
+    for table, encoder in encoders.items():
+        visits = batch.tables[table]
+        typical_cells[table] = _typical_row(gnn.encodings[table], snapshot.frames[table]).to(gnn.frame.device)
+        actual[table] = _TableInputs(_encoded(encoder, visits), visits.context)
+        typical[table] = _TableInputs(
+            encoder(typical_cells[table]).expand_as(actual[table].rows),
+            background.tables[table].context.mean(0).nan_to_num().expand_as(visits.context),
+        )
     weights = batch.summaries.new_tensor(directions)
 
-    def score(summaries: Tensor, *states: Tensor) -> Tensor:
-        # The network adds to its encoded rows in place.
-        tables = {
-            table: replace(
-                batch.tables[table], frame=states[i].clone(), places=None, context=states[len(rows) + i]
-            )
-            for i, table in enumerate(encoders)
-        }
+    def score(summaries: Tensor, *flat: Tensor) -> Tensor:
+        tables = {}
+        for table, inputs in _by_table(encoders, flat).items():
+            # The network adds to its encoded rows in place.
+            tables[table] = TableBatch(inputs.rows.clone(), None, inputs.context)
         outputs = probe(replace(batch, tables=tables, summaries=summaries))
         # Autograd refuses inputs that go unused, as do tables in which nothing was found.
-        total: Tensor = (outputs * weights).sum() + 0 * sum(x.sum() for x in (summaries, *states))
+        total: Tensor = (outputs * weights).sum() + 0 * sum(tensor.sum() for tensor in (summaries, *flat))
         return total
 
-    typical_rows = [
-        encoders[table](typical[table]).expand_as(x) for table, x in zip(encoders, rows, strict=True)
-    ]
-    usual = [
-        background.tables[table].context.mean(0).nan_to_num().expand_as(x)
-        for table, x in zip(encoders, contexts, strict=True)
-    ]
-    baselines = (torch.zeros_like(batch.summaries), *typical_rows, *usual)
-    of_summaries, *slopes = mean_gradients(score, (batch.summaries, *rows, *contexts), baselines, quadrature)
-    effects = NetworkEffects(_array(of_summaries * batch.summaries), {}, {})
-    for i, (table, encoder) in enumerate(encoders.items()):
-        found = _cell_effects(encoder, batch.tables[table], typical[table], slopes[i])
-        effects.contexts[table] = _array(slopes[len(rows) + i] * (contexts[i] - usual[i]))
-        effects.cells[table] = {
-            column: np.sum([found[name] for name in names], 0)
-            for column, encoding in gnn.encodings[table].columns.items()
-            if (names := encoding.stats(column)) and found
-        }
+    ends = (batch.summaries, *chain.from_iterable(actual.values()))
+    starts = (torch.zeros_like(batch.summaries), *chain.from_iterable(typical.values()))
+    summary_slopes, *table_slopes = mean_gradients(score, ends, starts, quadrature)
+
+    effects = NetworkEffects(_array(summary_slopes * batch.summaries), {}, {})
+    for table, slopes in _by_table(encoders, table_slopes).items():
+        effects.contexts[table] = _array(slopes.context * (actual[table].context - typical[table].context))
+        encoded_effects = _cell_effects(
+            encoders[table], batch.tables[table], typical_cells[table], slopes.rows
+        )
+        effects.cells[table] = _by_column(gnn.encodings[table], encoded_effects)
+    return effects
+
+
+class _TableInputs(NamedTuple):
+    """What the probe reads of one table, or the gradients for that."""
+
+    rows: Tensor
+    context: Tensor
+
+
+def _by_table(tables: Iterable[str], flat: Sequence[Tensor]) -> dict[str, _TableInputs]:
+    return dict(zip(tables, map(_TableInputs, flat[::2], flat[1::2]), strict=True))
+
+
+def _by_column(encoding: TableEncoding, encoded_effects: dict[str, Array]) -> dict[str, Array]:
+    """A column may be encoded as several, such as a number and whether it is missing."""
+    effects = {}
+    for column, column_encoding in encoding.columns.items():
+        names = column_encoding.stats(column)
+        if names and encoded_effects:
+            effects[column] = np.sum([encoded_effects[name] for name in names], 0)
     return effects
 
 
@@ -137,34 +157,34 @@ def _typical_row(encoding: TableEncoding, frame: pl.DataFrame) -> TensorFrame:
     row = encoding.encode(frame.clear(1), np.zeros(1, np.int64))
     if stype.numerical in row.feat_dict:
         row.feat_dict[stype.numerical].zero_()
-    for i, name in enumerate(row.col_names_dict.get(stype.categorical, ())):
+    for position, name in enumerate(row.col_names_dict.get(stype.categorical, ())):
         column = encoding.columns[name]
         if isinstance(column, Category) and 2 * sum(column.counts[:1]) > sum(column.counts):
-            row.feat_dict[stype.categorical][0, i] = 0
+            row.feat_dict[stype.categorical][0, position] = 0
     return row
 
 
-def _encoded(encoder: nn.Module, part: TableBatch) -> Tensor:
+def _encoded(encoder: nn.Module, visits: TableBatch) -> Tensor:
     """One row for each visit."""
-    rows: Tensor = encoder(part.frame)
-    return rows if part.places is None else rows[part.places]
+    rows: Tensor = encoder(visits.frame)
+    return rows if visits.places is None else rows[visits.places]
 
 
 def _cell_effects(
-    encoder: nn.Module, part: TableBatch, typical: TensorFrame, slopes: Tensor
+    encoder: nn.Module, visits: TableBatch, typical: TensorFrame, slopes: Tensor
 ) -> dict[str, Array]:
     """Each encoded column's part in the visits' effects: what is lost if its cell alone is made typical."""
-    if not len(slopes) or not part.frame.feat_dict:
+    if not len(slopes) or not visits.frame.feat_dict:
         return {}
     is_linear = isinstance(encoder, RowEncoder) and encoder.is_linear
-    if is_linear and part.places is not None:
-        part = replace(part, frame=part.frame[part.places], places=None)
-    frame = part.frame
-    found: dict[str, Tensor] = {}
+    if is_linear and visits.places is not None:
+        visits = replace(visits, frame=visits.frame[visits.places], places=None)
+    frame = visits.frame
+    by_name: dict[str, Tensor] = {}
 
     def effects_with(changed: dict[stype, Any]) -> Tensor:
         rows = TensorFrame(frame.feat_dict | changed, frame.col_names_dict)
-        return (_encoded(encoder, replace(part, frame=rows)) * slopes).sum(1)
+        return (_encoded(encoder, replace(visits, frame=rows)) * slopes).sum(1)
 
     whole = effects_with({})
     for kind, names in frame.col_names_dict.items():
@@ -172,18 +192,20 @@ def _cell_effects(
         if kind == stype.numerical and is_linear:  # The same, for all columns in one pass.
             cells = cells.clone().requires_grad_()
             (gradient,) = torch.autograd.grad(effects_with({kind: cells}).sum(), cells)
-            found |= dict(zip(names, (gradient * cells).T, strict=True))
+            by_name |= dict(zip(names, (gradient * cells).T, strict=True))
             continue
-        others = typical.feat_dict[kind][whole.new_zeros(len(frame), dtype=torch.long)]
-        for i, name in enumerate(names):
-            parts = [x for x in (cells[:, :i], others[:, i : i + 1], cells[:, i + 1 :]) if x.size(1)]
-            found[name] = whole - effects_with({kind: torch_frame.cat(parts, 1)})
-    effects = torch.stack(list(found.values()))
-    # Where columns interact, their parts miss the whole. They share the rest by their sizes.
-    sizes, rest = effects.abs() + 1e-12, whole - slopes @ encoder(typical)[0] - effects.sum(0)
-    return dict(
-        zip(found, _array(effects if is_linear else effects + rest * sizes / sizes.sum(0)), strict=True)
-    )
+        typical_cells = typical.feat_dict[kind][whole.new_zeros(len(frame), dtype=torch.long)]
+        for position, name in enumerate(names):
+            pieces = cells[:, :position], typical_cells[:, position : position + 1], cells[:, position + 1 :]
+            replaced = torch_frame.cat([piece for piece in pieces if piece.size(1)], 1)
+            by_name[name] = whole - effects_with({kind: replaced})
+    effects = torch.stack(list(by_name.values()))
+    if not is_linear:
+        # Where columns interact, their parts miss the whole. They share the rest by their sizes.
+        rest = whole - slopes @ encoder(typical)[0] - effects.sum(0)
+        sizes = effects.abs() + 1e-12
+        effects = effects + rest * sizes / sizes.sum(0)
+    return dict(zip(by_name, _array(effects), strict=True))
 
 
 def _array(tensor: Tensor) -> Array:

@@ -1,7 +1,7 @@
 """A network with all that it needs to read a snapshot."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 from weakref import WeakKeyDictionary
@@ -54,6 +54,12 @@ class NetworkContext:
 
 @dataclass
 class FittedGNN:
+    """A `Network`, with the statistics that turn a snapshot's tables and aggregates into its inputs.
+
+    `untrained` fits those statistics and draws the first weights. `loader` then makes batches for the
+    training loop, and `outputs` scores seeds. A file holds `to_dict` and the network's `state_dict`.
+    """
+
     frame: NetworkContext
     config: GNN
     encodings: dict[str, TableEncoding]
@@ -62,7 +68,8 @@ class FittedGNN:
     network: Network = field(init=False)
 
     def __post_init__(self) -> None:
-        frame, stats = self.frame, {table: encoding.stats for table, encoding in self.encodings.items()}
+        frame = self.frame
+        stats = {table: encoding.stats for table, encoding in self.encodings.items()}
         self.network = Network(
             frame.schema, frame.entity, stats, len(self.scales), self.config, frame.outputs
         )
@@ -77,18 +84,17 @@ class FittedGNN:
         config.check_tables([table.name for table in frame.schema])
         tables = tables_of(plan_hops(frame.schema, frame.entity, len(config.neighbors))[-1])
         version = until, config.text == "hashed" or embedder_for(config.text)
-        encodings = {
-            x: snapshot.memoize(
-                ("encoding", x), partial(TableEncoding.fit, snapshot, x, until, config.text), version
-            )
-            for x in tables
-        }
+        encodings = {}
+        for table in tables:
+            fit = partial(TableEncoding.fit, snapshot, table, until, config.text)
+            encodings[table] = snapshot.memoize(("encoding", table), fit, version)
         scales = [Number.fit(pl.Series(column)) for column in summaries[:, : config.aggregates].T]
         return cls(frame, config, encodings, scales)
 
     def loader(self, snapshot: Snapshot, graph: Graph | None = None) -> Loader:
         """A loader over a snapshot, which is encoded once. A `graph` may link the same nodes otherwise."""
-        graph, frame = graph or graph_of(snapshot), self.frame
+        graph = graph or graph_of(snapshot)
+        frame = self.frame
         check_reachable(frame.device.type)
         if snapshot not in self._encoded:
             self._encode_tables(snapshot)
@@ -123,22 +129,29 @@ class FittedGNN:
         self._encoded[snapshot] = resident(frames, self.frame.device)
 
     def scaled(self, summaries: Array) -> Array:
-        out = np.empty((len(summaries), len(self.scales)), np.float32)
+        """The summaries that the network reads, as normal scores."""
+        scaled = np.empty((len(summaries), len(self.scales)), np.float32)
+        if not self.scales:
+            return scaled
 
-        def fill(part: slice) -> None:
-            columns = summaries[part, : len(self.scales)].T.astype(np.float64, order="C")
-            out[part] = np.array([x.normal_scores(y) for x, y in zip(self.scales, columns, strict=True)]).T
+        def fill(start: int) -> None:
+            rows = slice(start, start + _SCALED_AT_ONCE)
+            columns = summaries[rows, : len(self.scales)].T.astype(np.float64, order="C")
+            scores = [scale.normal_scores(column) for scale, column in zip(self.scales, columns, strict=True)]
+            scaled[rows] = np.array(scores).T
 
-        parts = [
-            slice(i, i + _SCALED_AT_ONCE) for i in range(0, len(out) if self.scales else 0, _SCALED_AT_ONCE)
-        ]
-        run_all((partial(fill, part) for part in parts), len(out) * (len(parts) > 1))
-        return out
+        starts = range(0, len(scaled), _SCALED_AT_ONCE)
+        # A single slice is not worth a thread.
+        size = len(scaled) if len(starts) > 1 else 0
+        run_all((partial(fill, start) for start in starts), size)
+        return scaled
 
     def prepared(self, examples: Examples) -> Examples:
+        """The examples, with their summaries as the network reads them."""
         return replace(examples, summaries=self.scaled(examples.summaries))
 
     def outputs(self, snapshot: Snapshot, seeds: Array, summaries: Array) -> Tensor:
+        """`[seeds, outputs]`, from unscaled summaries."""
         return outputs_for(self.network, self.loader(snapshot), seeds, self.scaled(summaries))
 
     def to_dict(self) -> dict[str, Any]:
@@ -146,7 +159,7 @@ class FittedGNN:
         return {
             "config": self.config.to_dict(),
             "encodings": {table: encoding.to_dict() for table, encoding in self.encodings.items()},
-            "scales": [asdict(scale) for scale in self.scales],
+            "scales": [scale.to_dict() for scale in self.scales],
         }
 
     @classmethod
@@ -157,14 +170,15 @@ class FittedGNN:
         with repeatable(frame.seed, torch.device("cpu")):
             config = GNN.from_dict(stored["config"], own)
             encodings = {
-                x: TableEncoding.from_dict(stats, frame.schema.inputs(x), config.text)
-                for x, stats in stored["encodings"].items()
+                table: TableEncoding.from_dict(stats, frame.schema.inputs(table), config.text)
+                for table, stats in stored["encodings"].items()
             }
-            gnn = cls(frame, config, encodings, [Number(**x) for x in stored["scales"]])
+            scales = [Number.from_dict(scale) for scale in stored["scales"]]
+            gnn = cls(frame, config, encodings, scales)
         try:
             gnn.network.load_state_dict(weights)
         except RuntimeError as error:
-            culprits = " or ".join(f"`{x}`" for x in config.own if x != "text") or "network"
+            culprits = " or ".join(f"`{option}`" for option in config.own if option != "text") or "network"
             raise Error(
                 f"The {culprits} does not fit the model's weights. Pass the one that it was fitted with. "
                 f"{' '.join(str(error).split()):.400}"

@@ -13,10 +13,12 @@ from reldl.utils.jit import Array
 from reldl.utils.processes import AVOID_FORK, settle_torch_threads, thread_counts, torch_state
 
 _WIDE = 128
+"""From so many channels on, products are large enough to gain from bfloat16 and from more threads."""
 _MOST_THREADS = 4
 
 
 def choose_device(name: str | torch.device) -> torch.device:
+    """The device that a user's `device` argument stands for."""
     settle_torch_threads()
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() and not torch.cuda._is_in_bad_fork() else "cpu"
@@ -36,6 +38,7 @@ def choose_device(name: str | torch.device) -> torch.device:
 
 
 def check_reachable(kind: str) -> None:
+    """Refuse CUDA in a fork of a process that has used it."""
     if kind == "cuda" and torch.cuda._is_in_bad_fork():
         raise Error(
             f"This process is a fork of one that had used CUDA, which cannot start again. {AVOID_FORK}"
@@ -70,10 +73,10 @@ def repeatable(seed: int, device: torch.device) -> Iterator[None]:
 @contextmanager
 def bfloat16_products(config: GNN, device: torch.device) -> Iterator[None]:
     """Multiply matrices in bfloat16 on processors built for it, if they are wide enough to gain."""
-    able = device.type == "cpu" and (
+    is_supported = device.type == "cpu" and (
         torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
     )
-    if not able or config.precision != "auto" or config.channels < _WIDE:
+    if not is_supported or config.precision != "auto" or config.channels < _WIDE:
         yield
         return
     settings: Any = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
@@ -88,8 +91,8 @@ def bfloat16_products(config: GNN, device: torch.device) -> Iterator[None]:
 
 def mixed_precision(config: GNN, device: torch.device) -> torch.autocast:
     """For a forward pass in training: bfloat16 on the GPUs that have it. It needs no scaling of the loss."""
-    able = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
-    return torch.autocast(device.type, torch.bfloat16, enabled=able and config.precision == "auto")
+    is_supported = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+    return torch.autocast(device.type, torch.bfloat16, enabled=is_supported and config.precision == "auto")
 
 
 @contextmanager

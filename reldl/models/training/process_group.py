@@ -17,11 +17,12 @@ class ProcessGroup:
     rank: int = 0
     size: int = 1
 
-    def share(self, places: Array) -> Array:
-        return np.array_split(places, self.size)[self.rank]
+    def share(self, indices: Array) -> Array:
+        """This process's part of some examples."""
+        return np.array_split(indices, self.size)[self.rank]
 
     def averaging(self, network: nn.Module) -> nn.Module:
-        """The network, with its gradients averaged over the team."""
+        """The network, with its gradients averaged over the group."""
         if self.size == 1:
             return network
         # A batch that reaches no row of some table gives that table's weights no gradient.

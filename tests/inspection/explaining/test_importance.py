@@ -7,7 +7,7 @@ import reldl
 from reldl.features.graph.build import graph_of
 from reldl.features.graph.context import Context
 from reldl.features.graph.sampler import seed_visits
-from reldl.inspection.explaining.sources import Sources
+from reldl.inspection.explaining.origins import InputOrigins
 from reldl.utils.times import DAY
 from tests.shops import CHURN, churn_model, database
 
@@ -61,9 +61,9 @@ def test_context_columns_are_named_after_what_they_hold():
     graph = graph_of(snapshot)
     soon = snapshot.times("orders")[:1] + 1
     context = Context(graph, "orders", DAY)(seed_visits(graph.nodes["orders"], np.array([0]), soon))[0]
-    sources = Sources(snapshot.schema, snapshot.schema).of_context("orders")
+    origins = InputOrigins(snapshot.schema, snapshot.schema).of_context("orders")
     # An order of a moment ago has lines, and is below every step of age.
-    signs = {(x.table, x.column, np.sign(value)) for x, value in zip(sources, context, strict=True) if value}
+    signs = {(x.table, x.column, np.sign(value)) for x, value in zip(origins, context, strict=True) if value}
     assert signs == {("order_items", "order_id", 1), ("orders", "placed_at", -1)}
 
 
