@@ -45,7 +45,7 @@ def discover(
         snapshot, doubts = _infer(catalog, declared, stored, timezone, array_cache)
         return [(np.frombuffer(_to_json(snapshot.schema, doubts), np.uint8),)]
 
-    (content,) = array_cache.keep("schema", lambda: (catalog, declared), infer)
+    (content,) = array_cache.cached_arrays("schema", lambda: (catalog, declared), infer)
     schema, doubts = _from_json(content.tobytes())
     _warn(doubts)
     return conformed(schema, stored, timezone, array_cache)

@@ -75,7 +75,7 @@ class Since:
             if name in bounds:
                 tests.append(current.times(name) - table.delay.longest >= bounds[name])
             if tests:
-                frames[name] = array_cache.keep_rows(name, frames[name], np.logical_and.reduce(tests))
+                frames[name] = array_cache.cached_rows(name, frames[name], np.logical_and.reduce(tests))
                 cut.add(name)
         return Snapshot(schema, with_derived(schema, frames), snapshot.timezone, array_cache)
 

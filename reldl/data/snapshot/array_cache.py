@@ -51,7 +51,7 @@ class ArrayCache:
             return self
         return replace(self, scope=_digest(self.scope, about))
 
-    def keep(
+    def cached_arrays(
         self, name: object, version: Callable[[], object], make: Callable[[], Chunks]
     ) -> list[NDArray[Any]]:
         """The arrays that `make` gives in chunks, read-only. They are made only if they are not on disk."""
@@ -77,7 +77,7 @@ class ArrayCache:
             _evict(entry.parent, scratch)
         return arrays
 
-    def keep_frame(
+    def cached_frame(
         self, name: object, version: Callable[[], object], make: Callable[[], Iterable[pl.DataFrame]]
     ) -> pl.DataFrame:
         """The same for a frame, which `make` gives in one or more slices."""
@@ -89,14 +89,14 @@ class ArrayCache:
                 stream = part.write_ipc_stream(None, compat_level=pl.CompatLevel.newest()).getbuffer()
                 yield np.frombuffer(stream, np.uint8), np.array([len(stream)])
 
-        content, sizes = self.keep(name, version, serialized)
+        content, sizes = self.cached_arrays(name, version, serialized)
         streams = np.split(content, sizes.cumsum()[:-1])
         return pl.concat([_read_stream(stream) for stream in streams], rechunk=False)
 
-    def keep_rows(self, name: str, frame: pl.DataFrame, kept: NDArray[np.bool_]) -> pl.DataFrame:
+    def cached_rows(self, name: str, frame: pl.DataFrame, kept: NDArray[np.bool_]) -> pl.DataFrame:
         """Some rows of a frame, as the table `name` of this cache's scope."""
         parts = (frame[rows].filter(kept[rows]) for rows in slices(frame.height, frame.width))
-        filtered = self.keep_frame(("rows", name), lambda: frame.columns, lambda: parts)
+        filtered = self.cached_frame(("rows", name), lambda: frame.columns, lambda: parts)
         filtered.columns = frame.columns  # Polars makes up a name for a column whose own is empty.
         return filtered
 

@@ -67,13 +67,13 @@ def _conformed(
     def convert() -> list[pl.DataFrame]:
         return [conform(table, column, column_type, timezone).to_frame("cells")]
 
-    cached = array_cache.keep_frame(("conformed", table, column.name), lambda: column_type, convert)
+    cached = array_cache.cached_frame(("conformed", table, column.name), lambda: column_type, convert)
     return cached["cells"].alias(column.name)
 
 
 def _check_unique(snapshot: Snapshot, table: str, key: tuple[str, ...]) -> None:
     keys = snapshot.frames[table][key]
-    duplicates = snapshot.array_cache.keep_frame(
+    duplicates = snapshot.array_cache.cached_frame(
         ("repeated", table, key),
         lambda: [snapshot.schema[table].types.get(column) for column in key],
         lambda: [repeated(keys).sort(keys.columns).head(1)],

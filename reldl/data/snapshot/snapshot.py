@@ -74,7 +74,7 @@ class Snapshot:
         """
 
         def cached() -> list[NDArray[Any]]:
-            return self.array_cache.keep(key, lambda: (self.schema.to_dict(), version), make)
+            return self.array_cache.cached_arrays(key, lambda: (self.schema.to_dict(), version), make)
 
         return self.memoize(key, cached, version)
 
@@ -93,7 +93,9 @@ class Snapshot:
             def look_up() -> Chunks:
                 return [(find_rows(keys, parent_keys, self.array_cache),)]
 
-            (self._parents[link],) = self.array_cache.keep(link, partial(self._version_of, link), look_up)
+            (self._parents[link],) = self.array_cache.cached_arrays(
+                link, partial(self._version_of, link), look_up
+            )
         return self._parents[link]
 
     def times(self, name: str) -> NDArray[np.int64]:

@@ -102,7 +102,7 @@ class Spellings:
         places = self._places(domain)
         if any(comparison_key(column, domain.collation) not in stored[table] for table, column in places):
             return {}  # The copy has warned that it lacks them.
-        variants = array_cache.keep_frame(
+        variants = array_cache.cached_frame(
             ("variants", domain), lambda: None, lambda: [_variants(domain, places, stored)]
         )
         unified = {}
@@ -114,7 +114,7 @@ class Spellings:
                 changes = changes.filter("is_parents")
             if changes.height and cells.dtype == pl.String:
                 make = partial(_replaced, cells, changes)
-                kept = own_cache.keep_frame(("respelt", place), lambda: domain, make)
+                kept = own_cache.cached_frame(("respelt", place), lambda: domain, make)
                 unified[place] = kept.to_series().alias(place.column)
         return unified
 

@@ -50,7 +50,7 @@ class Neighbours:
 
     def build(self, candidates: Candidates, frames: dict[str, pl.DataFrame]) -> None:
         array_cache = candidates.snapshot.array_cache
-        frames[self.name] = array_cache.keep_frame(self.name, lambda: 0, lambda: [self._edges(candidates)])
+        frames[self.name] = array_cache.cached_frame(self.name, lambda: 0, lambda: [self._edges(candidates)])
 
     def to_dict(self) -> dict[str, Any]:
         return {

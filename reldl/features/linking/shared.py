@@ -64,7 +64,7 @@ class Shared:
             values = rows.join(held, "row", "left", maintain_order="left")["value"]
             frames[name] = frames[name].with_columns(values.alias(self.column))
         if not self._holders(schema):
-            frames[self.members] = array_cache.keep_frame(
+            frames[self.members] = array_cache.cached_frame(
                 self, lambda: 0, lambda: [self._memberships(candidates, held)]
             )
 

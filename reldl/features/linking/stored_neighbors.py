@@ -46,10 +46,10 @@ class StoredNeighbors(Shared):
         copies = held.filter(is_copy).rename({"row": "copy"})
         asking = held.filter(~is_copy)
         asking = asking.with_columns(own=candidates.own_copies[asking["row"].to_numpy()])
-        frames[self.members] = array_cache.keep_frame(
+        frames[self.members] = array_cache.cached_frame(
             self.members, lambda: 0, lambda: [self._aggregates(candidates, asking, copies)]
         )
-        frames[self.neighbours] = array_cache.keep_frame(
+        frames[self.neighbours] = array_cache.cached_frame(
             self.neighbours, lambda: 0, lambda: [_edges(candidates, asking, copies)]
         )
 

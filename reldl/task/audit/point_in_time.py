@@ -91,7 +91,7 @@ def to_point_in_time(snapshot: Snapshot, outcomes: Outcomes, horizon: Duration) 
             else:
                 event_times = delayed(times, horizon)
             dated = frame.with_columns(time_column(TIME, event_times))
-            frames[title] = array_cache.keep_rows(title, dated, event_times != NEVER)
+            frames[title] = array_cache.cached_rows(title, dated, event_times != NEVER)
     schema = point_in_time_schema(snapshot.schema, outcomes, horizon)
     return Snapshot(schema, frames, snapshot.timezone, array_cache)
 

@@ -125,12 +125,12 @@ def counting(count):
 
 def test_only_the_versions_last_used_stay(tmp_path):
     kept = ArrayCache(tmp_path)
-    first = kept.keep("name", lambda: 0, counting(0))
+    first = kept.cached_arrays("name", lambda: 0, counting(0))
     for version in (1, 2, 3, 4):
-        kept.keep("name", lambda version=version: version, counting(version))
+        kept.cached_arrays("name", lambda version=version: version, counting(version))
     assert len(list(tmp_path.glob("*/*"))) == 3
     assert [x.shape for x in first] == [(0,), (0, 2)]
-    assert kept.keep("name", lambda: 4, pytest.fail)[0].tolist() == [0, 1, 2, 3]
+    assert kept.cached_arrays("name", lambda: 4, pytest.fail)[0].tolist() == [0, 1, 2, 3]
 
 
 def source_folders():
@@ -152,9 +152,9 @@ def test_a_change_to_any_package_changes_the_code_digest(monkeypatch):
 
 
 def test_what_other_code_cached_is_made_again(tmp_path, monkeypatch):
-    ArrayCache(tmp_path).keep("name", tuple, counting(5))
+    ArrayCache(tmp_path).cached_arrays("name", tuple, counting(5))
     monkeypatch.setattr("reldl.data.snapshot.array_cache.code_digest", lambda: "another release")
-    assert len(ArrayCache(tmp_path).keep("name", tuple, counting(2))[0]) == 2
+    assert len(ArrayCache(tmp_path).cached_arrays("name", tuple, counting(2))[0]) == 2
 
 
 def test_a_full_disk_is_an_error_and_leaves_nothing(tmp_path, monkeypatch):
@@ -164,25 +164,25 @@ def test_a_full_disk_is_an_error_and_leaves_nothing(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", full)
         with pytest.raises(reldl.Error, match="No space left"):
-            ArrayCache(tmp_path).keep("name", tuple, counting(5))
+            ArrayCache(tmp_path).cached_arrays("name", tuple, counting(5))
     assert not list(tmp_path.iterdir())
-    assert len(ArrayCache(tmp_path).keep("name", tuple, counting(5))[0]) == 5
+    assert len(ArrayCache(tmp_path).cached_arrays("name", tuple, counting(5))[0]) == 5
 
 
 def test_two_makers_of_one_array_both_get_it(tmp_path):
     def overtaken():
-        ArrayCache(tmp_path).keep("name", tuple, counting(5))
+        ArrayCache(tmp_path).cached_arrays("name", tuple, counting(5))
         return counting(5)()
 
-    assert ArrayCache(tmp_path).keep("name", tuple, overtaken)[0].tolist() == list(range(5))
+    assert ArrayCache(tmp_path).cached_arrays("name", tuple, overtaken)[0].tolist() == list(range(5))
     assert len(list(tmp_path.glob("*/*"))) == 1
 
 
 def test_a_truncated_array_is_an_error(tmp_path):
-    ArrayCache(tmp_path).keep("name", tuple, counting(5))
+    ArrayCache(tmp_path).cached_arrays("name", tuple, counting(5))
     next(tmp_path.glob("*/*/0")).write_bytes(b"12345678")
     with pytest.raises(reldl.Error, match="cut short"):
-        ArrayCache(tmp_path).keep("name", tuple, counting(5))
+        ArrayCache(tmp_path).cached_arrays("name", tuple, counting(5))
 
 
 def test_a_killed_process_s_scratch_is_swept_but_not_a_live_one(tmp_path):
@@ -191,7 +191,7 @@ def test_a_killed_process_s_scratch_is_swept_but_not_a_live_one(tmp_path):
         dead = shutil.copytree(live, live.with_name(f"{live.name}x"))
         for file in tmp_path.glob("*/*"):
             os.utime(file, (0, 0))
-        ArrayCache(tmp_path).keep("name", tuple, counting(5))
+        ArrayCache(tmp_path).cached_arrays("name", tuple, counting(5))
         assert (live.exists(), dead.exists()) == (True, False)
 
 
@@ -204,4 +204,4 @@ def test_a_read_only_snapshot_works_and_keeps_nothing(tmp_path, monkeypatch):
 
 def test_a_column_with_no_name_keeps_it(tmp_path):
     frame = pl.DataFrame({"a": [1, 2], "": [3, 4]})
-    assert ArrayCache(tmp_path).keep_rows("t", frame, np.array([False, True])).equals(frame[1:])
+    assert ArrayCache(tmp_path).cached_rows("t", frame, np.array([False, True])).equals(frame[1:])

@@ -91,11 +91,13 @@ def windows_mappings(monkeypatch):
 
 def test_windows_keeps_derived_arrays_and_evicts_around_a_mapped_one(tmp_path, windows_mappings):
     array_cache = ArrayCache(tmp_path)
-    (first,) = array_cache.keep("name", lambda: 0, lambda: [[np.arange(3)]])
+    (first,) = array_cache.cached_arrays("name", lambda: 0, lambda: [[np.arange(3)]])
     for version in range(1, 6):
-        array_cache.keep("name", lambda version=version: version, lambda: [[np.arange(4)]])
+        array_cache.cached_arrays("name", lambda version=version: version, lambda: [[np.arange(4)]])
     assert len(list(tmp_path.glob("*/*"))) == 4
-    assert array_cache.keep("name", lambda: 0, pytest.fail)[0].tolist() == first.tolist() == [0, 1, 2]
+    assert (
+        array_cache.cached_arrays("name", lambda: 0, pytest.fail)[0].tolist() == first.tolist() == [0, 1, 2]
+    )
 
 
 def test_windows_sweeps_a_spilled_matrix_once_it_is_unmapped(tmp_path, windows_mappings):
@@ -113,7 +115,7 @@ def test_a_folder_that_only_seems_writable_is_done_without(tmp_path, monkeypatch
         (refuse if path.parent == tmp_path else real)(path, *options, **named)
 
     monkeypatch.setattr(Path, "mkdir", mkdir)
-    assert ArrayCache(tmp_path).keep("name", tuple, lambda: [[np.arange(2)]])[0].tolist() == [0, 1]
+    assert ArrayCache(tmp_path).cached_arrays("name", tuple, lambda: [[np.arange(2)]])[0].tolist() == [0, 1]
 
 
 def open_read_only(folder, monkeypatch):
