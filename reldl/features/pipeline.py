@@ -275,15 +275,15 @@ class FeaturePipeline:
     def from_dict(cls, header: Mapping[str, Any]) -> Self:
         inputs = header["inputs"]
         tabular = header["summaries"]
-        history = inputs.get("history")
+        history = inputs["history"]
         pipeline = cls(
             schema=Schema.from_dict(inputs["schema"]),
             timezone=inputs["timezone"],
             given_task=spec_from_dict(inputs["task"]),
             outcomes=inputs["outcomes"],
             sql_population=inputs["sql_population"],
-            linker=Linker.from_dict(inputs.get("edges", {})),
-            widths=inputs.get("widths", {}),
+            linker=Linker.from_dict(inputs["edges"]),
+            widths=inputs["widths"],
             history=RequiredHistory.from_list(history) if history else None,
             unit=tabular["unit"],
         )
@@ -300,7 +300,7 @@ class FeaturePipeline:
         return pipeline
 
     def check_features(self, features: Sequence[Feature]) -> None:
-        """Format 1 has no checksum, and a damaged name would otherwise fail only once it is scored."""
+        """In a file without a checksum, a damaged name would otherwise fail only once it is scored."""
         schema = self.point_in_time_schema
         blocks = self.with_features(features).blocks
         for feature in features:

@@ -1,5 +1,6 @@
 """What a member of a model must be able to do."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -64,13 +65,21 @@ class Estimator(ABC):
 
     @classmethod
     def presets(cls, ranking: bool) -> dict[str, Self]:
-        """What the names that `fit` takes as `model` stand for, in a ranking task or any other."""
+        """What the names that `fit` takes as `model` stand for, in a ranking task or any other.
+
+        By default its `name` stands for its default settings, if it has a default for each.
+        """
+        try:
+            inspect.signature(cls).bind()
+        except TypeError:
+            return {}
         return {cls.name: cls()}
 
     @classmethod
     def from_argument(cls, given: object) -> Self | None:
         """The estimator for an object that `fit` was given as `model`, or None if that is another's."""
-        return given if isinstance(given, cls) else None
+        # A subclass would come back from a file as this class, so it must be registered itself.
+        return given if type(given) is cls else None
 
     @property
     @abstractmethod
@@ -133,7 +142,8 @@ class FittedEstimator(ABC):
     def decision_function(self, inputs: ModelInputs) -> Tensor:
         """`[examples, objective.outputs]` in float32 on the CPU, before any sigmoid or exp.
 
-        Outputs of zero predict the best constant. No example's outputs may depend on the others in `inputs`.
+        Outputs of zero predict the best constant, except in a ranking, where they are a probability of one half.
+        No example's outputs may depend on the others in `inputs`.
         """
 
     @abstractmethod

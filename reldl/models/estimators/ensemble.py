@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from reldl.features.pipeline import ModelInputs
@@ -42,6 +43,8 @@ class Ensemble:
         cls, objective: Objective, members: Members, validation: Examples, outputs: MemberOutputs
     ) -> Self:
         """Weigh and calibrate fitted members by their `outputs` for the validation examples."""
+        for name, values in outputs.items():
+            _check_outputs(name, values, (len(validation), objective.outputs))
         weights = fit_weights(objective, validation, outputs)
         calibration = fit_calibration(objective, validation, weighted_sum(outputs, weights))
         return cls(objective, members, weights, calibration)
@@ -157,6 +160,19 @@ class Ensemble:
 
 def member_outputs(members: Members, inputs: ModelInputs) -> MemberOutputs:
     return {name: member.decision_function(inputs) for name, member in members.items()}
+
+
+def _check_outputs(member: str, outputs: object, shape: tuple[int, int]) -> None:
+    """Another shape would be broadcast against the other members' outputs, and give nonsense in silence."""
+    if isinstance(outputs, Tensor) and outputs.shape[:2] == shape and outputs.dtype == torch.float32:
+        return
+    found = f"a {type(outputs).__name__}"
+    if isinstance(outputs, Tensor):
+        found = f"{outputs.dtype} of shape {tuple(outputs.shape)}"
+    raise Error(
+        f"The `decision_function` of {member!r} returned {found}. Return a float32 tensor of shape {shape}: a "
+        "row for each example, and a column for each of `context.objective.outputs`."
+    )
 
 
 def _own_objects_for(name: str, stored_members: Mapping[str, Any], given: Own) -> Own:

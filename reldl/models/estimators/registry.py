@@ -1,6 +1,6 @@
 """The estimators that `fit` and `load` know, by name."""
 
-from collections import Counter
+from itertools import chain, count
 from typing import TypeVar
 
 from reldl.models.estimators.base import Estimator, Estimators
@@ -48,31 +48,32 @@ def read_estimators(model: object, ranking: bool) -> Estimators:
     if not listed:
         raise Error('`model` is an empty list. Give at least one member, as in ["sage", "trees"].')
     estimators: Estimators = {}
-    counts: Counter[str] = Counter()
     for given in listed:
         for estimator in _estimators_for(given, ranking):
-            name = estimator.name
-            while name in estimators:
-                counts[estimator.name] += 1
-                name = f"{estimator.name}_{counts[estimator.name] + 1}"
-            estimators[name] = estimator
+            estimators[_free_name(estimator.name, estimators)] = estimator
     _check_own_objects(estimators)
     return estimators
 
 
+def _free_name(name: str, taken: Estimators) -> str:
+    numbered = (f"{name}_{number}" for number in count(2))
+    return next(candidate for candidate in chain([name], numbered) if candidate not in taken)
+
+
 def _estimators_for(given: object, ranking: bool) -> list[Estimator]:
-    presets: Estimators = {}
     for registered in ESTIMATORS.values():
         if estimator := registered.from_argument(given):
             return [estimator]
-        presets = presets | {
-            name: preset for name, preset in registered.presets(ranking).items() if name not in presets
-        }
     if isinstance(given, Estimator):
         raise Error(
-            f"{type(given).__name__} is not registered, so its model could not be loaded. Decorate it with "
-            "`register_estimator`."
+            f"{type(given).__name__} is not registered, so its model could not be loaded. Give it a `name` of "
+            "its own, and decorate it with `register_estimator`."
         )
+
+    presets: Estimators = {}
+    for registered in ESTIMATORS.values():
+        for name, preset in registered.presets(ranking).items():
+            presets.setdefault(name, preset)  # Registering an estimator never changes what a name means.
     if not isinstance(given, str) or given not in ("auto", *presets):
         raise unknown("model", given, ["auto", *presets])
     names = _AUTO if given == "auto" else [given]

@@ -1,7 +1,8 @@
-"""Gradient-boosted trees on the summaries."""
+"""Gradient-boosted trees on the features."""
 
 import time
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,10 +15,11 @@ from reldl.models.training.budget import Budget, Curve
 from reldl.models.training.examples import Examples
 from reldl.models.training.objectives import Objective
 from reldl.utils.jit import Array
-from reldl.utils.validation import check_count, check_number
+from reldl.utils.validation import Constraints, apply_constraints, check_count, check_number, optional
 
 _CHECK_EVERY = 10
 _PATIENCE = 5
+"""In checks."""
 _REPEATABLE = {
     "verbose": -1,
     "deterministic": True,
@@ -25,31 +27,39 @@ _REPEATABLE = {
     "enable_bundle": False,
     "feature_pre_filter": False,
 }
+_CONSTRAINTS: Constraints = {
+    "leaves": optional(partial(check_count, least=2)),
+    "learning_rate": optional(partial(check_number, positive=True)),
+    "min_examples": partial(check_count, least=1),
+    "max_rounds": partial(check_count, least=1),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Trees:
-    """LightGBM on the exact aggregates. Pass it to `fit` as `model`."""
+    """The settings of gradient-boosted trees, which LightGBM trains on the exact aggregates.
+
+    Pass it to `fit` as `model`, alone or in a list. "trees" stands for `Trees()`.
+
+    Attributes:
+        leaves: The most in one tree. By default they grow with the number of labels, from 6 to 31.
+        learning_rate: By default 0.06, rising to 0.15 between 100,000 and 600,000 labels.
+        min_examples: The fewest in a leaf; fewer where there are few labels.
+        max_rounds: Training ends here if early stopping has not ended it.
+
+    Examples:
+        >>> small = reldl.fit(db, task, model=reldl.Trees(leaves=4, max_rounds=20))
+        >>> small.history["step"].to_list()
+        [10, 20]
+    """
 
     leaves: int | None = None
-    """By default they grow with the number of labels, from 6 to 31."""
     learning_rate: float | None = None
-    """By default 0.06, rising to 0.15 between 100,000 and 600,000 labels."""
     min_examples: int = 40
-    """The fewest in a leaf; fewer where there are few labels."""
     max_rounds: int = 2000
 
     def __post_init__(self) -> None:
-        checked: dict[str, float] = {
-            "min_examples": check_count("min_examples", self.min_examples, least=1),
-            "max_rounds": check_count("max_rounds", self.max_rounds, least=1),
-        }
-        if self.leaves is not None:
-            checked["leaves"] = check_count("leaves", self.leaves, least=2)
-        if self.learning_rate is not None:
-            checked["learning_rate"] = check_number("learning_rate", self.learning_rate, positive=True)
-        for option, value in checked.items():
-            object.__setattr__(self, option, value)
+        apply_constraints(self, _CONSTRAINTS)
 
     def to_dict(self) -> dict[str, Any]:
         """The settings as JSON values, under their stored names."""
@@ -78,8 +88,9 @@ class FittedGBDT:
     config: Trees
     boosters: list[Booster]
 
-    def outputs(self, summaries: Array) -> Tensor:
-        raw = [booster.predict(padded(summaries), raw_score=True) for booster in self.boosters]
+    def outputs(self, features: Array) -> Tensor:
+        """`[examples, outputs]`, before any sigmoid or exp."""
+        raw = [booster.predict(padded(features), raw_score=True) for booster in self.boosters]
         return torch.from_numpy(np.column_stack(raw)).float()
 
     def to_dict(self) -> dict[str, Any]:
@@ -95,48 +106,59 @@ def train_trees(
     objective: Objective, examples: Examples, validation: Examples | None, config: Trees, budget: Budget
 ) -> tuple[FittedGBDT, Curve]:
     """Boost until the validation loss stops falling; without validation labels, for `config.max_rounds`."""
-    started, table = time.perf_counter(), padded(examples.summaries)
-    settings = _REPEATABLE | {
-        "seed": budget.seed % 2**31,
-        "num_threads": torch.get_num_threads(),
-        "num_leaves": config.leaves or int(np.clip(len(examples) ** 0.5 / 12, 6, 31)),
-        "learning_rate": config.learning_rate
-        or float(np.clip(0.06 * (len(examples) / 1e5) ** 0.5, 0.06, 0.15)),
-        "min_data_in_leaf": min(config.min_examples, max(len(examples) // 50, 2)),
-        "feature_fraction": min(max(0.2, 16 / table.shape[1]), 1),
-        "extra_trees": True,
-        "lambda_l2": min(10, len(examples) / 200),
-        "max_bin": 63,
-        "bin_construct_sample_cnt": 8192,
-    }
+    started = time.perf_counter()
+    features = padded(examples.summaries)
+    validation_features = padded(validation.summaries) if validation else None
     problems = list(objective.tree_problems(examples.labels))
-    checked = padded(validation.summaries) if validation else None
-    trainer = lightgbm_calls().Trainer(table, examples.weights, problems, settings, checked)
+    settings = _lightgbm_settings(config, len(examples), features.shape[1], budget.seed)
+    trainer = lightgbm_calls().Trainer(features, examples.weights, problems, settings, validation_features)
+
     curve = Curve()
-    outputs = torch.zeros(1)
+    validation_outputs = torch.zeros(1)
+    # Each booster counts its own rounds, since one may find no split. -1 stands for all of them.
     rounds_checked = [0] * len(problems)
     best_rounds = [-1] * len(problems)
     with budget.training("Training trees", "rounds") as bar:
         for step in range(1, config.max_rounds + 1):
             rounds = trainer.grow()
             bar.update()
-            last = step == config.max_rounds or budget.must_stop()
-            if validation and (last or step % _CHECK_EVERY == 0):
-                outputs = outputs + torch.from_numpy(trainer.added_since(rounds_checked)).float()
+            is_last = step == config.max_rounds or budget.must_stop()
+            if validation and (is_last or step % _CHECK_EVERY == 0):
+                added = torch.from_numpy(trainer.added_since(rounds_checked)).float()
+                validation_outputs = validation_outputs + added
                 rounds_checked = rounds
-                loss = float(validation.losses(objective, outputs).mean())
+                loss = float(validation.losses(objective, validation_outputs).mean())
                 curve.add(step, step * len(examples), time.perf_counter() - started, loss)
                 if curve.best_step == step:
                     best_rounds = rounds
                 bar.set_postfix_str(f"validation loss {min(curve.val_loss):.4f}")
-            if last or curve.stalled(_PATIENCE):
+            if is_last or curve.stalled(_PATIENCE):
                 break
     return FittedGBDT(config, [Booster(text) for text in trainer.texts(best_rounds)]), curve
 
 
+def _lightgbm_settings(config: Trees, example_count: int, feature_count: int, seed: int) -> dict[str, Any]:
+    """The more labels there are, the larger the trees and their steps."""
+    usual_leaves = int(np.clip(example_count**0.5 / 12, 6, 31))
+    usual_learning_rate = float(np.clip(0.06 * (example_count / 1e5) ** 0.5, 0.06, 0.15))
+    return _REPEATABLE | {
+        "seed": seed % 2**31,
+        "num_threads": torch.get_num_threads(),
+        "num_leaves": config.leaves or usual_leaves,
+        "learning_rate": config.learning_rate or usual_learning_rate,
+        "min_data_in_leaf": min(config.min_examples, max(example_count // 50, 2)),
+        "feature_fraction": min(max(0.2, 16 / feature_count), 1),
+        "extra_trees": True,
+        "lambda_l2": min(10, example_count / 200),
+        "max_bin": 63,
+        "bin_construct_sample_cnt": 8192,
+    }
+
+
 def usefulness(examples: Examples, seed: int) -> Array:
-    """How much a small forest gains from each summary, whatever the kind of label."""
-    labels, random = examples.labels, np.random.default_rng(seed)
+    """How much a small forest gains from each feature, whatever the kind of label."""
+    labels = examples.labels
+    random = np.random.default_rng(seed)
     if labels.dtype.kind == "f":
         targets = [rankdata(labels)]
     else:
@@ -159,6 +181,6 @@ def usefulness(examples: Examples, seed: int) -> Array:
     return gains
 
 
-def padded(summaries: Array) -> Array:
+def padded(features: Array) -> Array:
     """LightGBM needs a column, even if there is nothing to say."""
-    return summaries if summaries.shape[1] else np.zeros((len(summaries), 1), np.float32)
+    return features if features.shape[1] else np.zeros((len(features), 1), np.float32)

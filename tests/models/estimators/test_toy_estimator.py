@@ -8,8 +8,8 @@ import torch
 from polars.testing import assert_frame_equal
 
 import reldl
-from reldl.models.estimators.base import Attributions, Estimator, FittedEstimator
-from reldl.models.estimators.registry import ESTIMATORS, register_estimator
+from reldl.models.estimators import Attributions, Estimator, FittedEstimator, register_estimator
+from reldl.models.estimators.registry import ESTIMATORS
 from tests.models.estimators import checks
 from tests.models.ranking import library
 
@@ -160,3 +160,22 @@ def test_it_ranks_by_the_features_of_pairs():
 def test_a_name_that_is_taken_or_unusable_is_refused(name):
     with pytest.raises(reldl.Error, match="`name`"):
         register_estimator(type("Other", (Linear,), {"name": name}))
+
+
+def test_a_subclass_that_would_load_as_its_parent_is_refused():
+    with pytest.raises(reldl.Error, match="Child is not registered"):
+        checks.fit(type("Child", (Linear,), {})())
+
+
+def test_an_estimator_without_default_settings_has_no_preset(monkeypatch):
+    monkeypatch.setattr(Opaque, "__init__", lambda self, penalty: None)
+    with pytest.raises(reldl.Error, match="Unknown model 'opaque'"):
+        checks.fit(["trees", "opaque"])
+
+
+@pytest.mark.parametrize("spoil", [torch.Tensor.ravel, torch.Tensor.double, torch.Tensor.numpy])
+def test_outputs_of_another_shape_or_type_are_refused(spoil, monkeypatch):
+    right = FittedLinear.decision_function
+    monkeypatch.setattr(FittedLinear, "decision_function", lambda *arguments: spoil(right(*arguments)))
+    with pytest.raises(reldl.Error, match=r"of 'linear' returned .* Return a float32 tensor"):
+        checks.fit("linear")
