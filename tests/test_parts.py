@@ -11,7 +11,7 @@ from reldl.nn.encoders import ENCODERS
 from reldl.nn.layers import CONVS
 from reldl.nn.rows import NUMBERS, stype_encoders
 from reldl.nn.structure import STRUCTURES
-from tests import test_invariance as invariance
+from tests import invariance
 
 
 def own_encoder(col_stats, col_names_dict, channels):
@@ -38,7 +38,7 @@ SMALL = {"neighbors": (2, 2), "channels": 8, "max_steps": 8, "learning_rate": 0.
 SEED = 17
 """Its database has every type of column."""
 
-pytestmark = invariance.pytestmark
+pytestmark = invariance.QUIET
 
 
 @pytest.fixture(scope="module", params=PARTS)
@@ -51,11 +51,11 @@ def case(config):
     return invariance.Case(SEED, config)
 
 
-test_the_past = invariance.test_the_past_changes_scores
-test_no_future = invariance.test_changing_the_future_changes_no_score
-test_no_added_future = invariance.test_adding_to_the_future_changes_no_score
-test_keys_and_order = invariance.test_keys_and_storage_order_change_no_score
-test_the_batch = invariance.test_the_batch_changes_no_score
+test_the_past = invariance.the_past_changes_scores
+test_no_future = invariance.changing_the_future_changes_no_score
+test_no_added_future = invariance.adding_to_the_future_changes_no_score
+test_keys_and_order = invariance.keys_and_storage_order_change_no_score
+test_the_batch = invariance.the_batch_changes_no_score
 
 
 def test_a_loaded_model_gives_the_same_scores(case, config, tmp_path):

@@ -1,5 +1,4 @@
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import polars as pl
@@ -12,7 +11,6 @@ from reldl import plans
 from reldl.features.graph.walk import CUTOFF, NODE
 from reldl.inspection.active_learning import uncertain_and_diverse
 from reldl.models.fitting import trainer as studies
-from reldl.models.fitting.plan import Plan
 from reldl.models.training import checkpoints
 from reldl.models.training.drawing import draw_batches
 from reldl.models.training.loop import training_losses
@@ -20,40 +18,8 @@ from reldl.models.training.state import State
 from reldl.plans.mixup import Mixing
 from reldl.plans.sampling import _difficulty
 from reldl.plans.teaching import unlabelled
+from tests.plans.spying import DB, Spy, spied, table
 from tests.shops import CHURN, QUICK, database
-
-DB = 300
-
-
-class Spy(Plan):
-    """Keeps what the plans before it made."""
-
-    def network(self, untrained, context):
-        self.gnn, self.context = untrained, context
-        return untrained
-
-    def training_data(self, training_data, context):
-        self.seen = training_data
-        return training_data
-
-
-@cache
-def spied():
-    reldl.fit(database(DB), CHURN, model=replace(QUICK, max_steps=1), plans=[spy := Spy()])
-    examples = spy.seen.examples[-200:]
-    spy.batch = spy.gnn.loader(spy.context.point_in_time).batch(examples.seeds, examples.summaries)
-    return spy
-
-
-@cache
-def table(classes=2):
-    """One table, in which `x` tells the label, and two thirds of the labels are missing."""
-    random = np.random.default_rng(0)
-    x, noise = random.normal(size=900), {f"noise{i}": random.normal(size=900) for i in range(3)}
-    y = np.digitize(x + 0.2 * random.normal(size=900), [0, 1][: classes - 1])
-    labels = pl.Series([str(v) if i % 3 == 0 else None for i, v in enumerate(y)])
-    frame = pl.DataFrame({"x": x, **noise, "y": labels == "1" if classes == 2 else labels})
-    return frame, reldl.connect(frame)
 
 
 def edges(batch):

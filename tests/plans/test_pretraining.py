@@ -13,8 +13,8 @@ from reldl import plans
 from reldl.models.fitting import pretraining
 from reldl.models.pretraining.transfer import _named
 from reldl.models.pretraining.views import partial_view, swapped
-from tests import test_invariance
-from tests.plans.test_plans import DB, Spy, spied, table
+from tests import invariance
+from tests.plans.spying import DB, Spy, spied, table
 from tests.random_databases import random_database
 from tests.shops import CHURN, SCHEMA, SPEND, database, frames
 
@@ -162,18 +162,16 @@ def test_bad_arguments_are_refused(options, message):
         reldl.pretrain(database(DB), **{"entity": "customers", "until": "2100-01-01"} | options)
 
 
+@pytest.mark.slow
 def test_a_frozen_stage_ignores_the_future_keys_order_and_batch(monkeypatch):
     monkeypatch.setattr(pretraining, "_FEWEST", 2)
     tables, schema = random_database(3)
-    frozen = plans.Frozen(
-        reldl.pretrain(reldl.connect(tables, schema=schema), test_invariance.TASK, model=SMALL)
-    )
+    frozen = plans.Frozen(reldl.pretrain(reldl.connect(tables, schema=schema), invariance.TASK, model=SMALL))
     fit = reldl.fit
     monkeypatch.setattr(reldl, "fit", lambda *x, **y: fit(*x, **y, plans=[frozen]), raising=False)
-    case = test_invariance.Case(3, replace(SMALL, max_steps=10))
-    for name, test in vars(test_invariance).items():
-        if name.startswith("test_"):
-            test(case)
+    case = invariance.Case(3, replace(SMALL, max_steps=10))
+    for check in invariance.CHECKS:
+        check(case)
 
 
 def test_a_column_that_comes_late_serves_pretraining_and_plans_as_it_does_a_fit():

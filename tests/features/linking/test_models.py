@@ -9,7 +9,7 @@ import pytest
 
 import reldl
 from reldl.features.linking import copies
-from tests import test_invariance as invariance
+from tests import invariance
 from tests.random_databases import day, random_database
 
 pytestmark = pytest.mark.filterwarnings(
@@ -54,6 +54,7 @@ def auroc(edges, model):
 
 
 @pytest.mark.parametrize("model", ["trees", NETWORK], ids=["trees", "network"])
+@pytest.mark.slow
 def test_a_signal_among_neighbours_needs_the_edges(model):
     assert auroc({}, model) < 0.72
     found = {name: auroc(edges, model) for name, edges in EDGES.items()}
@@ -220,7 +221,9 @@ def test_a_row_scored_as_of_its_own_time_ignores_that_time_and_all_later(clock):
 
 
 # The last two have lists and vectors.
-@pytest.fixture(scope="module", params=[0, 3, 5, 6, 17, 19])
+@pytest.fixture(
+    scope="module", params=[0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (3, 5, 6, 17, 19))]
+)
 def case(request):
     def with_edges(seed):
         frames, schema = random_database(seed)
@@ -234,11 +237,11 @@ def case(request):
         return invariance.Case(request.param, invariance.MODELS[request.param % 4])
 
 
-test_changing_the_future = invariance.test_changing_the_future_changes_no_score
-test_removing_the_future = invariance.test_removing_the_future_changes_no_score
-test_adding_to_the_future = invariance.test_adding_to_the_future_changes_no_score
-test_keys_and_storage_order = invariance.test_keys_and_storage_order_change_no_score
-test_the_batch = invariance.test_the_batch_changes_no_score
+test_changing_the_future = invariance.changing_the_future_changes_no_score
+test_removing_the_future = invariance.removing_the_future_changes_no_score
+test_adding_to_the_future = invariance.adding_to_the_future_changes_no_score
+test_keys_and_storage_order = invariance.keys_and_storage_order_change_no_score
+test_the_batch = invariance.the_batch_changes_no_score
 
 
 def test_a_saved_model_and_a_snapshot_on_disk_score_the_same(case, tmp_path):
@@ -248,6 +251,7 @@ def test_a_saved_model_and_a_snapshot_on_disk_score_the_same(case, tmp_path):
     case.assert_same(scores["prediction"])
 
 
+@pytest.mark.slow
 def test_a_static_row_is_no_neighbour_before_its_first_reference():
     random = np.random.default_rng(0)
     people = streets(200).drop("split", "rich")

@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 import reldl
+from tests.invariance import CUTOFF, Case
 from tests.random_databases import day, random_cells, random_database, row_times
-from tests.test_invariance import CUTOFF, Case
 
 pytestmark = pytest.mark.filterwarnings("ignore::reldl.InSampleWarning", "ignore::reldl.StalledFeedWarning")
 

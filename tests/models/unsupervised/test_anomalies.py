@@ -44,7 +44,9 @@ def test_a_small_cluster_of_odd_rows_is_found_in_a_lone_table():
     assert roc_auc_score(odd, found["score"]) > 0.97
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(
+    "seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (0, 2, 3, 4, 5))]
+)
 def test_keys_and_storage_order_change_no_score(seed):
     frames, schema = random_database(seed)
     for table in frames:

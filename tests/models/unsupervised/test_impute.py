@@ -11,6 +11,7 @@ from tests.models.unsupervised.clubs import holed
 from tests.random_databases import day, random_cells, random_database, row_times
 
 
+@pytest.mark.slow
 def test_cells_are_filled_from_the_row_its_parent_and_earlier_rows():
     whole = clubs.frames()
     names = ["steps", "side", "points"]
@@ -67,7 +68,9 @@ def random_case(seed):
     return frames, schema
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(
+    "seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (0, 2, 3, 4, 5))]
+)
 def test_keys_and_storage_order_change_no_value(seed):
     frames, schema = random_case(seed)
     for table in frames:
