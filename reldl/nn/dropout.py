@@ -1,5 +1,7 @@
 """Dropout that is cheap on a CPU."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -14,9 +16,10 @@ class Dropout(nn.Module):
         super().__init__()
         self.threshold = min(round(rate * 256), 255)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor) -> Tensor:
         if not self.training or not self.threshold:
-            return x
-        words = torch.empty(-(-x.numel() // 8), dtype=torch.int64, device=x.device).random_(-(2**63), None)
-        kept = words.view(torch.uint8)[: x.numel()].view(x.shape) >= self.threshold
-        return x * kept.view(torch.uint8).to(x.dtype).mul_(256 / (256 - self.threshold))
+            return inputs
+        word_count = math.ceil(inputs.numel() / 8)
+        words = torch.empty(word_count, dtype=torch.int64, device=inputs.device).random_(-(2**63), None)
+        kept = words.view(torch.uint8)[: inputs.numel()].view(inputs.shape) >= self.threshold
+        return inputs * kept.view(torch.uint8).to(inputs.dtype).mul_(256 / (256 - self.threshold))

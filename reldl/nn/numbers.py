@@ -8,10 +8,11 @@ from torch_frame.data.stats import StatType
 from torch_frame.nn import LinearBucketEncoder, LinearPeriodicEncoder
 
 SPREAD = 0.7
-"""Of a number's channels at the start."""
+"""The standard deviation of a number's channels at the start."""
 _BINS = 16
 _EDGES = [-3.0, *(NormalDist().inv_cdf(i / _BINS) for i in range(1, _BINS)), 3.0]
-_FREQUENCIES, _CYCLES = 8, 0.5
+_FREQUENCIES = 8
+_CYCLES = 0.5
 
 
 class PiecewiseEncoder(LinearBucketEncoder):  # type: ignore[misc]
@@ -31,8 +32,10 @@ class PiecewiseEncoder(LinearBucketEncoder):  # type: ignore[misc]
     def encode_forward(self, feat: Tensor, col_names: list[str] | None = None) -> Tensor:
         filled = (feat.T[:, :, None] - self.boundaries[:, None, :-1]) / self.boundaries.diff()[:, None]
         # The outer bins have no outer end.
-        low, high = filled.new_zeros(_BINS), filled.new_ones(_BINS)
-        low[0], high[-1] = -torch.inf, torch.inf
+        low = filled.new_zeros(_BINS)
+        low[0] = -torch.inf
+        high = filled.new_ones(_BINS)
+        high[-1] = torch.inf
         return torch.baddbmm(self.bias[:, None], filled.clamp(low, high), self.weight).transpose(0, 1)
 
 

@@ -15,10 +15,12 @@ Own = Mapping[str, Any]
 """By option, the values that hold users' objects."""
 
 OPTIONS = ("conv", "encoder", "text")
+"""The options that may hold users' objects."""
 _DEPTH = 8
 
 
 def name_of(value: object) -> str:
+    """A setting's own text, or the name of a user's function, class or object."""
     if isinstance(value, partial):
         return name_of(value.func)
     return value if isinstance(value, str) else getattr(value, "__name__", type(value).__name__).strip("<>")
@@ -27,30 +29,29 @@ def name_of(value: object) -> str:
 def without_objects(value: Any, exact: bool = False) -> Any:
     """A setting with `<name>` for each object. If `exact`, objects that differ mostly get different ones."""
     if isinstance(value, Mapping):
-        return {table: without_objects(x, exact) for table, x in value.items()}
+        return {table: without_objects(choice, exact) for table, choice in value.items()}
     if not callable(value):
         return value
-    mark = " " + hashlib.sha256(ascii(_content(value, _DEPTH)).encode()).hexdigest()[:8] if exact else ""
-    return f"<{name_of(value)}{mark}>"
+    if not exact:
+        return f"<{name_of(value)}>"
+    digest = hashlib.sha256(ascii(_content(value, _DEPTH)).encode()).hexdigest()[:8]
+    return f"<{name_of(value)} {digest}>"
 
 
 def with_objects(option: str, stored: Any, given: Any) -> Any:
     """A stored setting with the objects that were given to `load` in their places."""
     if isinstance(stored, Mapping):
         if not isinstance(given, Mapping):
-            given = {table: given for table, x in stored.items() if _is_placeholder(x)}
-        return {table: with_objects(option, x, given.get(table)) for table, x in stored.items()}
+            given = {table: given for table, choice in stored.items() if _is_placeholder(choice)}
+        return {table: with_objects(option, choice, given.get(table)) for table, choice in stored.items()}
     if _is_placeholder(stored) and not callable(given):
         raise Error(
             f"This model was fitted with your own `{option}`, {stored}, and a model file holds no code. "
             f"Pass it again, as in `reldl.load(path, {option}=...)`."
         )
     # A text model's folder may have moved. Its embeddings are checked instead.
-    if (
-        given not in (None, stored)
-        and not _is_placeholder(stored)
-        and (option != "text" or stored == "hashed")
-    ):
+    may_differ = _is_placeholder(stored) or (option == "text" and stored != "hashed")
+    if given not in (None, stored) and not may_differ:
         raise Error(
             f"This model was fitted with {option}={stored!r}, which `load` cannot change. Leave it out."
         )
@@ -81,6 +82,11 @@ def _content(thing: Any, depth: int) -> object:
         with suppress(OSError, TypeError):
             parts = [inspect.getsource(thing)]
     elif callable(thing):
-        parts = [type(thing), *(x for x in getattr(thing, "__dict__", {}).items() if x[0][0] != "_")]
-        parts += thing.children() if isinstance(thing, nn.Module) else ()
+        attributes = getattr(thing, "__dict__", {})
+        parts = [
+            type(thing),
+            *((name, value) for name, value in attributes.items() if not name.startswith("_")),
+        ]
+        if isinstance(thing, nn.Module):
+            parts += thing.children()
     return name_of(thing), [_content(part, depth - 1) for part in parts if depth]

@@ -10,25 +10,29 @@ from reldl.utils.errors import Error
 from reldl.utils.processes import torch_state
 
 _EXAMPLE = "`conv=lambda channels: GraphConv(channels, channels)`"
-# Targets hear from none to four sources, and share them.
-_SOURCES, _TARGETS = 7, 5
+# Targets have from none to four sources, and share them.
+_SOURCES = 7
+_TARGETS = 5
 _EDGES = [[3, 5, 0, 3, 1, 3, 6, 5, 3, 2], [0, 0, 1, 1, 1, 1, 2, 3, 3, 3]]
 
 
 def instantiate(conv: Any, width: int) -> nn.Module:
     """A new layer on the CPU with weights of its own, from a module or a function of the width."""
-    layer = _made(conv, width)
+    layer = _new_layer(conv, width)
     for module in layer.modules():
         # Source i and target i are different rows, so a loop between them would be a false edge.
         if getattr(module, "add_self_loops", None) is True:
             module.add_self_loops = False  # type: ignore[assignment]
     # Lazy sizes are settled here, before the weights are copied, optimised or loaded.
     with torch.no_grad():
-        _tried(layer.eval(), torch.ones(_SOURCES, width), torch.ones(_TARGETS, width), torch.tensor(_EDGES))
+        _checked_run(
+            layer.eval(), torch.ones(_SOURCES, width), torch.ones(_TARGETS, width), torch.tensor(_EDGES)
+        )
     return layer.train()
 
 
 def run(layer: nn.Module, sources: Tensor, targets: Tensor, edges: Tensor) -> Tensor:
+    """The layer's new states for the targets."""
     if edges.shape[1]:
         out: Tensor = layer((sources, targets), edges)
         return out
@@ -46,17 +50,17 @@ def check_layer(conv: Any, width: int) -> None:
         # Weights that start at zero could hide what a trained layer does.
         for weight in layer.parameters():
             weight.add_(torch.randn_like(weight), alpha=0.3 / width**0.5)
-        sources, targets, edges = (
-            torch.randn(_SOURCES, width),
-            torch.randn(_TARGETS, width),
-            torch.tensor(_EDGES),
-        )
-        together, alone = _tried(layer, sources, targets, edges), []
-        for i, target in enumerate(targets.split(1)):
-            heard = sources[edges[0, edges[1] == i]]
-            places = torch.arange(len(heard))
-            alone.append(_tried(layer, heard, target, torch.stack([places, 0 * places])))
-    has_norm = any(isinstance(x, nn.modules.batchnorm._BatchNorm) for x in layer.modules())
+        sources = torch.randn(_SOURCES, width)
+        targets = torch.randn(_TARGETS, width)
+        edges = torch.tensor(_EDGES)
+        together = _checked_run(layer, sources, targets, edges)
+        alone = []
+        for position, target in enumerate(targets.split(1)):
+            neighbors = sources[edges[0, edges[1] == position]]
+            indices = torch.arange(len(neighbors))
+            own_edges = torch.stack([indices, torch.zeros_like(indices)])
+            alone.append(_checked_run(layer, neighbors, target, own_edges))
+    has_norm = any(isinstance(module, nn.modules.batchnorm._BatchNorm) for module in layer.modules())
     if has_norm or not torch.allclose(together, torch.cat(alone), rtol=1e-4, atol=1e-4):
         raise Error(
             f"What the `conv` {type(layer).__name__} gives a row depends on the rest of its batch, so scores "
@@ -65,7 +69,7 @@ def check_layer(conv: Any, width: int) -> None:
         )
 
 
-def _made(conv: Any, width: int) -> nn.Module:
+def _new_layer(conv: Any, width: int) -> nn.Module:
     try:
         # A function may return the same module each time.
         layer = copy.deepcopy(conv if isinstance(conv, nn.Module) else conv(width))
@@ -83,8 +87,9 @@ def _made(conv: Any, width: int) -> nn.Module:
     return layer.cpu()
 
 
-def _tried(layer: nn.Module, sources: Tensor, targets: Tensor, edges: Tensor) -> Tensor:
-    name, width = type(layer).__name__, targets.shape[1]
+def _checked_run(layer: nn.Module, sources: Tensor, targets: Tensor, edges: Tensor) -> Tensor:
+    name = type(layer).__name__
+    width = targets.shape[1]
     try:
         out = run(layer, sources, targets, edges)
     except Exception as error:

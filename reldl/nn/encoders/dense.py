@@ -9,7 +9,8 @@ from reldl.nn.part import Settings
 from reldl.nn.rows import RowEncoder, TableStats
 from reldl.nn.stored_names import same_names
 
-_CROSSES, _RANK = 2, 32
+_CROSSES = 2
+_RANK = 32
 
 
 class MlpEncoder(ChunkedEncoder):
@@ -33,9 +34,11 @@ class DcnEncoder(ChunkedEncoder):
     stored_names = same_names("tokens", "crosses", "deep", "decoder")
 
     def __init__(self, stats: TableStats, config: Settings) -> None:
-        features, channels = NARROW * count_columns(stats), config.channels
+        features = NARROW * count_columns(stats)
+        channels = config.channels
         super().__init__(channels, max(features, channels))
-        self.tokens, rank = Tokens(stats, NARROW, config.numbers), min(_RANK, features)
+        rank = min(_RANK, features)
+        self.tokens = Tokens(stats, NARROW, config.numbers)
         self.crosses = nn.ModuleList(
             nn.Sequential(nn.Linear(features, rank, bias=False), nn.Linear(rank, features))
             for _ in range(_CROSSES)
@@ -44,8 +47,9 @@ class DcnEncoder(ChunkedEncoder):
         self.decoder = nn.Linear(features, channels)
 
     def encode(self, frame: TensorFrame) -> Tensor:
-        x = first = self.tokens(frame).flatten(1)
+        first = self.tokens(frame).flatten(1)
+        crossed = first
         for cross in self.crosses:
-            x = torch.addcmul(x, first, cross(x))
-        out: Tensor = self.decoder(x) + self.deep(first)
+            crossed = torch.addcmul(crossed, first, cross(crossed))
+        out: Tensor = self.decoder(crossed) + self.deep(first)
         return out

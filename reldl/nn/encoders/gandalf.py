@@ -10,7 +10,9 @@ from reldl.nn.part import Settings
 from reldl.nn.rows import TableStats
 from reldl.nn.stored_names import same_names
 
-_STAGES, _STATE, _SPARSITY = 3, 32, 0.3
+_STAGES = 3
+_STATE = 32
+_SPARSITY = 0.3
 
 
 class GatedUnit(nn.Module):
@@ -25,17 +27,19 @@ class GatedUnit(nn.Module):
         self.gates = nn.Linear(columns * NARROW + _STATE, 2 * _STATE)
         self.candidate = nn.Linear(columns * NARROW + _STATE, _STATE)
 
-    def forward(self, x: Tensor, state: Tensor) -> Tensor:
-        # Scaled to a mean of one, or a wide table's gates would hear nothing.
+    def forward(self, tokens: Tensor, state: Tensor) -> Tensor:
+        # Scaled to a mean of one, or a wide table's gates would get no signal.
         mask = t_softmax(self.scores, self.log_reach.exp()) * len(self.scores)
-        kept = (x * mask[:, None]).flatten(1)
+        kept = (tokens * mask[:, None]).flatten(1)
         update, reset = self.gates(torch.cat([kept, state], 1)).sigmoid().chunk(2, 1)
-        candidate = self.candidate(torch.cat([x.flatten(1), reset * state], 1)).tanh()
+        candidate = self.candidate(torch.cat([tokens.flatten(1), reset * state], 1)).tanh()
         updated: Tensor = state + update * (candidate - state)
         return updated
 
 
 class GandalfEncoder(ChunkedEncoder):
+    """A few gated units update one state in turn, and a perceptron decodes it."""
+
     stored_names = same_names("tokens", "start", "stages", "decoder")
 
     def __init__(self, stats: TableStats, config: Settings) -> None:
@@ -47,9 +51,9 @@ class GandalfEncoder(ChunkedEncoder):
         self.decoder = nn.Sequential(nn.Linear(_STATE, config.channels), *hidden_layer(config))
 
     def encode(self, frame: TensorFrame) -> Tensor:
-        x = self.tokens(frame)
-        state = self.start(x.flatten(1))
+        tokens = self.tokens(frame)
+        state = self.start(tokens.flatten(1))
         for stage in self.stages:
-            state = stage(x, state)
+            state = stage(tokens, state)
         out: Tensor = self.decoder(state)
         return out

@@ -10,7 +10,10 @@ from reldl.nn.part import Settings
 from reldl.nn.rows import TableStats
 from reldl.nn.stored_names import same_names
 
-_LAYERS, _TREES, _DEPTH, _RESPONSES = 2, 12, 3, 2
+_LAYERS = 2
+_TREES = 12
+_DEPTH = 3
+_RESPONSES = 2
 
 
 class ObliviousTrees(nn.Module):
@@ -25,9 +28,9 @@ class ObliviousTrees(nn.Module):
         self.log_sharpness = nn.Parameter(torch.ones(_DEPTH, _TREES, 1))
         self.responses = nn.Parameter(torch.randn(_TREES, _RESPONSES, 2**_DEPTH))
 
-    def forward(self, x: Tensor) -> Tensor:
-        chosen = (entmax(self.choices).flatten(0, 1) @ x).unflatten(0, (_DEPTH, _TREES))
-        leaves = x.new_ones(_TREES, 1, x.size(1))
+    def forward(self, inputs: Tensor) -> Tensor:
+        chosen = (entmax(self.choices).flatten(0, 1) @ inputs).unflatten(0, (_DEPTH, _TREES))
+        leaves = inputs.new_ones(_TREES, 1, inputs.size(1))
         for above in entmoid((chosen - self.thresholds) * self.log_sharpness.exp()):
             right = leaves * above[:, None]
             leaves = torch.cat([leaves - right, right], 1)
@@ -40,15 +43,16 @@ class NodeEncoder(ChunkedEncoder):
     stored_names = same_names("tokens", "layers", "decoder")
 
     def __init__(self, stats: TableStats, config: Settings) -> None:
-        features, added = NARROW * count_columns(stats), _TREES * _RESPONSES
+        features = NARROW * count_columns(stats)
+        added = _TREES * _RESPONSES
         super().__init__(config.channels, max(features, _TREES * 2**_DEPTH))
         self.tokens = Tokens(stats, NARROW, config.numbers)
         self.layers = nn.ModuleList(ObliviousTrees(features + i * added) for i in range(_LAYERS))
         self.decoder = nn.Linear(_LAYERS * added, config.channels)
 
     def encode(self, frame: TensorFrame) -> Tensor:
-        found = [self.tokens(frame).flatten(1).T]
+        layer_outputs = [self.tokens(frame).flatten(1).T]
         for layer in self.layers:
-            found.append(layer(torch.cat(found)))
-        out: Tensor = self.decoder(torch.cat(found[1:]).T)
+            layer_outputs.append(layer(torch.cat(layer_outputs)))
+        out: Tensor = self.decoder(torch.cat(layer_outputs[1:]).T)
         return out

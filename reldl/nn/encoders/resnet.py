@@ -34,8 +34,8 @@ class ResNetEncoder(ChunkedEncoder):
     def encode(self, frame: TensorFrame) -> Tensor:
         inner, shortcut = self.columns(frame).chunk(2, 1)
         # A block adds its input to its result, where the first should add the shortcut.
-        x: Tensor = self.blocks[0](inner) - inner + shortcut
+        states: Tensor = self.blocks[0](inner) - inner + shortcut
         for block in self.blocks[1:]:
-            x = block(x)
-        decoded: Tensor = self.decoder(x)
+            states = block(states)
+        decoded: Tensor = self.decoder(states)
         return decoded

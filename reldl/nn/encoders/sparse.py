@@ -24,8 +24,8 @@ def entmax(scores: Tensor) -> Tensor:
 
 def entmoid(scores: Tensor) -> Tensor:
     """For each score on its own, the first share of `entmax([score, 0])`."""
-    x = scores.clamp(-2, 2)
-    return 0.5 + x * (1 / 8 - x.square() / 64).sqrt()
+    clamped = scores.clamp(-2, 2)
+    return 0.5 + clamped * (1 / 8 - clamped.square() / 64).sqrt()
 
 
 def t_softmax(scores: Tensor, reach: Tensor) -> Tensor:

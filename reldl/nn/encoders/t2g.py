@@ -24,39 +24,44 @@ class GraphBlock(nn.Module):
         super().__init__()
         heads, tails = torch.randn(2, nodes, 2 * math.ceil(math.log2(nodes)))
         # Most edges are there at first, and all of the readout's: without any it could not start to learn.
-        heads[0], heads[0, 0], tails[:, 0] = 0, 1, tails[:, 0].abs()
-        self.ends, self.bias = (
-            nn.Parameter(0.1 * torch.stack([heads, tails])),
-            nn.Parameter(torch.tensor(0.2)),
-        )
+        heads[0] = 0
+        heads[0, 0] = 1
+        tails[:, 0] = tails[:, 0].abs()
+        self.ends = nn.Parameter(0.1 * torch.stack([heads, tails]))
+        self.bias = nn.Parameter(torch.tensor(0.2))
         self.relation = nn.Parameter(torch.ones(WIDE))
-        self.keys, self.values = nn.Linear(WIDE, WIDE), nn.Linear(WIDE, WIDE)
+        self.keys = nn.Linear(WIDE, WIDE)
+        self.values = nn.Linear(WIDE, WIDE)
         self.norms = nn.ModuleList(nn.LayerNorm(WIDE) for _ in range(2))
-        self.gated, self.out = nn.Linear(WIDE, 2 * WIDE), nn.Linear(WIDE, WIDE)
+        self.gated = nn.Linear(WIDE, 2 * WIDE)
+        self.out = nn.Linear(WIDE, WIDE)
 
     def edges(self) -> Tensor:
-        """1 where a node hears another, else 0, with the gradient of a chance. None hears itself or the readout."""
+        """1 for an edge and else 0, with the gradient of a probability. None is a loop or leaves the readout."""
         heads, tails = normalize(self.ends, dim=2)
-        chances = (heads @ tails.T + self.bias).sigmoid()
-        allowed = 1 - torch.eye(len(chances), device=chances.device)
+        probabilities = (heads @ tails.T + self.bias).sigmoid()
+        allowed = 1 - torch.eye(len(probabilities), device=probabilities.device)
         allowed[:, 0] = 0
-        edges: Tensor = ((chances > 0.5) + (chances - chances.detach())) * allowed
+        edges: Tensor = ((probabilities > 0.5) + (probabilities - probabilities.detach())) * allowed
         return edges
 
-    def forward(self, x: Tensor) -> Tensor:
-        normed, edges = self.norms[0](x), self.edges()
+    def forward(self, nodes: Tensor) -> Tensor:
+        normed = self.norms[0](nodes)
+        edges = self.edges()
         keys = self.keys(normed)
         scores = (keys * (self.relation / WIDE**0.5)) @ keys.mT
-        # A softmax over the edges, in which an absent edge still has a gradient. A node without any hears nothing.
+        # A softmax over the edges, in which an absent edge still has a gradient. A node without any gets nothing.
         top = scores.detach().masked_fill(edges == 0, -torch.inf).amax(2, keepdim=True)
         weights = (scores - top).clamp(max=0).exp() * edges
-        x = x + (weights / weights.sum(2, keepdim=True).clamp(min=1)) @ self.values(normed)
-        values, gates = self.gated(self.norms[1](x)).chunk(2, 2)
-        out: Tensor = x + self.out(values * gates.relu())
+        nodes = nodes + (weights / weights.sum(2, keepdim=True).clamp(min=1)) @ self.values(normed)
+        values, gates = self.gated(self.norms[1](nodes)).chunk(2, 2)
+        out: Tensor = nodes + self.out(values * gates.relu())
         return out
 
 
 class T2gEncoder(ChunkedEncoder):
+    """Graph blocks over the columns and one more node, which is read out."""
+
     stored_names = same_names("tokens", "readout", "blocks", "decoder")
 
     def __init__(self, stats: TableStats, config: Settings) -> None:

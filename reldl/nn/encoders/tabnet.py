@@ -11,7 +11,10 @@ from reldl.nn.part import Settings
 from reldl.nn.rows import TableStats
 from reldl.nn.stored_names import same_names
 
-_STEPS, _DECISION, _ATTENTION, _RELAXATION = 3, 16, 8, 1.5
+_STEPS = 3
+_DECISION = 16
+_ATTENTION = 8
+_RELAXATION = 1.5
 
 
 class TabNetEncoder(ChunkedEncoder):
@@ -20,7 +23,8 @@ class TabNetEncoder(ChunkedEncoder):
     stored_names = same_names("tokens", "transformers", "attentions", "decoder")
 
     def __init__(self, stats: TableStats, config: Settings) -> None:
-        count, width = count_columns(stats), _DECISION + _ATTENTION
+        count = count_columns(stats)
+        width = _DECISION + _ATTENTION
         super().__init__(config.channels, max(count * NARROW, 2 * width))
         self.tokens = Tokens(stats, NARROW, config.numbers)
         shared = GLUBlock(count * NARROW, width, num_glu_layers=1, no_first_residual=True)
@@ -32,12 +36,14 @@ class TabNetEncoder(ChunkedEncoder):
         self.decoder = nn.Linear(_DECISION, config.channels)
 
     def encode(self, frame: TensorFrame) -> Tensor:
-        x = self.tokens(frame)
-        state, prior, decisions = self.transformers[0](x.flatten(1)), x.new_ones(()), []
+        tokens = self.tokens(frame)
+        state = self.transformers[0](tokens.flatten(1))
+        prior = tokens.new_ones(())
+        decisions = []
         for attention, transformer in zip(self.attentions, self.transformers[1:], strict=True):
             mask = sparsemax(prior * attention(state[:, _DECISION:]))
             prior = prior * (_RELAXATION - mask)
-            state = transformer((mask[:, :, None] * x).flatten(1))
+            state = transformer((mask[:, :, None] * tokens).flatten(1))
             decisions.append(state[:, :_DECISION].relu())
         out: Tensor = self.decoder(torch.stack(decisions).sum(0))
         return out

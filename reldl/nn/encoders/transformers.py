@@ -17,10 +17,14 @@ from reldl.nn.part import Settings
 from reldl.nn.rows import RowEncoder, TableStats
 from reldl.nn.stored_names import same_names
 
-_LAYERS, _HEADS, _PROMPTS = 2, 2, 4
+_LAYERS = 2
+_HEADS = 2
+_PROMPTS = 4
+_CATEGORICAL = (stype.categorical, stype.multicategorical)
 
 
 def _floats(columns: int) -> int:
+    """A row's widest activation: its tokens, or its attention weights."""
     return columns * max(WIDE, _HEADS * columns)
 
 
@@ -46,12 +50,12 @@ class TabTransformerEncoder(ChunkedEncoder):
     stored_names = same_names("others", "context", "decoder")
 
     def __init__(self, stats: TableStats, config: Settings) -> None:
-        attended = {x: y for x, y in stats.items() if x in (stype.categorical, stype.multicategorical)}
-        count, channels = count_columns(attended), config.channels
+        attended = {kind: columns for kind, columns in stats.items() if kind in _CATEGORICAL}
+        others = {kind: columns for kind, columns in stats.items() if kind not in _CATEGORICAL}
+        count = count_columns(attended)
+        channels = config.channels
         super().__init__(channels, max(_floats(count), channels))
-        self.others = RowEncoder(
-            {x: y for x, y in stats.items() if x not in attended}, channels, config.numbers
-        )
+        self.others = RowEncoder(others, channels, config.numbers)
         self.context = None
         if attended:
             self.context = nn.Sequential(
@@ -63,13 +67,15 @@ class TabTransformerEncoder(ChunkedEncoder):
         self.decoder = nn.Sequential(*hidden_layer(config))
 
     def encode(self, frame: TensorFrame) -> Tensor:
-        x = self.others(frame)
-        out: Tensor = self.decoder(x + self.context(frame) if self.context else x)
+        states = self.others(frame)
+        if self.context:
+            states = states + self.context(frame)
+        out: Tensor = self.decoder(states)
         return out
 
 
 class ExcelFormerEncoder(ChunkedEncoder):
-    """Attention in which a column hears only those before it, with gated units (Chen et al.)."""
+    """Attention in which a column attends only to those before it, with gated units (Chen et al.)."""
 
     stored_names = same_names("tokens", "convs", "decoder")
 
@@ -99,8 +105,10 @@ class TromptEncoder(ChunkedEncoder):
         self.decoder = TromptDecoder(WIDE, config.channels, _PROMPTS)
 
     def encode(self, frame: TensorFrame) -> Tensor:
-        x, prompts, outs = self.tokens(frame), self.prompts.expand(len(frame), -1, -1), []
+        tokens = self.tokens(frame)
+        prompts = self.prompts.expand(len(frame), -1, -1)
+        decoded = []
         for conv in self.convs:
-            prompts = conv(x, prompts)
-            outs.append(self.decoder(prompts))
-        return torch.stack(outs).mean(0)
+            prompts = conv(tokens, prompts)
+            decoded.append(self.decoder(prompts))
+        return torch.stack(decoded).mean(0)

@@ -22,12 +22,16 @@ class UserEncoder(Part):
 
     def __init__(self, make: Callable[..., nn.Module], table: str, stats: TableStats, channels: int) -> None:
         super().__init__()
-        self.channels, self.kinds = channels, ", ".join(kind.value for kind in stats)
+        self.channels = channels
+        self.kinds = ", ".join(kind.value for kind in stats)
         self.subject = f"Your `encoder` {name_of(make)} for table {table!r}"
-        col_stats = {name: x for columns in stats.values() for name, x in columns.items()}
-        with self._blamed("could not be made from `(col_stats, col_names_dict, channels)`"):
+        col_stats: dict[str, object] = {}
+        for columns in stats.values():
+            col_stats.update(columns)
+        col_names_dict = {kind: list(columns) for kind, columns in stats.items()}
+        with self._reporting_failure("could not be made from `(col_stats, col_names_dict, channels)`"):
             # Copies, since the function may change its arguments, or hand out one module many times.
-            made = make(copy.deepcopy(col_stats), {kind: list(x) for kind, x in stats.items()}, channels)
+            made = make(copy.deepcopy(col_stats), col_names_dict, channels)
             self.module = copy.deepcopy(made)
         if not isinstance(made, nn.Module):
             raise Error(f"{self.subject} made a {type(made).__name__}. Return a torch.nn.Module.")
@@ -39,9 +43,10 @@ class UserEncoder(Part):
     def forward(self, frame: TensorFrame) -> Tensor:
         if not len(frame):
             return torch.zeros(0, self.channels, device=frame.device)
-        if self.module.training != (training := self.training and len(frame) > 1):
+        training = self.training and len(frame) > 1
+        if self.module.training != training:
             self.module.train(training)
-        with self._blamed(f"failed on columns of the types {self.kinds}"):
+        with self._reporting_failure(f"failed on columns of the types {self.kinds}"):
             out = self.module(frame)
         if not isinstance(out, Tensor) or out.shape != (len(frame), self.channels):
             found = f"the shape {list(out.shape)}" if isinstance(out, Tensor) else f"a {type(out).__name__}"
@@ -51,7 +56,7 @@ class UserEncoder(Part):
         return out.to(torch.float32, copy=True)
 
     @contextmanager
-    def _blamed(self, what: str) -> Iterator[None]:
+    def _reporting_failure(self, what: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:
