@@ -54,7 +54,7 @@ def train_on(
     shared_folder = checkpoint_file.path.parent if checkpoint_file.path else None
     with TemporaryDirectory(prefix="reldl-ray-", dir=shared_folder) as scratch:
         if not checkpoint_file.path:
-            checkpoint_file = Checkpoint(scratch).slot("running", None)
+            checkpoint_file = Checkpoint(scratch).file_for("running", None)
         job = _Job(
             db,
             pipeline.with_features([]).to_dict(),
@@ -79,7 +79,7 @@ def train_on(
         )
         outcome = _wait_for(trainer, job, budget)
     gnn.network.load_state_dict({name: torch.tensor(array) for name, array in outcome.weights.items()})
-    budget.cuts += outcome.interruptions
+    budget.interruptions += outcome.interruptions
     return outcome.curve
 
 
@@ -164,7 +164,7 @@ def _work(config: dict[str, "ray.ObjectRef[_Job]"]) -> _Outcome:
     loader = gnn.loader(pipeline.point_in_time(pipeline.snapshot(job.db)))
     curve = train_network(gnn.network, loader, job.training_data, budget, job.checkpoint_file, group)
     weights = {name: tensor.numpy() for name, tensor in _weights(gnn).items()}
-    return _Outcome(weights, curve, int(group.total(budget.cuts, device)))
+    return _Outcome(weights, curve, int(group.total(budget.interruptions, device)))
 
 
 def _meet(folder: Path, device: torch.device) -> ProcessGroup:

@@ -50,14 +50,14 @@ class GBDTEstimator(Estimator):
         lightgbm_calls()  # It raises an `Error` if LightGBM is missing.
 
     def fit(self, train: Examples, validation: Examples | None, context: FitContext) -> "GBDTMember":
-        finished = context.checkpoint.slot("trees", [self.fingerprint, len(train)])
+        finished = context.checkpoint.file_for("trees", [self.fingerprint, len(train)])
         if stored := finished.read():
             document, _ = stored
             return GBDTMember(FittedGBDT.from_dict(document["forest"]), Curve.from_dict(document["curve"]))
         budget = context.budget
-        cuts_before = budget.cuts
+        interruptions_before = budget.interruptions
         gbdt, curve = train_trees(context.objective, train, validation, self.config, budget)
-        if budget.cuts == cuts_before:
+        if budget.interruptions == interruptions_before:
             finished.write({"forest": gbdt.to_dict(), "curve": curve.to_dict()}, {})
         return GBDTMember(gbdt, curve)
 

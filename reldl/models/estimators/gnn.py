@@ -87,7 +87,7 @@ class GNNEstimator(Estimator):
     def fit(self, train: Examples, validation: Examples | None, context: FitContext) -> "GNNMember":
         budget = context.budget
         hooks = context.hooks
-        cuts_before = budget.cuts
+        interruptions_before = budget.interruptions
         with repeatable(budget.seed, context.graph.device):
             sample = train.at_most(_SCALING_SAMPLE, budget.seed).summaries
             untrained = _gnn_type(context.graph).untrained(
@@ -98,8 +98,8 @@ class GNNEstimator(Estimator):
             # The statistics tell apart text embedders whose code is the same.
             statistics = gnn.to_dict() if context.checkpoint.folder else None
             work = [self.fingerprint, len(train), statistics]
-            finished = context.checkpoint.slot("network", work)
-            running = context.checkpoint.slot("running", work)
+            finished = context.checkpoint.file_for("network", work)
+            running = context.checkpoint.file_for("running", work)
             if stored := finished.read():
                 stored_curve, weights = stored
                 gnn.network.load_state_dict(weights)
@@ -108,7 +108,7 @@ class GNNEstimator(Estimator):
             data = hooks.training_data(gnn, train, validation)
             learner = hooks.learner(gnn)
         curve = hooks.train(gnn, learner, data, budget, running)
-        if budget.cuts == cuts_before:
+        if budget.interruptions == interruptions_before:
             finished.write(curve.to_dict(), gnn.network.state_dict())
             running.clear()
         return GNNMember(gnn, curve)

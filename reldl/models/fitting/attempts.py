@@ -78,18 +78,18 @@ def _best_attempt(trainer: Trainer, estimators: Estimators, trials: int, budget:
 
 
 def _attempt(trainer: Trainer, estimators: Estimators, budget: Budget) -> _Attempt:
-    cuts_before = budget.cuts
+    interruptions_before = budget.interruptions
     validation = trainer.split("val")
     members = trainer.train(estimators, trainer.labels.of("train"), validation, budget)
     outputs = trainer.outputs(members, validation)
     ensemble = Ensemble.fit(trainer.objective, members, validation, outputs)
     loss = float(validation.losses(trainer.objective, ensemble.combine(outputs)).mean())
-    return _Attempt(ensemble, outputs, loss, cut_short=budget.cuts > cuts_before)
+    return _Attempt(ensemble, outputs, loss, cut_short=budget.interruptions > interruptions_before)
 
 
 def _refit(trainer: Trainer, ensemble: Ensemble, growth: float, budget: Budget) -> Ensemble | None:
     """Train on every label for as many passes as did best before. None if that could not be finished."""
-    cuts_before = budget.cuts
+    interruptions_before = budget.interruptions
     if budget.must_stop():
         return None
     examples_before = len(trainer.labels.of("train"))
@@ -99,7 +99,7 @@ def _refit(trainer: Trainer, ensemble: Ensemble, growth: float, budget: Budget) 
     }
     with budget.interruptible():
         members = trainer.train(estimators, np.arange(len(trainer.examples)), None, budget)
-    if budget.cuts > cuts_before:
+    if budget.interruptions > interruptions_before:
         return None
     return ensemble.refitted(members)
 

@@ -27,7 +27,7 @@ def search(start: Estimators, trials: int, loss_of: Callable[[Estimators], float
     study = _quiet_study(budget.seed)
     for _ in range(trials):
         # Once one attempt has run out of time, the next would have even less.
-        if budget.cuts or budget.must_stop():
+        if budget.interruptions or budget.must_stop():
             break
         trial = study.ask()
         varied = {name: estimator.varied(_TrialSuggester(trial, name)) for name, estimator in start.items()}

@@ -116,13 +116,13 @@ class Trainer(ABC):
         with budget.share(1 / (1 + len(rounds))):
             trained = train(estimators, examples, self.plans)
         for plan in rounds:
-            cuts_before = budget.cuts
+            interruptions_before = budget.interruptions
             with budget.interruptible():
                 if not budget.must_stop():
                     first = Round(estimators, examples, self.plans, trained, train)
                     second = plan.second_round(first, self.plan_context)
                     # A round that was cut short must not replace a finished model.
-                    if budget.cuts == cuts_before:
+                    if budget.interruptions == interruptions_before:
                         trained = second
         return trained
 

@@ -59,7 +59,7 @@ class Budget:
     deadline: float = math.inf
     """On the clock of `time.monotonic`."""
     interrupted: bool = False
-    cuts: int = 0
+    interruptions: int = 0
     """How often the deadline or an interrupt has ended some work early."""
 
     @property
@@ -67,10 +67,11 @@ class Budget:
         return 0 if self.interrupted else self.deadline - time.monotonic()
 
     def must_stop(self, reserve: float = 0) -> bool:
-        """Whether no more than `reserve` seconds are left, which counts as a cut."""
-        late = self.seconds_left <= reserve
-        self.cuts += late
-        return late
+        """Whether no more than `reserve` seconds are left, which counts as an interruption."""
+        is_late = self.seconds_left <= reserve
+        if is_late:
+            self.interruptions += 1
+        return is_late
 
     @contextmanager
     def share(self, fraction: float) -> Iterator[None]:
@@ -89,7 +90,7 @@ class Budget:
             yield
         except KeyboardInterrupt:
             self.interrupted = True
-            self.cuts += 1
+            self.interruptions += 1
 
     @contextmanager
     def training(self, what: str, unit: str) -> Iterator["tqdm[Any]"]:

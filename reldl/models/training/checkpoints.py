@@ -95,7 +95,7 @@ class Checkpoint:
         """The work stays, since the model is not saved yet, but another fit may now replace it."""
         self._manifest.write({"identity": self._identity, "returned": True}, {})
 
-    def slot(self, name: str, settings: object) -> CheckpointFile:
+    def file_for(self, name: str, settings: object) -> CheckpointFile:
         """Named after all that decides its content, so that no other work can be taken for it."""
         file = f"{name}-{_digest([self._identity, settings])}.work"
         return CheckpointFile(self.folder and self.folder / file)
