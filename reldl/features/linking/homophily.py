@@ -5,6 +5,7 @@ import polars as pl
 
 from reldl.data.snapshot.cells import as_numbers
 from reldl.data.snapshot.snapshot import Snapshot
+from reldl.features.linking.group_means import OtherMembers
 from reldl.features.linking.shared import values_held
 from reldl.task.audit.excerpt import some_of
 from reldl.task.audit.point_in_time import point_in_time_schema
@@ -49,16 +50,20 @@ def assortativity(targets: Array, rows: Array, groups: Array) -> tuple[float | N
     Rows of a group are all linked, by edges that weigh 1 in all for each row, so that no large group decides.
     For classes this is the adjusted homophily of Platonov et al. (2023). No pair is ever listed.
     """
-    sizes = np.bincount(groups)
-    rows, groups = rows[sizes[groups] > 1], groups[sizes[groups] > 1]
+    has_edges = np.bincount(groups)[groups] > 1
+    rows = rows[has_edges]
+    groups = groups[has_edges]
     if not len(rows):
         return None, 0.0
-    together = alone = 0.0
-    for part in targets.T:
-        centred = part[rows] - part[rows].mean()
-        others = np.bincount(groups, centred)[groups] - centred
-        together, alone = together + centred @ (others / (sizes[groups] - 1)), alone + centred @ centred
-    return float(together / alone) if alone > 1e-12 else None, len(np.unique(rows)) / len(targets)
+    indices = np.arange(len(rows))
+    others = OtherMembers(members=indices, member_groups=groups, groups=groups, own=indices)
+    covariance = variance = 0.0
+    for column in targets.T:
+        centred = column[rows] - column[rows].mean()
+        covariance += centred @ others.means(centred)
+        variance += centred @ centred
+    correlation = float(covariance / variance) if variance > 1e-12 else None
+    return correlation, len(np.unique(rows)) / len(targets)
 
 
 def _runs(numbers: Array) -> tuple[Array, Array]:

@@ -8,6 +8,7 @@ import polars as pl
 from reldl.data.schema import Link, Schema, Table
 from reldl.data.snapshot.cells import as_numbers
 from reldl.features.linking.candidates import NEIGHBOUR, Candidates, edge_table
+from reldl.features.linking.group_means import OtherMembers
 from reldl.features.linking.shared import Shared, values_held
 from reldl.task.audit.point_in_time import ROW
 from reldl.utils.jit import Array
@@ -61,22 +62,15 @@ class StoredNeighbors(Shared):
             ids = held["value"].cast(pl.Enum(values), strict=False).to_physical().cast(int)
             return ids.fill_null(len(values)).to_numpy()
 
-        of_copies = value_ids(copies)
-        of_asking = value_ids(asking)
-        own = asking["own"].to_numpy()
-        stored = copies["copy"].to_numpy()
-
-        def total(cells: Array) -> Array:
-            """For each row that asks, the sum over the copies with its value, less its own copy."""
-            sums: Array = np.bincount(of_copies, cells[stored], len(values) + 1)[of_asking]
-            return sums - np.where(own >= 0, cells[own], 0.0)
-
-        columns = {self._count: pl.Series(total(np.ones(candidates.frame.height)))}
+        others = OtherMembers(
+            members=copies["copy"].to_numpy(),
+            member_groups=value_ids(copies),
+            groups=value_ids(asking),
+            own=asking["own"].to_numpy(),
+        )
+        columns = {self._count: pl.Series(others.sums(np.ones(candidates.frame.height)))}
         for name, title in self._means(candidates.snapshot.schema).items():
-            numbers = as_numbers(candidates.frame[name])
-            counts = total(1.0 - np.isnan(numbers))
-            means = total(np.nan_to_num(numbers)) / np.where(counts > 0, counts, np.nan)
-            columns[title] = pl.Series(means, nan_to_null=True)
+            columns[title] = pl.Series(others.means(as_numbers(candidates.frame[name])), nan_to_null=True)
         return candidates.edges(asking["row"].to_numpy(), columns)
 
 
