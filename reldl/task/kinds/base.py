@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 import polars as pl
 
+from reldl.task.kinds.arrays import Array
 from reldl.task.kinds.plots import Plot
 from reldl.task.kinds.stored_scores import predictions_in
 from reldl.utils.errors import Error
-from reldl.utils.jit import Array
 
 Measurer = Callable[[Array], dict[str, float]]
 """Gives every metric of some predictions, for any weights of their labels."""

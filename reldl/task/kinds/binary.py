@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from reldl.task.kinds.arrays import Array
 from reldl.task.kinds.base import Measurer
 from reldl.task.kinds.classification import Classification, log_losses
 from reldl.task.kinds.thresholds import SortedScores
-from reldl.utils.jit import Array
 
 
 class Binary(Classification):

@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 from reldl.data.snapshot.cells import as_text
+from reldl.task.kinds.arrays import Array
 from reldl.task.kinds.base import TaskKind
 from reldl.task.kinds.plots import Plot, probability_plots
 from reldl.task.kinds.stored_scores import SCORES
 from reldl.utils.errors import Error
-from reldl.utils.jit import Array
 
 CLASSES_SHOWN = 5
 """How many classes a view of the labels sums up."""

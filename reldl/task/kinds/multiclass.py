@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from reldl.task.kinds.arrays import Array
 from reldl.task.kinds.base import Measurer
 from reldl.task.kinds.classification import (
     Classification,
@@ -15,7 +16,6 @@ from reldl.task.kinds.classification import (
     log_losses,
 )
 from reldl.task.kinds.plots import Plot
-from reldl.utils.jit import Array
 from reldl.utils.views.wording import stored
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from reldl.data.snapshot.cells import as_items
+from reldl.task.kinds.arrays import Array
 from reldl.task.kinds.base import Measurer
 from reldl.task.kinds.classification import (
     Classification,
@@ -16,7 +17,6 @@ from reldl.task.kinds.classification import (
     log_losses,
 )
 from reldl.task.kinds.thresholds import SortedScores
-from reldl.utils.jit import Array
 from reldl.utils.views.wording import stored
 
 _THRESHOLD = 0.5

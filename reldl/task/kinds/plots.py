@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from reldl.task.kinds.arrays import Array
 from reldl.task.kinds.thresholds import SortedScores
-from reldl.utils.jit import Array
 
 _MOST_POINTS = 200
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from reldl.task.kinds.arrays import Array
 from reldl.task.kinds.base import Measurer, TaskKind
 from reldl.task.kinds.plots import Plot
 from reldl.utils.errors import Error
-from reldl.utils.jit import Array
 
 
 class Ranking(TaskKind):

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from reldl.utils.jit import Array
+from reldl.task.kinds.arrays import Array
 
 
 class SortedScores:

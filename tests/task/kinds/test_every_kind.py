@@ -142,6 +142,6 @@ def test_no_code_compares_a_kind_to_a_name():
     assert not places
 
 
-def test_kinds_load_no_torch():
-    code = "import sys, reldl.task.kinds; sys.exit('torch' in sys.modules)"
+def test_a_task_and_its_kinds_load_no_heavy_library():
+    code = "import sys, reldl.task.task; assert not {'torch', 'numba', 'scipy'} & sys.modules.keys()"
     subprocess.run([sys.executable, "-c", code], check=True)
