@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reldl.utils.jit import Array, kernel
-from reldl.utils.times import ALWAYS, NEVER
+from reldl.utils.times import ALWAYS, DAY, NEVER
 
 TIED = -1
 """As a number of rows: all that share the latest time, such as the lines of the last order."""
@@ -32,12 +32,15 @@ WINDOWS = {
 }
 STATISTICS = ("sum", "mean", "spread", "min", "max", "trend", "missing share")
 _SUM, _MEAN, _SPREAD, _MIN, _MAX, _TREND, _MISSING = range(len(STATISTICS))
+_COUNT, _TOTAL, _SQUARES, _LOWEST, _HIGHEST = range(5)
+"""The columns of the running totals."""
 
 
 def window_bounds(owners: Array, cutoffs: Array, starts: Array, times: Array, unit: int) -> Array:
     """`[seeds, windows + 1]`: the event at which each window starts, and then that at which all end."""
-    lengths = np.array([round(x.horizons * unit) for x in WINDOWS.values()])
-    return _bounds(owners, cutoffs, starts, times, lengths, np.array([x.rows for x in WINDOWS.values()]))
+    lengths = np.array([round(window.horizons * unit) for window in WINDOWS.values()])
+    counts = np.array([window.rows for window in WINDOWS.values()])
+    return _bounds(owners, cutoffs, starts, times, lengths, counts)
 
 
 @kernel
@@ -68,19 +71,26 @@ def summarise(values: Array, nodes: Array, bounds: Array, wanted: Array) -> Arra
     """
     out = np.full((len(wanted), len(bounds)), np.nan, np.float32)
     longest = (bounds[:, -1] - bounds[:, 0]).max() if len(bounds) else 0
-    running = np.empty((longest + 1, 5))
-    running[0, :3], running[0, 3], running[0, 4] = 0, np.inf, -np.inf
-    first, filled = -1, 0
+    # Row `n` covers the anchor row's first `n` events.
+    running = np.empty((longest + 1, _HIGHEST + 1))
+    running[0] = 0
+    running[0, _LOWEST] = np.inf
+    running[0, _HIGHEST] = -np.inf
+    first = -1
+    filled = 0
     for i in range(len(bounds)):
         end = bounds[i, -1] - bounds[i, 0]
         if end and bounds[i, 0] != first:
-            first, filled = bounds[i, 0], 0
+            first = bounds[i, 0]
+            filled = 0
         if filled < end:
             _extend(running[filled : end + 1], values, nodes[first + filled : first + end])
             filled = end
         for j in range(len(wanted)):
-            statistic, start = wanted[j, 0], bounds[i, wanted[j, 1]] - bounds[i, 0]
-            count, total = running[end, 0] - running[start, 0], running[end, 1] - running[start, 1]
+            statistic = wanted[j, 0]
+            start = bounds[i, wanted[j, 1]] - bounds[i, 0]
+            count = running[end, _COUNT] - running[start, _COUNT]
+            total = running[end, _TOTAL] - running[start, _TOTAL]
             if statistic == _SUM:
                 out[j, i] = total
             elif statistic == _MISSING and end > start:
@@ -90,21 +100,18 @@ def summarise(values: Array, nodes: Array, bounds: Array, wanted: Array) -> Arra
             elif statistic == _MEAN:
                 out[j, i] = total / count
             elif statistic == _TREND:
-                out[j, i] = total / count - running[end, 1] / running[end, 0]
+                out[j, i] = total / count - running[end, _TOTAL] / running[end, _COUNT]
             elif statistic == _SPREAD:
-                out[j, i] = np.sqrt(
-                    max((running[end, 2] - running[start, 2]) / count - (total / count) ** 2, 0)
-                )
+                squares = running[end, _SQUARES] - running[start, _SQUARES]
+                out[j, i] = np.sqrt(max(squares / count - (total / count) ** 2, 0))
             elif start == 0:
-                out[j, i] = running[end, 3 if statistic == _MIN else 4]
+                out[j, i] = running[end, _LOWEST if statistic == _MIN else _HIGHEST]
             else:
+                # An extreme is no difference of running totals. The windows that need one are short.
                 extreme = np.nan
                 for node in nodes[first + start : first + end]:
-                    extreme = (
-                        np.fmin(extreme, values[node])
-                        if statistic == _MIN
-                        else np.fmax(extreme, values[node])
-                    )
+                    value = values[node]
+                    extreme = np.fmin(extreme, value) if statistic == _MIN else np.fmax(extreme, value)
                 out[j, i] = extreme
     return out
 
@@ -115,14 +122,22 @@ def _extend(running: Array, values: Array, nodes: Array) -> None:
     count, total, squares, low, high = running[0]
     for i in range(len(nodes)):
         value = np.float64(values[np.uint32(nodes[i])])
-        addend = value if value == value else 0.0
-        count, total, squares = count + (value == value), total + addend, squares + addend * addend
-        low, high = value if value < low else low, value if value > high else high
-        running[i + 1, 0], running[i + 1, 1], running[i + 1, 2] = count, total, squares
-        running[i + 1, 3], running[i + 1, 4] = low, high
+        is_known = value == value
+        addend = value if is_known else 0.0
+        count += is_known
+        total += addend
+        squares += addend * addend
+        # Comparisons with NaN are false, so it changes neither.
+        low = value if value < low else low
+        high = value if value > high else high
+        running[i + 1, _COUNT] = count
+        running[i + 1, _TOTAL] = total
+        running[i + 1, _SQUARES] = squares
+        running[i + 1, _LOWEST] = low
+        running[i + 1, _HIGHEST] = high
 
 
 def ages(times: Array, cutoffs: Array) -> Array:
     """Days from the times to the cutoffs; NaN where there is no time."""
     known = (times != ALWAYS) & (times != NEVER) & (cutoffs != NEVER)
-    return np.where(known, (cutoffs - np.where(known, times, cutoffs)) / 86_400e6, np.nan)
+    return np.where(known, (cutoffs - np.where(known, times, cutoffs)) / DAY, np.nan)

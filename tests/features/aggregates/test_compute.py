@@ -61,7 +61,7 @@ class Reference:
         return sorted(found, key=lambda event: event[1])
 
     def value(self, feature, key, cutoff):
-        path, (column, wanted, *_), statistic, window = feature
+        path, (column, wanted, *_), statistic, window, _block = feature
         if (anchors := self.anchors(path.anchor, key, cutoff)) is None:
             return None
         everything = events = self.events(path, anchors, cutoff)
