@@ -137,4 +137,6 @@ nav:
   - Contributing:
       - contributing/index.md
       - contributing/layout.md
+      - contributing/fit-and-predict.md
+      - contributing/extending.md
       - contributing/manual.md
