@@ -2,11 +2,13 @@
 
 import dataclasses
 import warnings
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 import reldl
+from reldl.nn.layers import CONVS
 from tests.manual.pages import PAGES, ROOT, SHOP_PAGE, Shop, blocks, run, uses_the_shop
 
 README = ROOT / "README.md"
@@ -23,18 +25,22 @@ def case(page: Path):
 def train_briefly(monkeypatch):
     """Stop networks after a few steps. Other tests check what networks learn."""
     fit = reldl.fit
+    brief_network = reldl.GNN(max_steps=8)
 
     def brief(member):
         if isinstance(member, list):
             return [brief(listed) for listed in member]
         if isinstance(member, reldl.GNN):
             return dataclasses.replace(member, max_steps=8)
-        return [brief(reldl.GNN()), "trees"] if member == "auto" else member
+        if member in CONVS:
+            return dataclasses.replace(brief_network, conv=member)
+        return [brief_network, "trees"] if member == "auto" else member
 
     def brief_fit(db, task, *, model="auto", **options):
         return fit(db, task, model=brief(model), **options)
 
     monkeypatch.setattr(reldl, "fit", brief_fit)
+    monkeypatch.setattr(reldl, "pretrain", partial(reldl.pretrain, model=brief_network))
 
 
 @pytest.fixture(scope="module")
