@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from reldl.models.fitting.pretraining import pretrain
     from reldl.models.pretraining.encoder import Pretrained
     from reldl.models.training.trees import Trees
-    from reldl.models.unsupervised import anomalies, impute
+    from reldl.models.unsupervised import impute
+    from reldl.models.unsupervised.anomalies import anomalies
     from reldl.nn.config import GNN
     from reldl.task.task import Task
 

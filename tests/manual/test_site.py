@@ -52,5 +52,6 @@ def test_the_site_builds_strictly_and_its_api_covers_every_public_name(tmp_path)
     members = {".".join(heading.split(".")[-2:]) for heading in headings}
     assert {"Model.predict", "Task.from_file", "DatabaseGraph.loader", "synthetic.shop"} <= members
     assert "How to read times that have no zone." in html.unescape(page)
+    assert "anomalies.anomalies" not in members, "The page shows the module in place of the function."
     assert " at 0x" not in page
     assert (tmp_path / "project" / "tasks" / "churn.sql").exists()
