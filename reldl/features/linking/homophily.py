@@ -7,8 +7,8 @@ from reldl.data.snapshot.cells import as_numbers
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.linking.group_means import OtherMembers
 from reldl.features.linking.shared import values_held
+from reldl.features.pipeline import FeaturePipeline
 from reldl.task.audit.excerpt import some_of
-from reldl.task.audit.point_in_time import point_in_time_schema
 from reldl.task.audit.review import review
 from reldl.task.audit.target_leakage import label_columns
 from reldl.task.labels.labelling import label
@@ -22,26 +22,33 @@ _RUN = 8
 
 
 def homophily(snapshot: Snapshot, task: TaskSpec) -> pl.DataFrame:
+    """For each column of the entity that a model may read, how alike the labels are of the rows that it would link."""
     labels = label(task, snapshot)
-    if not len(train := labels.of("train")[::-1]):
+    latest_first = labels.of("train")[::-1]
+    if not len(latest_first):
         raise Error("The task has no training labels, from which homophily is measured. Add some.")
     # One label an entity, which would otherwise be its own neighbour.
-    examples = some_of(train[np.unique(labels.rows[train], return_index=True)[1]], _MOST_LABELS)
-    decided = review(snapshot, task, labels)
-    schema = point_in_time_schema(decided.apply(snapshot.schema), decided.outcomes, task.horizon)
-    table, frame = schema[task.entity], snapshot.frames[task.entity][labels.rows[examples]]
-    targets, found = label_columns(labels, examples).reshape(len(examples), -1).astype(float), []
+    _, firsts = np.unique(labels.rows[latest_first], return_index=True)
+    examples = some_of(latest_first[firsts], _MOST_LABELS)
+    targets = label_columns(labels, examples).reshape(len(examples), -1).astype(float)
+    frame = snapshot.frames[task.entity][labels.rows[examples]]
+
+    schema = FeaturePipeline.after_audit(snapshot, review(snapshot, task, labels), task).point_in_time_schema
+    table = schema[task.entity]
+    unusable = {*table.ignore, *schema.key_columns(table.name), table.time}
+    results = []
     for name, column_type in table.types.items():
-        if name in (*table.ignore, *schema.key_columns(table.name), table.time) or name not in frame.columns:
+        if name in unusable or name not in frame.columns:
             continue
         if column_type.kind == "number":
-            found.append((name, "nearest", *assortativity(targets, *_runs(as_numbers(frame[name])))))
+            rows, groups = _runs(as_numbers(frame[name]))
+            results.append((name, "nearest", *assortativity(targets, rows, groups)))
         elif column_type.kind in ("category", "list") or frame[name].dtype == pl.String:
             held = values_held(frame, (name,))
             groups = held["value"].rank("dense").to_numpy()
-            found.append((name, "shared", *assortativity(targets, held["row"].to_numpy(), groups)))
+            results.append((name, "shared", *assortativity(targets, held["row"].to_numpy(), groups)))
     promise = pl.col("homophily") * pl.col("linked")
-    return pl.DataFrame(found, _COLUMNS, orient="row").sort(-promise, "column", nulls_last=True)
+    return pl.DataFrame(results, _COLUMNS, orient="row").sort(-promise, "column", nulls_last=True)
 
 
 def assortativity(targets: Array, rows: Array, groups: Array) -> tuple[float | None, float]:
