@@ -50,7 +50,7 @@ def fit_baselines(trainer: Trainer, until: int, seed: int) -> Baselines:
 def _entity_trees(trainer: Trainer, features: list[Feature], seed: int) -> FittedGBDT:
     def examples(split: str, most: int) -> Examples:
         indices = _sample(trainer.labels.of(split), most, seed)
-        return replace(trainer.examples[indices], summaries=_computer_for(trainer, indices)(features))
+        return replace(trainer.examples[indices], features=_computer_for(trainer, indices)(features))
 
     training = examples("train", _SAMPLE)
     validation = examples("val", _SAMPLE // 4)

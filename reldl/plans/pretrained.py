@@ -105,8 +105,8 @@ class FineTune(_WithEncoder):
 
         def projected(split: str) -> Examples:
             examples = context.split(split).at_most(_MOST_PROBED, context.seed)
-            states = gnn.outputs(context.point_in_time, examples.seeds, examples.summaries)
-            return replace(examples, summaries=(states @ projection.T).numpy())
+            states = gnn.outputs(context.point_in_time, examples.seeds, examples.features)
+            return replace(examples, features=(states @ projection.T).numpy())
 
         last_layer = gnn.network.head[-1]
         gnn.network.head[-1] = torch.nn.Identity()

@@ -144,7 +144,7 @@ def _difficulty(training_data: TrainingData, seed: int) -> Array:
     for half in (first, ~first):
         others = examples[~half].at_most(_PILOT_EXAMPLES, seed)
         gbdt, _ = train_trees(training_data.objective, others, None, _PILOT, Budget(seed, progress=False))
-        outputs = gbdt.outputs(examples.summaries[half])
+        outputs = gbdt.outputs(examples.features[half])
         labels = torch.from_numpy(examples.labels[half])
         losses[half] = training_data.objective.losses(outputs, labels).numpy()
     return losses

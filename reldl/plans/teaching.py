@@ -146,7 +146,7 @@ def _predictions(context: PlanContext, teacher: Members, examples: Examples) -> 
     """The members are combined as they would be in a finished model."""
 
     def outputs(scored: Examples) -> MemberOutputs:
-        return member_outputs(teacher, ModelInputs(context.point_in_time, scored.seeds, scored.summaries))
+        return member_outputs(teacher, ModelInputs(context.point_in_time, scored.seeds, scored.features))
 
     validation = context.split("val")
     ensemble = Ensemble.fit(context.objective, teacher, validation, outputs(validation))
@@ -158,7 +158,7 @@ def _joined(first: Examples, second: Examples) -> Examples:
     weights = np.concatenate([first.weights, second.weights])
     return Examples(
         np.concatenate([first.seeds, second.seeds]),
-        np.concatenate([first.summaries, second.summaries]),
+        np.concatenate([first.features, second.features]),
         np.concatenate([first.labels, second.labels]),
         weights / weights.mean(),
     )

@@ -29,7 +29,7 @@ class Spy(Plan):
 def spied():
     reldl.fit(database(DB), CHURN, model=replace(QUICK, max_steps=1), plans=[spy := Spy()])
     examples = spy.seen.examples[-200:]
-    spy.batch = spy.gnn.loader(spy.context.point_in_time).batch(examples.seeds, examples.summaries)
+    spy.batch = spy.gnn.loader(spy.context.point_in_time).batch(examples.seeds, examples.features)
     return spy
 
 

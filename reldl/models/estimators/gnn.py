@@ -89,7 +89,7 @@ class GNNEstimator(Estimator):
         hooks = context.hooks
         interruptions_before = budget.interruptions
         with repeatable(budget.seed, context.graph.device):
-            sample = train.at_most(_SCALING_SAMPLE, budget.seed).summaries
+            sample = train.at_most(_SCALING_SAMPLE, budget.seed).features
             untrained = _gnn_type(context.graph).untrained(
                 context.graph, self.config, context.snapshot, context.seen_until, sample
             )

@@ -18,18 +18,12 @@ _HEAVIEST = 1e290
 
 
 def check_learnable(task: TaskSpec, snapshot: Snapshot, labels: Labels) -> None:
+    """Refuse labels from which no model could be trained and validated."""
     for split in ("train", "val"):
-        places = labels.of(split)
-        if not len(places):
-            fix = "Label more rows."
-            if task.cutoffs:
-                end = show(midnight(span_of(task, snapshot).end))
-                fix = (
-                    f"The data ends on {end}: choose cutoffs at least the horizon ({task.horizon}) before "
-                    "that, at which the SQL returns rows."
-                )
-            raise Error(f"There are no {split} labels. {fix}")
-        if labels.weights is not None and not labels.weights[places].any():
+        indices = labels.of(split)
+        if not len(indices):
+            raise Error(f"There are no {split} labels. {_how_to_get_labels(task, snapshot)}")
+        if labels.weights is not None and not labels.weights[indices].any():
             raise Error(f"Every {split} label has the weight 0. Give some of them a positive weight.")
     training = labels.of("train")
     if not labels.task_kind.can_learn_from(labels.targets[training]):
@@ -42,6 +36,16 @@ def check_learnable(task: TaskSpec, snapshot: Snapshot, labels: Labels) -> None:
     labels.task_kind.check_targets(labels.targets, training)
     if labels.weights is not None:
         _check_weights(labels, labels.weights)
+
+
+def _how_to_get_labels(task: TaskSpec, snapshot: Snapshot) -> str:
+    if not task.cutoffs:
+        return "Label more rows."
+    end = show(midnight(span_of(task, snapshot).end))
+    return (
+        f"The data ends on {end}: choose cutoffs at least the horizon ({task.horizon}) before that, at which "
+        "the SQL returns rows."
+    )
 
 
 def _check_weights(labels: Labels, weights: Array) -> None:
@@ -62,8 +66,11 @@ def _check_weights(labels: Labels, weights: Array) -> None:
 
 
 def label_notes(task: TaskSpec, snapshot: Snapshot, labels: Labels) -> list[str]:
-    duplicates = None if has_time(snapshot) else duplicates_note(task, snapshot, labels)
-    return task.labeler.notes() + ([duplicates] if duplicates else [])
+    """What the labeler has to say and, without time, a note if rows are duplicates of each other."""
+    notes = list(task.labeler.notes())
+    if not has_time(snapshot) and (duplicates := duplicates_note(task, snapshot, labels)):
+        notes.append(duplicates)
+    return notes
 
 
 def population_notes(pipeline: FeaturePipeline, snapshot: Snapshot, labels: Labels) -> list[str]:

@@ -46,7 +46,7 @@ def _settings(trainer: Trainer, estimators: Estimators) -> list[str | None]:
 
 def _arrays(trainer: Trainer) -> Iterator[Array]:
     examples = trainer.examples
-    yield from (examples.seeds, examples.summaries, examples.labels, examples.weights)
+    yield from (examples.seeds, examples.features, examples.labels, examples.weights)
     yield np.array([len(trainer.labels.of(split)) for split in ("train", "val")])
     graph = graph_of(trainer.point_in_time)
     for table in sorted(graph.nodes):

@@ -83,7 +83,7 @@ def most_useful(examples: Examples, count: int, seed: int) -> Array:
     """
     if has_lightgbm():
         return highest(usefulness(examples, seed), count)
-    return highest(_correlations(examples.summaries.T, examples.labels), count)
+    return highest(_correlations(examples.features.T, examples.labels), count)
 
 
 def highest(scores: Array, count: int) -> Array:

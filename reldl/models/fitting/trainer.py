@@ -193,7 +193,7 @@ class EntityTrainer(Trainer):
         return estimator.fit(examples, validation, context)
 
     def outputs(self, members: Members, examples: Examples) -> MemberOutputs:
-        return member_outputs(members, ModelInputs(self.point_in_time, examples.seeds, examples.summaries))
+        return member_outputs(members, ModelInputs(self.point_in_time, examples.seeds, examples.features))
 
     def held_out(
         self, ensemble: Ensemble, split: str, outputs: MemberOutputs | None = None

@@ -19,11 +19,11 @@ class _Solution(NamedTuple):
 
 def fit_probe(objective: Objective, training: Examples, validation: Examples) -> tuple[Tensor, Tensor]:
     """The weights and biases of a ridge regression on the examples' features, with the penalty that validates best."""
-    features = torch.from_numpy(training.summaries)
+    features = torch.from_numpy(training.features)
     centre = features.mean(0)
     scale = features.var(0, correction=0).mean().sqrt().clamp(min=1e-6)
     features = (features - centre) / scale
-    held_out = (torch.from_numpy(validation.summaries) - centre) / scale
+    held_out = (torch.from_numpy(validation.features) - centre) / scale
     # Each penalty starts from the solution for the one before.
     weight = torch.zeros(objective.outputs, features.size(1), requires_grad=True)
     bias = torch.zeros(objective.outputs, requires_grad=True)

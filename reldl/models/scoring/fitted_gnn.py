@@ -148,7 +148,7 @@ class FittedGNN:
 
     def prepared(self, examples: Examples) -> Examples:
         """The examples, with their summaries as the network reads them."""
-        return replace(examples, summaries=self.scaled(examples.summaries))
+        return replace(examples, features=self.scaled(examples.features))
 
     def outputs(self, snapshot: Snapshot, seeds: Array, summaries: Array) -> Tensor:
         """`[seeds, outputs]`, from unscaled summaries."""

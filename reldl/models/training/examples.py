@@ -16,7 +16,7 @@ class Examples:
 
     seeds: Array
     """Where each example starts in the graph."""
-    summaries: Array
+    features: Array
     """`[examples, features]`: the exact aggregates, and any past labels."""
     labels: Array
     weights: Array
@@ -26,7 +26,7 @@ class Examples:
 
     def __getitem__(self, indices: Array | slice) -> "Examples":
         return Examples(
-            self.seeds[indices], self.summaries[indices], self.labels[indices], self.weights[indices]
+            self.seeds[indices], self.features[indices], self.labels[indices], self.weights[indices]
         )
 
     def span(self, indices: Array) -> "Examples":

@@ -145,7 +145,7 @@ class _Loop:
         drawn = draw_batches(self.training_data, self.batch_size, self.budget.seed)
         remaining = islice(drawn, self.state.step, self.config.max_steps)
         examples = self.training_data.examples
-        return self.loader.batches(examples.seeds, examples.summaries, map(self.group.share, remaining))
+        return self.loader.batches(examples.seeds, examples.features, map(self.group.share, remaining))
 
     def _learn_from(self, indices: Array, batch: Batch) -> None:
         with self._turn():
@@ -198,7 +198,7 @@ class _Loop:
         share = examples[self.group.share(np.arange(len(examples)))]
         total = 0.0
         if len(share):
-            outputs = outputs_for(self.state.averaged, self.loader, share.seeds, share.summaries)
+            outputs = outputs_for(self.state.averaged, self.loader, share.seeds, share.features)
             total = float(share.losses(self.training_data.objective, outputs).sum())
         return self.group.total(total, self.loader.device) / len(examples)
 

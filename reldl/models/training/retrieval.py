@@ -63,7 +63,7 @@ class AttendToExamples(TrainingHook):
         batch_indices = np.array_split(indices, math.ceil(len(indices) / _AT_ONCE))
         states = []
         contents = []
-        for _, batch in loader.batches(self.examples.seeds, self.examples.summaries, batch_indices):
+        for _, batch in loader.batches(self.examples.seeds, self.examples.features, batch_indices):
             stamps = batch.extra(Stamps)
             assert stamps
             states.append(network.eval().represent(batch))

@@ -107,8 +107,8 @@ def train_trees(
 ) -> tuple[FittedGBDT, Curve]:
     """Boost until the validation loss stops falling; without validation labels, for `config.max_rounds`."""
     started = time.perf_counter()
-    features = padded(examples.summaries)
-    validation_features = padded(validation.summaries) if validation else None
+    features = padded(examples.features)
+    validation_features = padded(validation.features) if validation else None
     problems = list(objective.tree_problems(examples.labels))
     settings = _lightgbm_settings(config, len(examples), features.shape[1], budget.seed)
     trainer = lightgbm_calls().Trainer(features, examples.weights, problems, settings, validation_features)
@@ -170,14 +170,14 @@ def usefulness(examples: Examples, seed: int) -> Array:
         "num_threads": torch.get_num_threads(),
         "num_leaves": 12,
         "learning_rate": 0.08,
-        "feature_fraction": min(max(0.1, 32 / examples.summaries.shape[1]), 1),
+        "feature_fraction": min(max(0.1, 32 / examples.features.shape[1]), 1),
         "min_data_in_leaf": min(30, max(len(labels) // 50, 2)),
         "max_bin": 15,
         "bin_construct_sample_cnt": 2048,
     }
     scaled = [target / max(target.std(), 1e-9) for target in targets]
     rounds = 100 // len(targets)
-    gains: Array = lightgbm_calls().gains(examples.summaries, examples.weights, scaled, settings, rounds)
+    gains: Array = lightgbm_calls().gains(examples.features, examples.weights, scaled, settings, rounds)
     return gains
 
 

@@ -29,9 +29,9 @@ class Linear(Estimator):
         return f"linear(penalty={self.penalty})"
 
     def fit(self, train, validation, context):
-        medians = torch.tensor(np.median(np.nan_to_num(train.summaries), 0))
+        medians = torch.tensor(np.median(np.nan_to_num(train.features), 0))
         weights = torch.zeros(len(medians) + 1, context.objective.outputs, requires_grad=True)
-        inputs = signs(train.summaries, medians)
+        inputs = signs(train.features, medians)
         optimizer = torch.optim.LBFGS([weights], line_search_fn="strong_wolfe")
 
         def closure():
