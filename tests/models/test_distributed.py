@@ -54,6 +54,7 @@ def before_each_step(monkeypatch, act):
     monkeypatch.setattr(trainer, "fit_objective", watched)
 
 
+@pytest.mark.slow
 def test_two_workers_learn_what_one_process_does_though_one_is_killed(cluster, local, tmp_path, monkeypatch):
     def kill_once(rank):
         checkpoints._LEAST_PAUSE = checkpoints._PAUSE_PER_SECOND = 0
@@ -69,6 +70,7 @@ def test_two_workers_learn_what_one_process_does_though_one_is_killed(cluster, l
     assert_frame_equal(model.predict(database(300)), local.predict(database(300)), abs_tol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_workers_error_reaches_the_user_without_a_restart(cluster, tmp_path, monkeypatch):
     def fail(rank):
         (tmp_path / str(os.getpid())).touch()
@@ -80,6 +82,7 @@ def test_a_workers_error_reaches_the_user_without_a_restart(cluster, tmp_path, m
     assert len(list(tmp_path.iterdir())) == 1
 
 
+@pytest.mark.slow
 def test_batches_and_workers_give_the_local_scores_in_order(cluster, local, monkeypatch):
     whole = local.predict(database(300))
     monkeypatch.setattr("reldl.api.request._CHUNK", 16)
@@ -89,6 +92,7 @@ def test_batches_and_workers_give_the_local_scores_in_order(cluster, local, monk
     assert_frame_equal(local.predict(database(300), workers=2), pl.concat(batches), check_exact=True)
 
 
+@pytest.mark.slow
 def test_the_users_objects_reach_the_workers(cluster):
     def encoder(stats, names, channels):
         return ResNet(channels, channels, 1, stats, names, stype_encoders(), dropout_prob=0)
@@ -115,6 +119,7 @@ def test_batches_fail_at_the_call_and_always_have_columns(local):
     assert [x.shape for x in local.predict_batches(database(300), [])] == [(0, 3)]
 
 
+@pytest.mark.slow
 def test_the_local_cluster_is_on_loopback_without_the_server_that_asks_for_cloud_metadata(cluster):
     assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
     assert "dashboard" not in ray._private.worker._global_node.all_processes
@@ -130,6 +135,7 @@ def test_the_local_cluster_is_on_loopback_without_the_server_that_asks_for_cloud
         ({"workers": 2, "model": replace(QUICK, batch_size=1)}, "cannot be shared"),
     ],
 )
+@pytest.mark.slow
 def test_workers_that_cannot_work_are_refused(cluster, options, message):
     with pytest.raises(reldl.Error, match=message):
         reldl.fit(database(300), CHURN, **options)

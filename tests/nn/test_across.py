@@ -16,7 +16,7 @@ from reldl.nn.across import Answers, Intersample, Retrieval, RetrievalBank, Stam
 from reldl.nn.network import Network
 from reldl.utils.times import DAY, to_instant
 from tests import shops
-from tests.models.fitting import test_checkpoints as checkpoints
+from tests.models.fitting import killing
 from tests.nn.blocks import randomised
 from tests.random_databases import day
 
@@ -27,7 +27,7 @@ RETRIEVAL = replace(PLAIN, across="retrieval")
 BRIEF = replace(RETRIEVAL, max_steps=5, batch_size=64)
 BOTH = ["retrieval", "saint"]
 
-work = checkpoints.work
+work = killing.work
 
 
 def clusters(label=lambda x: x < 4, count=120, size=5):
@@ -252,11 +252,12 @@ def test_the_stored_examples_are_bounded_and_as_the_final_weights_represent_them
 
 
 @pytest.mark.parametrize("across", BOTH)
+@pytest.mark.slow
 def test_a_killed_fit_resumes_to_the_same_bytes(across, work, tmp_path):
     model = replace(shops.QUICK, across=across, structure="learned", batch_size=64, max_steps=16)
-    expected = checkpoints.fit(None, model=model)
+    expected = killing.fit(None, model=model)
     work.killed(15, tmp_path, model=model)
-    checkpoints.assert_same(checkpoints.fit(tmp_path, model=model), expected)
+    killing.assert_same(killing.fit(tmp_path, model=model), expected)
     assert work.steps == 32
 
 

@@ -1,7 +1,6 @@
 """What all row encoders bear, and the mechanism of each."""
 
 import numpy as np
-import polars as pl
 import pytest
 import torch
 from torch import nn
@@ -10,31 +9,15 @@ from torch_frame.data.stats import StatType
 from torch_frame.nn import FTTransformer, LinearBucketEncoder, Trompt
 
 import reldl
-from reldl.features.encoding.columns import Category, Number
-from reldl.features.encoding.tables import TableEncoding
 from reldl.models.estimators.gnn_attribution import _cell_effects
 from reldl.nn.batch import TableBatch
 from reldl.nn.encoders import ENCODERS, base, row_encoder
 from reldl.nn.encoders.node import ObliviousTrees
 from reldl.nn.encoders.sparse import entmax, entmoid, sparsemax, t_softmax
 from reldl.nn.rows import NUMBERS
-from tests.nn.test_rows import COLUMNS, encoded
+from tests.nn.tables import COLUMNS, encoded, table
 
 DEEP = [name for name in ENCODERS if name != "linear"]
-
-
-def table(count, categories=0, rows=64, **options):
-    """An encoder for random columns, their frame, and their statistics."""
-    random = np.random.default_rng(0)
-    frame = pl.DataFrame(
-        {f"n{i}": random.normal(size=rows) for i in range(count)}
-        | {f"c{i}": random.integers(0, 3, rows) for i in range(categories)}
-    )
-    encoding = TableEncoding({x.name: (Number if x.name[0] == "n" else Category).fit(x) for x in frame})
-    torch.manual_seed(0)
-    encoder = row_encoder("t", encoding.stats, reldl.GNN(channels=16, dropout=0, **options))
-    stats = {name: x for columns in encoding.stats.values() for name, x in columns.items()}
-    return encoder, encoding.encode(frame, np.arange(rows)), stats
 
 
 def with_numbers(frame, numbers):

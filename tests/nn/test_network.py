@@ -93,13 +93,6 @@ def test_copies_are_equal_and_share_no_weights(case):
         assert len({x.data_ptr() for x in weights}) == len(weights)
 
 
-@pytest.fixture(scope="module")
-def process_group():
-    torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
-    yield
-    torch.distributed.destroy_process_group()
-
-
 def test_it_learns_in_a_team_though_batches_leave_weights_unused(case, process_group):
     network, batch = case
     state, forward, before = (

@@ -16,8 +16,7 @@ import reldl
 from reldl.nn.encoders import row_encoder
 from reldl.nn.encoders.dense import DcnEncoder
 from reldl.nn.rows import RowEncoder
-from tests.nn.test_encoders import table
-from tests.nn.test_rows import encoded
+from tests.nn.tables import encoded, table
 from tests.shops import CHURN, QUICK, database
 
 
@@ -142,6 +141,7 @@ names = [repr(reldl.GNN(text=x)) for x in [*texts, torch.nn.ELU(2), torch.nn.ELU
 """
 
 
+@pytest.mark.slow
 def test_a_checkpoint_knows_objects_by_their_content_in_any_process():
     exec(SETTINGS, here := {})
     there = subprocess.run([sys.executable, "-c", f"{SETTINGS}print(names)"], capture_output=True, text=True)

@@ -1,39 +1,12 @@
-from datetime import datetime
-
-import numpy as np
-import polars as pl
 import pytest
 import torch
 from torch_frame import stype
 from torch_frame.nn import ResNet
 
 import reldl
-from reldl.features.encoding.tables import TableEncoding
 from reldl.nn.dropout import Dropout
 from reldl.nn.encoders.resnet import ResNetEncoder
-from reldl.nn.rows import RowEncoder
-from reldl.utils.times import NEVER
-
-COLUMNS = {
-    "number": [1.0, None, 3.0, 7.0],
-    "category": ["a", "b", None, "a"],
-    "time": [datetime(1990, 5, 1, 3), None, datetime(1985, 12, 31), datetime(2001, 1, 1)],
-    "list": [["x", "y"], [], None, ["y"]],
-    "text": ["a red box", None, "", "the green lamp"],
-    "vector": [[1.0, 2.0], None, [0.0, 5.0], [3.0, 3.0]],
-}
-
-
-def encoded(kinds, rows, make=lambda stats: RowEncoder(stats, 5)):
-    frame = pl.DataFrame({"id": range(4), **{kind: COLUMNS[kind] for kind in kinds}})
-    schema = {"t": {"primary_key": "id", "time": None, "types": {kind: kind for kind in kinds}}}
-    snapshot = reldl.connect({"t": frame}, schema=schema).snapshot()
-    encoding = TableEncoding.fit(snapshot, "t", NEVER)
-    torch.manual_seed(0)
-    encoder = make(encoding.stats)
-    for parameter in encoder.parameters():
-        torch.nn.init.normal_(parameter)
-    return encoder, encoding.encode(snapshot.frames["t"], np.array(rows, np.int64))
+from tests.nn.tables import COLUMNS, encoded
 
 
 def test_folded_weights_equal_pytorch_frames_encoders_and_a_linear_layer():

@@ -15,13 +15,10 @@ from reldl.models.training.process_group import ProcessGroup
 from reldl.nn.layers.layer import WeightedBlock
 from reldl.nn.penalties import WithPenalties, add_to_loss
 from reldl.nn.structure import Gates
-from tests.nn import test_network
 from tests.nn.blocks import WIDTH, Sampled, randomised
 
 LEARNED = reldl.GNN(structure="learned", channels=16, aggregates=0, max_steps=100, learning_rate=0.02)
 CONVS = ["sage", "rgcn", "gcn", "gin", "ggnn"]
-
-process_group = test_network.process_group
 
 
 def weights_heard(model, db, source):
@@ -67,6 +64,7 @@ def test_it_is_the_penalties_that_prune(readings):
     assert (weights_heard(model, readings, "readings")[0] == 0).float().mean() < 0.3
 
 
+@pytest.mark.slow
 def test_built_edges_to_distant_rows_are_pruned():
     """The label compares a row with the three that share its place. Its other neighbours say nothing."""
     random, place = np.random.default_rng(0), np.arange(300).repeat(4)

@@ -174,6 +174,7 @@ def test_an_auxiliary_loss_is_added_and_falls(objective, monkeypatch):
     assert np.mean(added[-5:]) < 0.95 * np.mean(added[:5])
 
 
+@pytest.mark.slow
 def test_plans_combine_and_survive_a_kill_and_a_file(tmp_path, monkeypatch):
     names = [
         "edge_dropping",

@@ -42,6 +42,7 @@ def score_without(model, frames, table, row, key, at=CUTOFF):
     return model.predict(reldl.connect(kept), [key], at=at)["prediction"][0]
 
 
+@pytest.mark.slow
 def test_the_planted_cause_ranks_first_for_affected_customers():
     for customer, item, order in affected():
         found = churn_model().explain(database(), customer, CUTOFF)

@@ -8,15 +8,14 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from polars.testing import assert_frame_equal
 
 import reldl
 from reldl import synthetic
-from reldl.models.estimators import gbdt
 from reldl.models.training import checkpoints
 from reldl.models.training.budget import Budget
-from reldl.models.training.state import State
-from tests.shops import CHURN, QUICK, SCHEMA, database, frames
+from tests.models.fitting import killing
+from tests.models.fitting.killing import assert_same, fit
+from tests.shops import QUICK, SCHEMA, frames
 
 KILLED_FIT = """
 import os, signal, sys, reldl, torch
@@ -31,54 +30,7 @@ State.descend = lambda x, loss: os.kill(os.getpid(), signal.SIGKILL) if x.step =
 reldl.fit(database(300), CHURN, checkpoint=sys.argv[1])
 """
 
-
-class Killed(BaseException):
-    pass
-
-
-class Work:
-    """Counts the network's steps and the forests trained, and can end the fit before a given step."""
-
-    def __init__(self, monkeypatch):
-        self.steps, self.forests, self.kill_at = 0, 0, None
-        descend, train_trees = State.descend, gbdt.train_trees
-
-        def step(state, loss):
-            if self.steps == self.kill_at:
-                self.kill_at = None
-                raise Killed
-            self.steps += 1
-            descend(state, loss)
-
-        def counted(*arguments):
-            self.forests += 1
-            return train_trees(*arguments)
-
-        monkeypatch.setattr(State, "descend", step)
-        monkeypatch.setattr(gbdt, "train_trees", counted)
-
-    def killed(self, after, folder, **options):
-        self.kill_at = self.steps + after
-        with pytest.raises(Killed):
-            fit(folder, **options)
-
-
-@pytest.fixture
-def work(monkeypatch):
-    monkeypatch.setattr(checkpoints, "_LEAST_PAUSE", 0)
-    monkeypatch.setattr(checkpoints, "_PAUSE_PER_SECOND", 0)
-    return Work(monkeypatch)
-
-
-def fit(folder, db=None, task=CHURN, model=QUICK, **options):
-    return reldl.fit(db or database(300), task, model=model, checkpoint=folder, **options)
-
-
-def assert_same(model, expected):
-    assert_frame_equal(model.history.drop("seconds"), expected.history.drop("seconds"), check_exact=True)
-    (header, tensors), (expected_header, expected_tensors) = model._fitted.stored(), expected._fitted.stored()
-    assert header["ensemble"] == expected_header["ensemble"] and model.notes == expected.notes
-    assert all(x.numpy().tobytes() == expected_tensors[name].numpy().tobytes() for name, x in tensors.items())
+work = killing.work
 
 
 @contextmanager
