@@ -1,4 +1,15 @@
-"""Deep learning on relational databases."""
+"""Deep learning on relational databases.
+
+The packages follow the way of the data:
+
+1. `reldl_connectors`, a package of its own, reads a source, and `data` makes typed, timed tables of it.
+2. `task` computes the labels, splits them, and audits the columns for leaks.
+3. `features` turns rows into a model's inputs, as of each cutoff.
+4. `models` trains the estimators, whose networks are in `nn`. `plans` holds optional ways to train.
+5. `inspection` evaluates, explains and monitors a model.
+
+`api` joins them. Start to read at `api/fit.py`, and then at `Model.predict_batches` in `api/model.py`.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

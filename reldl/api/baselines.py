@@ -10,7 +10,13 @@ from reldl.api.predictors.entities import feature_computer
 from reldl.api.request import Request
 from reldl.features.aggregates.features import Feature, candidates
 from reldl.features.aggregates.paths import Anchor, Path
-from reldl.inspection.evaluation.baselines import Baselines, Summarise, as_columns, previous_labels, states
+from reldl.inspection.evaluation.baselines import (
+    Baselines,
+    FeatureComputer,
+    as_columns,
+    previous_labels,
+    states,
+)
 from reldl.models.fitting.trainer import Trainer
 from reldl.models.training.boosters import has_lightgbm
 from reldl.models.training.budget import Budget
@@ -80,7 +86,7 @@ def _rates_after_previous_label(trainer: Trainer, seed: int) -> list[list[float]
     return [of_state.tolist() for of_state in rates]
 
 
-def _computer_for(trainer: Trainer, indices: Array) -> Summarise:
+def _computer_for(trainer: Trainer, indices: Array) -> FeatureComputer:
     labels = trainer.labels
     return feature_computer(
         trainer.pipeline,

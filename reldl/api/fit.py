@@ -143,35 +143,35 @@ class _AuditedTask:
 
 
 def _label_and_audit(db: Database, task: TaskSpec, options: FitOptions) -> _AuditedTask:
-    """Compute the labels at every cutoff, and find the columns that would give them away."""
+    """Compute the labels at every cutoff, and find the columns that give them away or that a plan leaves out."""
     source = task.snapshot(db)
     labels = label(task, source)
     check_learnable(task, source, labels)
     audit = review(source, task, labels)
-    settle_plans(
-        options.plans, db, task, labels, audit, networks_among(options.estimators), options.budget.seed
-    )
+    networks = networks_among(options.estimators)
+    audit = settle_plans(options.plans, db, task, labels, audit, networks, options.budget.seed)
     return _AuditedTask(task, source, labels, audit)
 
 
 def _prepare_examples(db: Database, audited: _AuditedTask, options: FitOptions) -> Trainer:
-    """Fit the feature pipeline, and compute the inputs of as many labels as the memory allows."""
+    """Fit the feature pipeline, select its features, and compute them for as many labels as the memory allows."""
     seed = options.budget.seed
     labels = within_budget(audited.labels, audited.source.array_cache.memory_limit, seed)
     pipeline = FeaturePipeline.after_audit(audited.source, audited.audit, audited.task)
     pipeline = pipeline.fit(pipeline.snapshot(db), labels)
     needs_features = any(estimator.reads_features for estimator in options.estimators.values())
     trainer_type = EntityTrainer if audited.task.target is None else RankingTrainer
+    # The trainer selects the features, so from here on the pipeline to use is `trainer.pipeline`.
     return trainer_type(
         pipeline,
         db,
         labels,
-        needs_features,
-        seed,
-        options.device,
-        options.workers,
-        options.checkpoint,
-        options.plans,
+        needs_features=needs_features,
+        seed=seed,
+        device=options.device,
+        workers=options.workers,
+        checkpoint=options.checkpoint,
+        plans=options.plans,
     )
 
 

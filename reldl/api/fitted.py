@@ -98,14 +98,18 @@ def _restore_predictor(stored: Stored, record: Record, device: torch.device, own
     objective = restore_objective(document["objective"])
     task = pipeline.task
     schema = pipeline.point_in_time_schema
-    graph = NetworkContext(schema, task.entity, objective.outputs, pipeline.unit, record.seed, device)
+    network_context = NetworkContext(
+        schema, task.entity, objective.outputs, pipeline.unit, record.seed, device
+    )
 
-    def ensemble_in(graph: NetworkContext) -> Ensemble:
-        return Ensemble.restore((document["ensemble"], tensors), LoadContext(objective, graph, own))
+    def ensemble_in(network_context: NetworkContext) -> Ensemble:
+        return Ensemble.restore((document["ensemble"], tensors), LoadContext(objective, network_context, own))
 
     if document["predictor"]["predicts"] == "rankings":
         spec = RankingSpec.from_dict(document["predictor"]["ranking"], schema)
-        return RankingPredictor(pipeline, ensemble_in(RankingContext.of(graph, spec)), spec, task.k)
+        return RankingPredictor(pipeline, ensemble_in(RankingContext.of(network_context, spec)), spec, task.k)
     baselines = Baselines.from_dict(document["predictor"]["baselines"], task.entity)
     pipeline.check_features(baselines.features)
-    return EntityPredictor(pipeline, ensemble_in(graph), task_kind(record.kind), record.classes, baselines)
+    return EntityPredictor(
+        pipeline, ensemble_in(network_context), task_kind(record.kind), record.classes, baselines
+    )

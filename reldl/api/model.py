@@ -15,9 +15,9 @@ import torch
 
 from reldl.api import model_file
 from reldl.api.database import Database
+from reldl.api.evaluating import evaluate_scores, evaluate_split
 from reldl.api.fitted import Fitted
 from reldl.api.request import Request, read_request
-from reldl.api.reviewing import review_scores, review_split
 from reldl.api.views.models import model_view
 from reldl.api.views.report import Report, write_report
 from reldl.data.schema import Schema
@@ -343,10 +343,10 @@ class Model:
         if db is not None and scores is not None:
             if split is not None:
                 raise Error("`scores` and `split` both say what to evaluate. Leave one of them out.")
-            return review_scores(fitted, db, scores, by)
+            return evaluate_scores(fitted, db, scores, by)
         split = self._held_out_split(split)
         if db is not None:
-            return review_split(fitted, db, split, by)
+            return evaluate_split(fitted, db, split, by)
         return Evaluation(self.kind, split, fitted.holdouts[split], self.notes, fitted.task.metric)
 
     def explain(self, db: Database, key: object, at: Moment | None = None) -> Explanation | pl.DataFrame:

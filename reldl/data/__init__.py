@@ -1,1 +1,1 @@
-"""From a source to typed, timed tables."""
+"""From a source to typed, timed tables. The connectors that read a source are the package `reldl_connectors`."""

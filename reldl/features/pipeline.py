@@ -35,7 +35,7 @@ _CHUNK = 2**17
 """Features are computed for so many rows at once, which bounds the memory."""
 _UNITS_IN_TRAINING = 50
 """A task without a horizon measures ages in this fraction of its training period."""
-_ALWAYS_AT_HAND = (ExactAggregates(), PastLabels())
+_STATELESS_BLOCKS = (ExactAggregates(), PastLabels())
 """These learn nothing, so a baseline can use them even if the model does not."""
 
 
@@ -81,7 +81,7 @@ class FeaturePipeline:
     history: RequiredHistory | None = None
     """Of a lone table with a time, whose rows are scored by the earlier ones."""
     unit: int = DAY
-    """The length of a horizon, in which the windows of aggregates are measured."""
+    """The length of a horizon, or else a part of the training period. Windows and ages are measured in it."""
     features: tuple[Feature, ...] = ()
     """The most useful first."""
     blocks: Mapping[str, FeatureBlock] = field(default_factory=dict)
@@ -90,9 +90,9 @@ class FeaturePipeline:
     # Fitting
 
     @classmethod
-    def after_audit(cls, source: Snapshot, decided: Review, task: TaskSpec | None = None) -> Self:
+    def after_audit(cls, source: Snapshot, audit: Review, task: TaskSpec | None = None) -> Self:
         """A pipeline that hides what the audit of `source` found. It has no built edges or features yet."""
-        return cls(decided.apply(source.schema), source.timezone, task, decided.outcomes)
+        return cls(audit.apply(source.schema), source.timezone, task, audit.outcomes)
 
     @classmethod
     def as_stored(cls, source: Snapshot) -> Self:
@@ -125,8 +125,8 @@ class FeaturePipeline:
     def with_features(self, features: Iterable[Feature], blocks: Iterable[FeatureBlock] = ()) -> Self:
         """The same pipeline with other features. Give any fitted `blocks` that they need and it lacks."""
         features = tuple(features)
-        at_hand = {block.name: block for block in (*_ALWAYS_AT_HAND, *self.blocks.values(), *blocks)}
-        used = {feature.block: at_hand[feature.block] for feature in features}
+        available = {block.name: block for block in (*_STATELESS_BLOCKS, *self.blocks.values(), *blocks)}
+        used = {feature.block: available[feature.block] for feature in features}
         return replace(self, features=features, blocks=used)
 
     def _sql_labels_everyone(self, snapshot: Snapshot, labels: Labels) -> bool:

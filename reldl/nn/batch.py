@@ -46,8 +46,8 @@ class Batch:
     """The edges of each hop, from the seeds outwards."""
     seeds: Tensor
     """Each seed's index among the visits of the entity's table."""
-    summaries: Tensor
-    """`[seeds, features]`: the scaled aggregates."""
+    features: Tensor
+    """`[seeds, features]`: the tabular features, as normal scores."""
     extras: tuple[Extra, ...] = ()
 
     @property

@@ -31,14 +31,15 @@ class Network(Learner):
 
     1. Each table's encoder turns the cells of its rows into states, to which their contexts are added.
     2. The propagation passes messages inwards, hop by hop, until the seeds have their states.
-    3. The seeds' aggregates are encoded, and set beside those states.
+    3. The seeds' tabular features are encoded, and set beside those states.
     4. The head maps the result to `[seeds, outputs]`.
 
     `represent` takes the first three steps, and `decide` the last. The settings may add hooks, which change
     the edges before each layer or the states before the head.
     """
 
-    stored_names = same_names("rows", "contexts", "summaries", "head") | {
+    stored_names = same_names("rows", "contexts", "head") | {
+        "feature_encoder": "summaries",
         "propagation": "",
         "block_hooks": "",
         "head_hooks": "",
@@ -49,7 +50,7 @@ class Network(Learner):
         schema: Schema,
         entity: str,
         stats: dict[str, TableStats],
-        summaries: int,
+        feature_count: int,
         config: GNN,
         outputs: int,
     ) -> None:
@@ -58,7 +59,7 @@ class Network(Learner):
         channels = config.channels
         self.entity = entity
         self.tables = tables_of(hops[-1])
-        self.width = 2 * channels if summaries else channels
+        self.width = 2 * channels if feature_count else channels
 
         # The order of these decides which weights a seed draws, and what older checkpoints' numbers mean.
         self.rows = nn.ModuleList(row_encoder(table, stats[table], config) for table in self.tables)
@@ -67,9 +68,11 @@ class Network(Learner):
         )
         self.propagation = config.conv_type.propagation(schema, hops, config)
         self.block_hooks = Hooks(hook(hops, config) for hook in config.block_hooks)
-        self.summaries = None
-        if summaries:
-            self.summaries = nn.Sequential(Dropout(config.dropout), nn.Linear(summaries, channels), nn.ReLU())
+        self.feature_encoder = None
+        if feature_count:
+            self.feature_encoder = nn.Sequential(
+                Dropout(config.dropout), nn.Linear(feature_count, channels), nn.ReLU()
+            )
         self.head = nn.Sequential(
             Dropout(config.dropout),
             nn.Linear(self.width, channels),
@@ -82,11 +85,11 @@ class Network(Learner):
         return self.decide(self.represent(batch), batch)
 
     def represent(self, batch: Batch) -> Tensor:
-        """`[seeds, self.width]`: each seed's state, and then its encoded summaries if any."""
+        """`[seeds, self.width]`: each seed's state, and then its encoded features if any."""
         states: Tensor = self.propagation(self._encode_tables(batch), batch, self.block_hooks)
-        if self.summaries is None:
+        if self.feature_encoder is None:
             return states
-        return torch.cat([states, self.summaries(batch.summaries)], 1)
+        return torch.cat([states, self.feature_encoder(batch.features)], 1)
 
     def decide(self, states: Tensor, batch: Batch) -> Tensor:
         """The outputs, from what `represent` gave."""

@@ -60,7 +60,7 @@ class Auxiliary(Plan):
         cutoffs, cutoff_ids = np.unique(seeds[:, CUTOFF], return_inverse=True)
         ahead = seeds.copy()
         ahead[:, CUTOFF] = np.array([task.horizon.after(int(cutoff)) for cutoff in cutoffs])[cutoff_ids]
-        targets = coming_links(context.point_in_time, task.entity, ahead, context.graph.unit)
+        targets = coming_links(context.point_in_time, task.entity, ahead, context.network_context.unit)
         return training_data.with_hook(_AttachTargets(targets))
 
     def learner(self, gnn: FittedGNN, context: PlanContext) -> Learner:
@@ -97,7 +97,7 @@ class _WithPretexts(Learner):
         self.network = gnn.network
         self.pretexts = Pretexts(gnn, objectives)
         self.links = nn.Linear(gnn.network.width, MOST_TARGETS)
-        self.to(gnn.frame.device)
+        self.to(gnn.context.device)
 
     def forward(self, batch: Batch) -> Tensor:
         states = self.network.represent(batch)

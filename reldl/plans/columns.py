@@ -41,7 +41,7 @@ class ColumnSelection(Plan):
         context = trial()
         gains = _gains(context)
         # A table that no aggregate reaches has not been judged.
-        reached = {path.table for path in paths_from(context.pipeline.schema, context.graph.entity)}
+        reached = {path.table for path in paths_from(context.pipeline.schema, context.network_context.entity)}
         judged = [(table, column) for table, column in _optional(context.pipeline) if table in reached]
         ranked = sorted(judged, key=lambda column: -gains[column])
         findings: Findings = {}

@@ -75,8 +75,8 @@ class FineTune(_WithEncoder):
             )
 
     def features(self, context: PlanContext) -> FeaturePipeline:
-        self.encoder.check_links(context.graph.schema)
-        features = [*self.encoder.readable(context.graph.schema), *context.pipeline.features]
+        self.encoder.check_links(context.network_context.schema)
+        features = [*self.encoder.readable(context.network_context.schema), *context.pipeline.features]
         return context.pipeline.with_features(dict.fromkeys(features))
 
     def network(self, untrained: FittedGNN, context: PlanContext) -> FittedGNN:
@@ -138,14 +138,14 @@ class Frozen(_WithEncoder):
 
     def features(self, context: PlanContext) -> FeaturePipeline:
         stage = self.encoder.stage
-        schema = context.graph.schema
+        schema = context.network_context.schema
         self.encoder.check_links(schema)
-        graph = replace(stage.gnn.frame, schema=schema, device=torch.device("cpu"))
+        on_cpu = replace(stage.gnn.context, schema=schema, device=torch.device("cpu"))
         reads = self.encoder.readable(schema)
         until = context.pipeline.task.trained_until(context.labels)
-        with repeatable(graph.seed, graph.device):
+        with repeatable(on_cpu.seed, on_cpu.device):
             untrained = FittedGNN.untrained(
-                graph, self.encoder.config, context.point_in_time, until, np.zeros((1, len(reads)))
+                on_cpu, self.encoder.config, context.point_in_time, until, np.zeros((1, len(reads)))
             )
             stage = replace(stage, gnn=self.encoder.adapt(untrained, reads), reads=reads)
         # A network reads only the first so many, which must not all be the encoder's.

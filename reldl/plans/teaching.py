@@ -121,7 +121,7 @@ def unlabelled(context: PlanContext) -> Examples:
 
 def _unlabelled_rows(context: PlanContext, labels: Labels, most: int) -> tuple[Array, Array]:
     """Rows and their cutoffs, for a task that labels each row once."""
-    cutoffs = own_cutoffs(context.snapshot, context.graph.entity)
+    cutoffs = own_cutoffs(context.snapshot, context.network_context.entity)
     in_training_period = np.flatnonzero(cutoffs <= labels.cutoffs[labels.of("train")].max())
     candidates = np.setdiff1d(in_training_period, labels.rows)
     rows = np.random.default_rng(context.seed).permutation(candidates)[:most]

@@ -54,14 +54,14 @@ def case(request, database):
     """A network, and a function from places among eight seeds to their batch."""
     snapshot, entity, depth = database
     config = settings_for(request.param, heads=2, channels=8, neighbors=(3, 2, 2)[:depth])
-    summaries = np.random.default_rng(0).normal(size=(8, 3)).astype(np.float32)
+    features = np.random.default_rng(0).normal(size=(8, 3)).astype(np.float32)
     torch.manual_seed(0)
-    frame = NetworkContext(snapshot.schema, entity, 2, DAY, 0, torch.device("cpu"))
-    gnn = FittedGNN.untrained(frame, config, snapshot, to_instant(day(40)), summaries)
+    context = NetworkContext(snapshot.schema, entity, 2, DAY, 0, torch.device("cpu"))
+    gnn = FittedGNN.untrained(context, config, snapshot, to_instant(day(40)), features)
     loader, rows = gnn.loader(snapshot), np.arange(8)
     # The first cutoffs lie before all events, and the rest share visits.
     seeds = seed_visits(loader.sampler.graph.nodes[entity], rows, to_instant(day(-1)) + (rows > 1) * 30 * DAY)
-    return gnn.network.eval(), lambda places=rows: loader.batch(seeds[places], summaries[places])
+    return gnn.network.eval(), lambda places=rows: loader.batch(seeds[places], features[places])
 
 
 def test_a_seed_is_represented_alike_in_any_batch(case):

@@ -52,9 +52,9 @@ def test_feature_masking_blanks_a_share_of_the_cells_of_a_copy():
     torch.manual_seed(0)
     batch = spied().batch
     masked = plans.FeatureMasking(0.3).batch(batch, None)
-    changed = masked.summaries != batch.summaries
-    assert not masked.summaries[changed].any()
-    assert changed.sum() / batch.summaries.count_nonzero() == pytest.approx(0.3, abs=0.03)
+    changed = masked.features != batch.features
+    assert not masked.features[changed].any()
+    assert changed.sum() / batch.features.count_nonzero() == pytest.approx(0.3, abs=0.03)
     for kind, cells in batch.tables["orders"].frame.feat_dict.items():
         if kind.value in ("numerical", "categorical"):
             assert not torch.equal(masked.tables["orders"].frame.feat_dict[kind], cells)

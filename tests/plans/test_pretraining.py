@@ -71,11 +71,11 @@ def test_each_objective_learns_from_columns_that_go_together(objective, monkeypa
 
 
 def test_views_swap_cells_within_their_columns_or_blank_whole_columns():
-    batch = replace(spied().batch, summaries=torch.arange(1.0, 8001).view(200, 40))
-    cells = swapped(batch, 0.3).summaries
-    assert (cells % 40 == batch.summaries % 40).all()
-    assert (cells != batch.summaries).float().mean() == pytest.approx(0.3, abs=0.03)
-    assert set(partial_view(batch, 0.5).summaries.count_nonzero(0).tolist()) == {0, 200}
+    batch = replace(spied().batch, features=torch.arange(1.0, 8001).view(200, 40))
+    cells = swapped(batch, 0.3).features
+    assert (cells % 40 == batch.features % 40).all()
+    assert (cells != batch.features).float().mean() == pytest.approx(0.3, abs=0.03)
+    assert set(partial_view(batch, 0.5).features.count_nonzero(0).tolist()) == {0, 200}
 
 
 @pytest.mark.parametrize(("plan", "model"), [(plans.FineTune, ONE_STEP), (plans.Frozen, "trees")])

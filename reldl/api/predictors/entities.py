@@ -12,7 +12,7 @@ from reldl.api.request import Request
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.pipeline import FeaturePipeline
 from reldl.inspection.active_learning import uncertainty
-from reldl.inspection.evaluation.baselines import Baselines, Summarise, previous_labels
+from reldl.inspection.evaluation.baselines import Baselines, FeatureComputer, previous_labels
 from reldl.inspection.evaluation.holdout import Holdout
 from reldl.inspection.explaining import Explanation, explain, importance_of
 from reldl.task.kinds import TaskKind
@@ -84,6 +84,6 @@ class EntityPredictor(Predictor):
         return {"predicts": "entities", "baselines": self.baselines.to_dict()}
 
 
-def feature_computer(pipeline: FeaturePipeline, request: Request) -> Summarise:
+def feature_computer(pipeline: FeaturePipeline, request: Request) -> FeatureComputer:
     """Computes any features of these entities, sharing what the model's own have already computed."""
     return lambda features: pipeline.with_features(features).transform(*request).features

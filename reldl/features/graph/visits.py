@@ -14,7 +14,7 @@ class Visits(NamedTuple):
 
     nodes: Array
     cutoffs: Array
-    """Only rows from strictly before these instants are visible."""
+    """Only rows from strictly before these instants are visible. The task's gap is already taken off."""
     reaches: Array
     """`ALONE`, `LINKED` or `OWN`."""
 

@@ -19,7 +19,7 @@ from reldl.task.labels.examples import Labels
 from reldl.task.labels.spec import TaskSpec
 from reldl.utils.jit import Array
 
-Summarise = Callable[[list[Feature]], Array]
+FeatureComputer = Callable[[list[Feature]], Array]
 """Computes features for some entities at their cutoffs."""
 
 
@@ -38,9 +38,11 @@ class Baselines:
     gbdt: FittedGBDT
     rates: list[list[float]] | None
 
-    def predict(self, objective: Objective, summarise: Summarise, previous: Array | None) -> dict[str, Array]:
+    def predict(
+        self, objective: Objective, compute_features: FeatureComputer, previous: Array | None
+    ) -> dict[str, Array]:
         """Each baseline's predictions, by name. `previous` is what `previous_labels` gave."""
-        table = summarise(self.features)
+        table = compute_features(self.features)
         constant = objective.predictions(torch.zeros(len(table), objective.outputs)).numpy()
         predictions = {"constant": constant}
         if previous is not None:
@@ -83,7 +85,7 @@ def as_columns(kind: TaskKind, targets: Array, classes: list[Any]) -> Array:
 
 
 def previous_labels(
-    task: TaskSpec, classes: list[Any], summarise: Summarise, known: Labels, indices: Array
+    task: TaskSpec, classes: list[Any], compute_features: FeatureComputer, known: Labels, indices: Array
 ) -> Array | None:
     """As `as_columns`, the last closed label of the entities at `indices`, or NaN. A row labelled once has none."""
     kind = known.task_kind
@@ -91,11 +93,11 @@ def previous_labels(
         return None
     if task.query and kind.is_quantity:
         measure = measure_of_numbers("label", known.values, indices)
-        rescaled = summarise([past_label(task.entity, measure)])
+        rescaled = compute_features([past_label(task.entity, measure)])
         return rescaled.astype(np.float64) * measure.scale + measure.offset
     if task.query:
         values = as_text(pl.Series(classes)) if classes else [None]
-        return summarise([past_label(task.entity, Measure("label", value)) for value in values])
+        return compute_features([past_label(task.entity, Measure("label", value)) for value in values])
     return _previous_given_labels(task, classes, known, indices)
 
 

@@ -58,7 +58,7 @@ def train_on(
         job = _Job(
             db,
             pipeline.with_features([]).to_dict(),
-            replace(gnn.frame, device=torch.device("cpu")),
+            replace(gnn.context, device=torch.device("cpu")),
             (gnn.to_dict(), _weights(gnn)),
             gnn.config.own,
             training_data,
@@ -89,7 +89,7 @@ class _Job:
 
     db: Reader
     pipeline: dict[str, Any]
-    frame: NetworkContext
+    network_context: NetworkContext
     gnn: Stored
     own: Own
     training_data: TrainingData
@@ -145,7 +145,7 @@ class _WorkerBudget(Budget):
     """The driver's deadline and interrupts, as a worker sees them."""
 
     def __init__(self, job: _Job) -> None:
-        super().__init__(job.frame.seed, progress=False)
+        super().__init__(job.network_context.seed, progress=False)
         self._job = job
 
     @property
@@ -160,7 +160,7 @@ def _work(config: dict[str, "ray.ObjectRef[_Job]"]) -> _Outcome:
     group = _meet(job.stop_file.parent, device)
     pipeline = FeaturePipeline.from_dict(job.pipeline)
     budget = _WorkerBudget(job)
-    gnn = FittedGNN.from_dict(*job.gnn, replace(job.frame, device=device), job.own)
+    gnn = FittedGNN.from_dict(*job.gnn, replace(job.network_context, device=device), job.own)
     loader = gnn.loader(pipeline.point_in_time(pipeline.snapshot(job.db)))
     curve = train_network(gnn.network, loader, job.training_data, budget, job.checkpoint_file, group)
     weights = {name: tensor.numpy() for name, tensor in _weights(gnn).items()}

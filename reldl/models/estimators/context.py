@@ -42,11 +42,11 @@ class FitContext:
     """The seed, the time that is left, and progress bars."""
     checkpoint: Checkpoint
     """Where to keep work that a killed fit should not repeat."""
-    snapshot: Snapshot
-    """The point-in-time snapshot into which the examples' seeds point."""
+    point_in_time: Snapshot
+    """The tables as a model may see them, into which the examples' seeds point."""
     seen_until: int
     """Statistics may be fitted only on rows before this time."""
-    graph: NetworkContext
+    network_context: NetworkContext
     """The graph's schema and entity table, and the device."""
     hooks: NetworkHooks
 
@@ -56,6 +56,6 @@ class LoadContext:
     """What the rest of a model file, and the call to `load`, tell each estimator."""
 
     objective: Objective
-    graph: NetworkContext
+    network_context: NetworkContext
     own: Own
     """The user's own objects, which no file holds."""

@@ -88,10 +88,10 @@ class GNNEstimator(Estimator):
         budget = context.budget
         hooks = context.hooks
         interruptions_before = budget.interruptions
-        with repeatable(budget.seed, context.graph.device):
+        with repeatable(budget.seed, context.network_context.device):
             sample = train.at_most(_SCALING_SAMPLE, budget.seed).features
-            untrained = _gnn_type(context.graph).untrained(
-                context.graph, self.config, context.snapshot, context.seen_until, sample
+            untrained = _gnn_type(context.network_context).untrained(
+                context.network_context, self.config, context.point_in_time, context.seen_until, sample
             )
             gnn = hooks.network(untrained)
 
@@ -116,7 +116,9 @@ class GNNEstimator(Estimator):
     @classmethod
     def restore(cls, state: Stored, context: LoadContext) -> "GNNMember":
         document, weights = state
-        return GNNMember(_gnn_type(context.graph).from_dict(document, weights, context.graph, context.own))
+        network_context = context.network_context
+        gnn = _gnn_type(network_context).from_dict(document, weights, network_context, context.own)
+        return GNNMember(gnn)
 
     def varied(self, suggest: Suggester) -> Self:
         widen = suggest.choice("neighbors", [0.5, 1.0, 2.0])
@@ -160,7 +162,7 @@ class GNNMember(FittedEstimator):
 
     @property
     def device(self) -> torch.device:
-        return self.gnn.frame.device
+        return self.gnn.context.device
 
     def attributions(
         self, inputs: ModelInputs, directions: Array, peers: Callable[[], Array] | None = None
@@ -175,7 +177,7 @@ class GNNMember(FittedEstimator):
 
         # The network reads only the first features.
         features = np.zeros(inputs.features.shape)
-        features[:, : effects.summaries.shape[1]] = effects.summaries
+        features[:, : effects.features.shape[1]] = effects.features
         sample = loader.sampler.sample(inputs.seeds)
         owners = _owners(sample)
         visits = [

@@ -1,4 +1,4 @@
-"""A network's output, shared out among the cells, contexts and summaries of a batch."""
+"""A network's output, shared out among the cells, contexts and features of a batch."""
 
 import copy
 from collections.abc import Callable, Iterable, Sequence
@@ -48,8 +48,8 @@ COARSE = _midpoints(4)
 
 
 class NetworkEffects(NamedTuple):
-    summaries: Array
-    """`[seeds, summaries]`."""
+    features: Array
+    """`[seeds, features]`."""
     cells: dict[str, dict[str, Array]]
     """`[visits]` for each table and column."""
     contexts: dict[str, Array]
@@ -99,29 +99,31 @@ def network_effects(
     typical = {}
     for table, encoder in encoders.items():
         visits = batch.tables[table]
-        typical_cells[table] = _typical_row(gnn.encodings[table], snapshot.frames[table]).to(gnn.frame.device)
+        typical_cells[table] = _typical_row(gnn.encodings[table], snapshot.frames[table]).to(
+            gnn.context.device
+        )
         actual[table] = _TableInputs(_encoded(encoder, visits), visits.context)
         typical[table] = _TableInputs(
             encoder(typical_cells[table]).expand_as(actual[table].rows),
             background.tables[table].context.mean(0).nan_to_num().expand_as(visits.context),
         )
-    weights = batch.summaries.new_tensor(directions)
+    weights = batch.features.new_tensor(directions)
 
-    def score(summaries: Tensor, *flat: Tensor) -> Tensor:
+    def score(features: Tensor, *flat: Tensor) -> Tensor:
         tables = {}
         for table, inputs in _by_table(encoders, flat).items():
             # The network adds to its encoded rows in place.
             tables[table] = TableBatch(inputs.rows.clone(), None, inputs.context)
-        outputs = probe(replace(batch, tables=tables, summaries=summaries))
+        outputs = probe(replace(batch, tables=tables, features=features))
         # Autograd refuses inputs that go unused, as do tables in which nothing was found.
-        total: Tensor = (outputs * weights).sum() + 0 * sum(tensor.sum() for tensor in (summaries, *flat))
+        total: Tensor = (outputs * weights).sum() + 0 * sum(tensor.sum() for tensor in (features, *flat))
         return total
 
-    ends = (batch.summaries, *chain.from_iterable(actual.values()))
-    starts = (torch.zeros_like(batch.summaries), *chain.from_iterable(typical.values()))
-    summary_slopes, *table_slopes = mean_gradients(score, ends, starts, quadrature)
+    ends = (batch.features, *chain.from_iterable(actual.values()))
+    starts = (torch.zeros_like(batch.features), *chain.from_iterable(typical.values()))
+    feature_slopes, *table_slopes = mean_gradients(score, ends, starts, quadrature)
 
-    effects = NetworkEffects(_array(summary_slopes * batch.summaries), {}, {})
+    effects = NetworkEffects(_array(feature_slopes * batch.features), {}, {})
     for table, slopes in _by_table(encoders, table_slopes).items():
         effects.contexts[table] = _array(slopes.context * (actual[table].context - typical[table].context))
         encoded_effects = _cell_effects(

@@ -28,7 +28,7 @@ def identity(trainer: Trainer, estimators: Estimators) -> dict[str, Any]:
         "task or schema": trainer.pipeline.to_dict()["inputs"],
         "data": content.hexdigest(),
         "settings": _settings(trainer, estimators),
-        "seed": trainer.frame.seed,
+        "seed": trainer.seed,
     }
 
 
@@ -41,7 +41,7 @@ def _settings(trainer: Trainer, estimators: Estimators) -> list[str | None]:
     workers = None
     if trainer.workers:
         workers = f"Workers(count={trainer.workers.count!r}, on_gpus={trainer.workers.on_gpus!r})"
-    return [f"Recipe({members})", trainer.frame.device.type, workers, *map(repr, trainer.plans)]
+    return [f"Recipe({members})", trainer.network_context.device.type, workers, *map(repr, trainer.plans)]
 
 
 def _arrays(trainer: Trainer) -> Iterator[Array]:

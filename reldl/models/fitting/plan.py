@@ -37,10 +37,10 @@ class PlanContext:
 
     pipeline: FeaturePipeline
     snapshot: Snapshot
-    """The tables that the pipeline reads."""
+    """The tables that the pipeline reads. Their rows may hold cells that became known later."""
     point_in_time: Snapshot
     """The snapshot into which seeds point."""
-    graph: NetworkContext
+    network_context: NetworkContext
     labels: Labels
     objective: Objective
     examples: Examples | None = None
@@ -48,7 +48,7 @@ class PlanContext:
 
     @property
     def seed(self) -> int:
-        return self.graph.seed
+        return self.network_context.seed
 
     def split(self, name: str) -> Examples:
         """The examples of "train", "val" or "test"."""

@@ -150,10 +150,10 @@ def _unfitted_pipeline(
     )
     if not task.per_row:
         end = min(end, span_of(named, source).complete)  # After that, no rows would pass for no activity.
-    decided = review(source, named, labels)
-    if any(decided.outcomes.values()):
+    audit = review(source, named, labels)
+    if any(audit.outcomes.values()):
         task = replace(task, horizon=named.horizon)  # It says how long they are held back.
-    pipeline = FeaturePipeline.after_audit(source, decided, task)
+    pipeline = FeaturePipeline.after_audit(source, audit, task)
     return replace(pipeline, unit=task.horizon.longest or _DEFAULT_UNIT), end
 
 

@@ -36,9 +36,9 @@ class RankingTrainer(Trainer):
         inputs = self.pipeline.transform(self.snapshot, labels.rows, labels.cutoffs)
         hits = self._hits()
         self.spec = self._fit_spec(inputs.seeds, hits)
-        self.frame = RankingContext.of(self.frame, self.spec)
+        self.network_context = RankingContext.of(self.network_context, self.spec)
         self._history = InteractionHistory(self.point_in_time, self.spec)
-        candidates, relevance = labelled_candidates(self._history, inputs.seeds, hits, self.frame.seed)
+        candidates, relevance = labelled_candidates(self._history, inputs.seeds, hits, self.seed)
         self._check_hits(relevance)
         return Examples(np.hstack([inputs.seeds, candidates]), inputs.features, relevance, weights)
 
@@ -59,7 +59,9 @@ class RankingTrainer(Trainer):
         owners, items = hits[: len(self.labels.of("train"))].nonzero()
         lists_itself = bool((items == seeds[owners, NODE]).any())
         metapaths = self._best_metapaths(seeds, hits)
-        spec = RankingSpec(task.entity, self._target, metapaths, self.frame.unit, task.repeats, lists_itself)
+        spec = RankingSpec(
+            task.entity, self._target, metapaths, self.pipeline.unit, task.repeats, lists_itself
+        )
         if not task.repeats and not spec.is_personal:
             raise Error(
                 f"`repeats=False` needs rows that link {task.entity!r} to {task.target!r}, and the schema "
@@ -102,7 +104,7 @@ class RankingTrainer(Trainer):
     def _pairs(self, examples: Examples, most: int) -> Examples:
         """A sample of the candidates that are the entity's own or popular, each pair an example."""
         labels = examples.labels[:, : OWN + POPULAR]
-        random_keys = np.random.default_rng(self.frame.seed).random(labels.shape, np.float32)
+        random_keys = np.random.default_rng(self.seed).random(labels.shape, np.float32)
         kept = (labels != 0) & (random_keys < most / np.count_nonzero(labels))
         seeds = examples.seeds[:, : CANDIDATES.start + OWN + POPULAR].copy()
         seeds[:, CANDIDATES][~kept] = -1
@@ -114,9 +116,7 @@ class RankingTrainer(Trainer):
     def _best_metapaths(self, seeds: Array, hits: csr_array) -> tuple[Metapath, ...]:
         """First the one whose events in a window are most like its labels, then those that best foretell them."""
         task = self.pipeline.task
-        sample = np.random.default_rng(self.frame.seed).permutation(self.labels.of("train"))[
-            :_METAPATH_SAMPLE
-        ]
+        sample = np.random.default_rng(self.seed).permutation(self.labels.of("train"))[:_METAPATH_SAMPLE]
         seeds = seeds[sample]
         cutoffs = self.labels.cutoffs[sample]
         window_ends = np.array([task.horizon.after(cutoff) for cutoff in cutoffs])
@@ -125,7 +125,7 @@ class RankingTrainer(Trainer):
         overlap = {}
         foretold = {}
         for metapath in metapaths_between(self.point_in_time.schema, task.entity, self._target):
-            events = Interactions(self.point_in_time, metapath, task.entity, self._target, self.frame.unit)
+            events = Interactions(self.point_in_time, metapath, task.entity, self._target, self.pipeline.unit)
             owners, items, times = events.before(seeds[:, NODE], window_ends)
             pairs = pair_codes(owners, items)
             in_window = np.unique(pairs[times >= cutoffs[owners]])

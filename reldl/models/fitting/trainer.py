@@ -32,7 +32,7 @@ from reldl.utils.jit import Array
 
 _HALF_LIFE = 0.3
 """As a share of the training period."""
-_PLENTY = 20_000
+_PLENTY_OF_LABELS = 20_000
 """With fewer labels than this, old ones fade more slowly."""
 
 
@@ -41,8 +41,14 @@ class Trainer(ABC):
 
     `EntityTrainer` and `RankingTrainer` differ in what an example is, and so in how members learn and score.
 
+    Making one does the costly work that all trainings share: it fits the objective, selects the features, and
+    computes them for every label. A refit keeps the objective, the selection and the pipeline's edges, which
+    know only the training labels, and fits the members again.
+
     Attributes:
         pipeline: With the features that were selected on the training labels.
+        snapshot: The rows without what the audit left out. They may still hold cells that became known later.
+        point_in_time: The same rows as a model may see them.
         examples: One for each label, in the order of `labels`.
         objective: What the members' outputs mean, and the loss on them.
     """
@@ -52,6 +58,7 @@ class Trainer(ABC):
         pipeline: FeaturePipeline,
         db: Reader,
         labels: Labels,
+        *,
         needs_features: bool,
         seed: int,
         device: torch.device,
@@ -62,6 +69,7 @@ class Trainer(ABC):
         self.pipeline = pipeline
         self.db = db
         self.labels = labels
+        self.seed = seed
         self.workers = workers
         self.checkpoint = checkpoint
         self.plans = plans
@@ -73,9 +81,10 @@ class Trainer(ABC):
         weights = _example_weights(labels)
         objective_name = labels.task_kind.objective(task.metric, labels.targets[training], weights[training])
         self.objective = fit_objective(objective_name, labels.targets[training], weights[training])
-        self.frame = NetworkContext(
+        self.network_context = NetworkContext(
             self.point_in_time.schema, task.entity, self.objective.outputs, pipeline.unit, seed, device
         )
+        # This replaces `self.pipeline`, or for a ranking `self.network_context`.
         self.examples = self._make_examples(weights, needs_features)
         self.plan_context = replace(self._context_without_examples(), examples=self.examples)
 
@@ -110,7 +119,7 @@ class Trainer(ABC):
     ) -> Members:
         """Fit the estimators on the examples at `training`, and then run any further rounds of the plans."""
         examples = self.examples.span(training)
-        examples = replace(examples, weights=_recent_first(examples.weights, self.labels.cutoffs[training]))
+        examples = replace(examples, weights=_decayed_by_age(examples.weights, self.labels.cutoffs[training]))
         train = partial(self._fit_members, validation, self._seen_until(training), budget)
         rounds = [plan for plan in self.plans if plan.has_second_round]
         with budget.share(1 / (1 + len(rounds))):
@@ -138,7 +147,7 @@ class Trainer(ABC):
         """The quickest go first, so that there is a model even if time runs out for the others."""
         hooks = _NetworkHooks(self, plans)
         context = FitContext(
-            self.objective, budget, self.checkpoint, self.point_in_time, until, self.frame, hooks
+            self.objective, budget, self.checkpoint, self.point_in_time, until, self.network_context, hooks
         )
         queue = training_order(estimators)
         members: Members = {}
@@ -166,7 +175,12 @@ class Trainer(ABC):
 
     def _context_without_examples(self) -> PlanContext:
         return PlanContext(
-            self.pipeline, self.snapshot, self.point_in_time, self.frame, self.labels, self.objective
+            self.pipeline,
+            self.snapshot,
+            self.point_in_time,
+            self.network_context,
+            self.labels,
+            self.objective,
         )
 
     def _seen_until(self, training: Array) -> int:
@@ -180,7 +194,7 @@ class EntityTrainer(Trainer):
     def _make_examples(self, weights: Array, needs_features: bool) -> Examples:
         labels = self.labels
         if needs_features:
-            self.pipeline = select_features(self.pipeline, self.snapshot, labels, weights, self.frame.seed)
+            self.pipeline = select_features(self.pipeline, self.snapshot, labels, weights, self.seed)
         # A network reads only the first features, so the plans for a network have the last word.
         for plan in sorted(self.plans, key=lambda plan: plan.needs_network):
             self.pipeline = plan.features(self._context_without_examples())
@@ -254,8 +268,8 @@ def _example_weights(labels: Labels) -> Array:
     return labels.task_kind.training_weights(labels.targets, weights)
 
 
-def _recent_first(weights: Array, cutoffs: Array) -> Array:
+def _decayed_by_age(weights: Array, cutoffs: Array) -> Array:
     """Weigh older cutoffs less, as far as labels can be spared: the next will be most like the latest."""
     ages = (cutoffs.max() - cutoffs) / max(np.ptp(cutoffs), 1)
-    tilted: Array = weights * 0.5 ** (ages / _HALF_LIFE * min(len(weights) / _PLENTY, 1))
+    tilted: Array = weights * 0.5 ** (ages / _HALF_LIFE * min(len(weights) / _PLENTY_OF_LABELS, 1))
     return tilted / float(tilted.mean())

@@ -97,7 +97,7 @@ class Pretrained:
 
     def check_task(self, task: TaskSpec, declared: Schema, audited: Schema, first_held_out: int) -> None:
         """Refuse a fit whose held-out metrics the encoder could flatter."""
-        pretrained_on = self.stage.gnn.frame
+        pretrained_on = self.stage.gnn.context
         if task.entity != pretrained_on.entity:
             raise Error(
                 f"The encoder was pretrained on {pretrained_on.entity!r}, not on {task.entity!r}. {_AGAIN}"
@@ -118,14 +118,14 @@ class Pretrained:
 
     def check_links(self, schema: Schema) -> None:
         """Refuse a schema under which the network would have other layers."""
-        frame = self.stage.gnn.frame
+        context = self.stage.gnn.context
         depth = len(self.config.neighbors)
-        if _shape(schema, frame.entity, depth) != _shape(frame.schema, frame.entity, depth):
-            raise Error(f"The links or clocks near {frame.entity!r} are not those of the encoder. {_AGAIN}")
+        if _shape(schema, context.entity, depth) != _shape(context.schema, context.entity, depth):
+            raise Error(f"The links or clocks near {context.entity!r} are not those of the encoder. {_AGAIN}")
 
     def readable(self, schema: Schema) -> list[Feature]:
         """Those of its aggregates that can be computed under a schema."""
-        before = self.stage.gnn.frame.schema
+        before = self.stage.gnn.context.schema
 
         def is_same(feature: Feature) -> bool:
             table = feature.path.table
@@ -148,7 +148,7 @@ class Pretrained:
             encodings[table] = TableEncoding(columns)
         # Windows stretch with the horizon, and then their values need new scales.
         known = {}
-        if fresh.frame.unit == learnt.frame.unit:
+        if fresh.context.unit == learnt.context.unit:
             known = dict(zip(self.stage.reads, learnt.scales, strict=True))
         scales = [known.get(feature, scale) for feature, scale in zip(features, fresh.scales, strict=False)]
         adapted = replace(fresh, encodings=encodings, scales=scales)
@@ -159,12 +159,14 @@ class Pretrained:
         """It tells encoders apart, since it names a checkpoint's work."""
         digest = hashlib.sha256(json.dumps(self._header).encode()).hexdigest()[:12]
         when = f" until {show(self.seen_until)}" if self.until else ""
-        return f"<encoder {digest} of {self.stage.gnn.frame.entity!r}, on {', '.join(self.objectives)}{when}>"
+        return (
+            f"<encoder {digest} of {self.stage.gnn.context.entity!r}, on {', '.join(self.objectives)}{when}>"
+        )
 
     @cached_property
     def _header(self) -> dict[str, Any]:
         return {
-            "schema": self.stage.gnn.frame.schema.to_dict(),
+            "schema": self.stage.gnn.context.schema.to_dict(),
             "stage": self.stage.to_dict(),
             "until": self.seen_until,
             "objectives": self.objectives,

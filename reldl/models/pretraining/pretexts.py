@@ -53,7 +53,7 @@ class Pretexts(nn.Module):
 
     def __init__(self, gnn: FittedGNN, objectives: Sequence[str]) -> None:
         super().__init__()
-        stats = gnn.encodings[gnn.frame.entity].stats
+        stats = gnn.encodings[gnn.context.entity].stats
         width = gnn.network.width
         self.objectives = objectives
         self.numbers = len(stats.get(stype.numerical, ())) + len(gnn.scales)
@@ -115,7 +115,7 @@ class Unlabelled(Learner):
         super().__init__(gnn.config)
         self.network = gnn.network
         self.pretexts = Pretexts(gnn, objectives)
-        self.to(gnn.frame.device)
+        self.to(gnn.context.device)
 
     def forward(self, batch: Batch) -> Tensor:
         clean = self.network.represent(batch)
@@ -143,4 +143,4 @@ def _own_cells(batch: Batch, entity: str) -> Tensor:
     rows = batch.seeds if part.places is None else part.places[batch.seeds]
     cells = part.frame.feat_dict
     own = [cells[kind][rows].float() for kind in (stype.numerical, stype.categorical) if kind in cells]
-    return torch.cat([batch.summaries, *own], 1)
+    return torch.cat([batch.features, *own], 1)

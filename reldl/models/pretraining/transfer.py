@@ -35,13 +35,14 @@ def transfer(
 def _named(gnn: FittedGNN, features: Sequence[Feature]) -> _Named:
     """Views of the weights, named after what they read rather than its position."""
     network = gnn.network
+    # `state_dict` has the stored names, in which the feature encoder is "summaries".
     for name, weight in network.state_dict().items():
         if not name.startswith(("rows.", "summaries.1.weight", "head.1.weight")):
             yield name, weight
     for i, weight in enumerate(network.get_parameter("head.1.weight").split(gnn.config.channels, 1)):
         yield (_ENTRY, "head", i), weight
-    if network.summaries:
-        weights = network.get_parameter("summaries.1.weight").T
+    if network.feature_encoder:
+        weights = network.get_parameter("feature_encoder.1.weight").T
         for feature, weight in zip(features, weights, strict=False):
             yield (_ENTRY, feature), weight
     for table, encoder in zip(network.tables, network.rows, strict=True):

@@ -53,4 +53,4 @@ def _changed(batch: Batch, change: Change) -> Batch:
             if kind in _BLANKS:
                 cells[kind] = change(cells[kind], _BLANKS[kind])
         tables[table] = replace(part, frame=TensorFrame(cells, frame.col_names_dict, num_rows=len(frame)))
-    return replace(batch, tables=tables, summaries=change(batch.summaries, 0))
+    return replace(batch, tables=tables, features=change(batch.features, 0))

@@ -47,11 +47,11 @@ class CandidateLoader(Loader):
         self._history = history
         self._target = history.spec.target
 
-    def batch(self, seeds: Array, summaries: Array) -> CandidateBatch:
+    def batch(self, seeds: Array, features: Array) -> CandidateBatch:
         pairs, met = self._history.of_pairs(seeds)
         latest = self._latest(seeds)
         known = latest < len(self._history.nodes)
-        entities = super().batch(seeds[:, VISIT].copy(), summaries)
+        entities = super().batch(seeds[:, VISIT].copy(), features)
         return CandidateBatch(
             **vars(entities),
             latest=self._table(self._target, _visits(latest.ravel(), np.zeros(latest.size, int), ALONE)),
@@ -82,29 +82,29 @@ class CandidateLoader(Loader):
 class Towers(FittedGNN):
     """A fitted network whose seeds end with candidate items, and whose outputs have one logit for each."""
 
-    frame: RankingContext
+    context: RankingContext
     network: RankingNetwork
 
     def __post_init__(self) -> None:
         super().__post_init__()
         stats = {table: encoding.stats for table, encoding in self.encodings.items()}
-        self.network = RankingNetwork(self.frame.schema, self.frame.spec, stats, self.config)
-        self.network.to(self.frame.device)
+        self.network = RankingNetwork(self.context.schema, self.context.spec, stats, self.config)
+        self.network.to(self.context.device)
 
     @classmethod
     def untrained(
-        cls, frame: NetworkContext, config: GNN, snapshot: Snapshot, until: int, summaries: Array
+        cls, context: NetworkContext, config: GNN, snapshot: Snapshot, until: int, features: Array
     ) -> Self:
-        assert isinstance(frame, RankingContext)
-        encodings = FittedGNN.untrained(frame, config, snapshot, until, summaries).encodings
-        target = frame.spec.target
+        assert isinstance(context, RankingContext)
+        encodings = FittedGNN.untrained(context, config, snapshot, until, features).encodings
+        target = context.spec.target
         if target not in encodings:
             encodings[target] = TableEncoding.fit(snapshot, target, until, config.text)
-        return cls(frame, config, encodings, [])
+        return cls(context, config, encodings, [])
 
     def loader(self, snapshot: Snapshot, graph: Graph | None = None) -> CandidateLoader:
         plain = super().loader(snapshot, graph)
-        history = InteractionHistory(snapshot, self.frame.spec)
+        history = InteractionHistory(snapshot, self.context.spec)
         return CandidateLoader(plain, self._encoded[snapshot], history, self.config.is_heavy)
 
 

@@ -44,6 +44,7 @@ class NetworkContext:
     """What every network of one model has in common."""
 
     schema: Schema
+    """That of the point-in-time tables."""
     entity: str
     outputs: int
     unit: int
@@ -58,49 +59,53 @@ class FittedGNN:
 
     `untrained` fits those statistics and draws the first weights. `loader` then makes batches for the
     training loop, and `outputs` scores seeds. A file holds `to_dict` and the network's `state_dict`.
+
+    Every `snapshot` here must be one that `FeaturePipeline.point_in_time` returned.
     """
 
-    frame: NetworkContext
+    context: NetworkContext
     config: GNN
     encodings: dict[str, TableEncoding]
     scales: list[Number]
-    """One for each summary that the network reads: the first so many."""
+    """One for each feature that the network reads: the first so many."""
     network: Network = field(init=False)
 
     def __post_init__(self) -> None:
-        frame = self.frame
+        context = self.context
         stats = {table: encoding.stats for table, encoding in self.encodings.items()}
         self.network = Network(
-            frame.schema, frame.entity, stats, len(self.scales), self.config, frame.outputs
+            context.schema, context.entity, stats, len(self.scales), self.config, context.outputs
         )
-        self.network.to(frame.device)
+        self.network.to(context.device)
         self._encoded: WeakKeyDictionary[Snapshot, dict[str, TensorFrame]] = WeakKeyDictionary()
 
     @classmethod
     def untrained(
-        cls, frame: NetworkContext, config: GNN, snapshot: Snapshot, until: int, summaries: Array
+        cls, context: NetworkContext, config: GNN, snapshot: Snapshot, until: int, features: Array
     ) -> Self:
-        """Fit the statistics of the tables within reach on their rows before `until`, and of the summaries."""
-        config.check_tables([table.name for table in frame.schema])
-        tables = tables_of(plan_hops(frame.schema, frame.entity, len(config.neighbors))[-1])
+        """Fit the statistics of the tables within reach on their rows before `until`, and of the features."""
+        config.check_tables([table.name for table in context.schema])
+        tables = tables_of(plan_hops(context.schema, context.entity, len(config.neighbors))[-1])
         version = until, config.text == "hashed" or embedder_for(config.text)
         encodings = {}
         for table in tables:
             fit = partial(TableEncoding.fit, snapshot, table, until, config.text)
             encodings[table] = snapshot.memoize(("encoding", table), fit, version)
-        scales = [Number.fit(pl.Series(column)) for column in summaries[:, : config.aggregates].T]
-        return cls(frame, config, encodings, scales)
+        scales = [Number.fit(pl.Series(column)) for column in features[:, : config.aggregates].T]
+        return cls(context, config, encodings, scales)
 
     def loader(self, snapshot: Snapshot, graph: Graph | None = None) -> Loader:
         """A loader over a snapshot, which is encoded once. A `graph` may link the same nodes otherwise."""
         graph = graph or graph_of(snapshot)
-        frame = self.frame
-        check_reachable(frame.device.type)
+        context = self.context
+        check_reachable(context.device.type)
         if snapshot not in self._encoded:
             self._encode_tables(snapshot)
-        sampler = Sampler(graph, frame.entity, self.config.neighbors, self.config.sampling, frame.seed)
-        hooks = [AttachStamps(_contents(snapshot, frame.entity))] if self.config.across else []
-        return Loader(sampler, self._encoded[snapshot], frame.unit, frame.device, self.config.is_heavy, hooks)
+        sampler = Sampler(graph, context.entity, self.config.neighbors, self.config.sampling, context.seed)
+        hooks = [AttachStamps(_contents(snapshot, context.entity))] if self.config.across else []
+        return Loader(
+            sampler, self._encoded[snapshot], context.unit, context.device, self.config.is_heavy, hooks
+        )
 
     def with_own_hooks(
         self, data: TrainingData, snapshot: Snapshot, label_lag: Callable[[], int]
@@ -111,10 +116,12 @@ class FittedGNN:
         """
         if not self.config.across:
             return data
-        times = graph_of(snapshot).nodes[self.frame.entity].times
+        times = graph_of(snapshot).nodes[self.context.entity].times
         # The scale of ages is the horizon, if the task has one.
-        hidden_until = window_ends(data.examples.seeds, times, self.frame.unit, label_lag())
-        return data.with_hook(AttendToExamples(data.objective, data.examples, hidden_until, self.frame.seed))
+        hidden_until = window_ends(data.examples.seeds, times, self.context.unit, label_lag())
+        return data.with_hook(
+            AttendToExamples(data.objective, data.examples, hidden_until, self.context.seed)
+        )
 
     @torch_state.held()  # A text model needs this lock, which must be taken before the snapshot's.
     def _encode_tables(self, snapshot: Snapshot) -> None:
@@ -126,17 +133,17 @@ class FittedGNN:
                 ("encoded", table), partial(_encode, snapshot, table, encoding), encoding
             )
             frames[table] = encoding.assemble(arrays, snapshot.frames[table].height + 1)
-        self._encoded[snapshot] = resident(frames, self.frame.device)
+        self._encoded[snapshot] = resident(frames, self.context.device)
 
-    def scaled(self, summaries: Array) -> Array:
-        """The summaries that the network reads, as normal scores."""
-        scaled = np.empty((len(summaries), len(self.scales)), np.float32)
+    def scaled(self, features: Array) -> Array:
+        """The features that the network reads, as normal scores."""
+        scaled = np.empty((len(features), len(self.scales)), np.float32)
         if not self.scales:
             return scaled
 
         def fill(start: int) -> None:
             rows = slice(start, start + _SCALED_AT_ONCE)
-            columns = summaries[rows, : len(self.scales)].T.astype(np.float64, order="C")
+            columns = features[rows, : len(self.scales)].T.astype(np.float64, order="C")
             scores = [scale.normal_scores(column) for scale, column in zip(self.scales, columns, strict=True)]
             scaled[rows] = np.array(scores).T
 
@@ -147,12 +154,12 @@ class FittedGNN:
         return scaled
 
     def prepared(self, examples: Examples) -> Examples:
-        """The examples, with their summaries as the network reads them."""
+        """The examples, with their features as the network reads them."""
         return replace(examples, features=self.scaled(examples.features))
 
-    def outputs(self, snapshot: Snapshot, seeds: Array, summaries: Array) -> Tensor:
-        """`[seeds, outputs]`, from unscaled summaries."""
-        return outputs_for(self.network, self.loader(snapshot), seeds, self.scaled(summaries))
+    def outputs(self, snapshot: Snapshot, seeds: Array, features: Array) -> Tensor:
+        """`[seeds, outputs]`, from unscaled features."""
+        return outputs_for(self.network, self.loader(snapshot), seeds, self.scaled(features))
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the weights, as JSON values."""
@@ -164,17 +171,17 @@ class FittedGNN:
 
     @classmethod
     def from_dict(
-        cls, stored: Mapping[str, Any], weights: Mapping[str, Tensor], frame: NetworkContext, own: Own
+        cls, stored: Mapping[str, Any], weights: Mapping[str, Tensor], context: NetworkContext, own: Own
     ) -> Self:
         # New layers draw weights, which must leave the caller's random numbers alone.
-        with repeatable(frame.seed, torch.device("cpu")):
+        with repeatable(context.seed, torch.device("cpu")):
             config = GNN.from_dict(stored["config"], own)
             encodings = {
-                table: TableEncoding.from_dict(stats, frame.schema.inputs(table), config.text)
+                table: TableEncoding.from_dict(stats, context.schema.inputs(table), config.text)
                 for table, stats in stored["encodings"].items()
             }
             scales = [Number.from_dict(scale) for scale in stored["scales"]]
-            gnn = cls(frame, config, encodings, scales)
+            gnn = cls(context, config, encodings, scales)
         try:
             gnn.network.load_state_dict(weights)
         except RuntimeError as error:

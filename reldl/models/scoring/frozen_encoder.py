@@ -44,8 +44,8 @@ class FrozenEncoder(FeatureBlock):
     @property
     def features(self) -> list[Feature]:
         """One for each output."""
-        own_row = Path(Anchor(self.gnn.frame.entity))
-        width = self.gnn.frame.outputs if self.foresees else self.gnn.network.width
+        own_row = Path(Anchor(self.gnn.context.entity))
+        width = self.gnn.context.outputs if self.foresees else self.gnn.network.width
         return [
             Feature(own_row, Measure("(pretrained)", str(i)), "past", block=self.name) for i in range(width)
         ]
@@ -62,7 +62,7 @@ class FrozenEncoder(FeatureBlock):
         """`[outputs, seeds]`."""
         gnn = self.gnn
         aggregates = np.empty((len(self.reads), len(seeds)), np.float32)
-        Aggregator(point_in_time).fill(aggregates, dict(enumerate(self.reads)), seeds, gnn.frame.unit)
+        Aggregator(point_in_time).fill(aggregates, dict(enumerate(self.reads)), seeds, gnn.context.unit)
         network = gnn.network if self.foresees else Headless(gnn.network)
         outputs = outputs_for(network, gnn.loader(point_in_time), seeds, gnn.scaled(aggregates.T))
         # Trees would tell apart the last bits, which change with the batch.
@@ -76,10 +76,10 @@ class FrozenEncoder(FeatureBlock):
         return set(self.gnn.encodings) | super().tables(self.reads)
 
     def to_dict(self) -> dict[str, Any]:
-        frame = self.gnn.frame
+        context = self.gnn.context
         weights = {name: weight.cpu().clone() for name, weight in self.gnn.network.state_dict().items()}
         return {
-            "frame": [frame.entity, frame.outputs, frame.unit, frame.seed],
+            "frame": [context.entity, context.outputs, context.unit, context.seed],
             "reads": [feature.to_list() for feature in self.reads],
             "foresees": self.foresees,
             "network": self.gnn.to_dict(),
@@ -89,7 +89,7 @@ class FrozenEncoder(FeatureBlock):
     @classmethod
     def from_dict(cls, stored: dict[str, Any], schema: Schema) -> Self:
         entity, outputs, unit, seed = stored["frame"]
-        frame = NetworkContext(schema, entity, outputs, unit, seed, torch.device("cpu"))
-        gnn = FittedGNN.from_dict(stored["network"], load(b64decode(stored["weights"])), frame, {})
+        context = NetworkContext(schema, entity, outputs, unit, seed, torch.device("cpu"))
+        gnn = FittedGNN.from_dict(stored["network"], load(b64decode(stored["weights"])), context, {})
         reads = [Feature.from_list(feature, entity) for feature in stored["reads"]]
         return cls(gnn, reads, stored["foresees"])

@@ -17,8 +17,9 @@ class Examples:
     seeds: Array
     """Where each example starts in the graph."""
     features: Array
-    """`[examples, features]`: the exact aggregates, and any past labels."""
+    """`[examples, features]`: what the feature blocks computed."""
     labels: Array
+    """As numbers: the `targets` of `Labels`, not its `values`."""
     weights: Array
 
     def __len__(self) -> int:

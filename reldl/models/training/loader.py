@@ -45,22 +45,22 @@ class Loader:
         self._hooks = hooks
         self._contexts = {table: Context(sampler.graph, table, unit) for table in frames}
 
-    def batch(self, seeds: Array, summaries: Array) -> Batch:
+    def batch(self, seeds: Array, features: Array) -> Batch:
         sample = self.sampler.sample(seeds)
         tables = {table: self._table(table, visits) for table, visits in sample.visits.items()}
         blocks = [self._block(block) for block in sample.blocks]
-        batch = Batch(tables, blocks, self._tensor(sample.seeds), self._tensor(summaries))
+        batch = Batch(tables, blocks, self._tensor(sample.seeds), self._tensor(features))
         for hook in self._hooks:
             batch = hook(batch, seeds)
         return batch
 
     def batches(
-        self, seeds: Array, summaries: Array, batch_indices: Iterable[Array]
+        self, seeds: Array, features: Array, batch_indices: Iterable[Array]
     ) -> Iterator[tuple[Array, Batch]]:
         """Yield each array of positions in `seeds` with its batch, while a thread prepares the next."""
 
         def prepare(indices: Array) -> tuple[Array, Batch]:
-            return indices, self.batch(seeds[indices], summaries[indices])
+            return indices, self.batch(seeds[indices], features[indices])
 
         batch_indices = iter(batch_indices)
         first_two = list(islice(batch_indices, 2))

@@ -57,7 +57,7 @@ def train_network(
 
 
 @torch.no_grad()
-def outputs_for(network: Learner, loader: Loader, seeds: Array, summaries: Array) -> Tensor:
+def outputs_for(network: Learner, loader: Loader, seeds: Array, features: Array) -> Tensor:
     """The network's outputs for one or more seeds, on the CPU."""
     network.eval()
     # Seeds of one cutoff share the most neighbours.
@@ -65,7 +65,7 @@ def outputs_for(network: Learner, loader: Loader, seeds: Array, summaries: Array
     batch_indices = np.array_split(order, math.ceil(len(order) / _SCORING_BATCH))
     outputs = []
     with core_for_sampling(network.config):
-        for _, batch in loader.batches(seeds, summaries, batch_indices):
+        for _, batch in loader.batches(seeds, features, batch_indices):
             # Not during another thread's training step, which may have lowered the precision.
             with torch_state.held():
                 outputs.append(network(batch))

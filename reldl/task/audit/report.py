@@ -37,7 +37,7 @@ def audit_frame(db: Reader, task: TaskSpec | None) -> pl.DataFrame:
 
 def report(
     snapshot: Snapshot,
-    decided: Review,
+    audit: Review,
     task: TaskSpec | None,
     labels: Labels | None,
     reached: Collection[str],
@@ -46,7 +46,7 @@ def report(
     rows = []
     for table in snapshot.schema:
         for column in dict.fromkeys([*snapshot.frames[table.name].columns, *table.ignore]):
-            used, assumed, reason = _verdict(snapshot, table, column, decided)
+            used, assumed, reason = _verdict(snapshot, table, column, audit)
             if used and table.name not in reached:
                 used = assumed = False
                 reason = "its table is beyond the model's reach from the entity"
@@ -56,18 +56,18 @@ def report(
     return pl.DataFrame(rows, COLUMNS, orient="row")
 
 
-def _verdict(snapshot: Snapshot, table: Table, column: str, decided: Review) -> _Verdict:
+def _verdict(snapshot: Snapshot, table: Table, column: str, audit: Review) -> _Verdict:
     """Whether the column is used, whether that rests on an assumption, and why."""
     link = next((link for link in table.links if column in link.columns), None)
     name = link.name if link else column
-    left_out = decided.left_out[table.name]
+    left_out = audit.left_out[table.name]
     if name in left_out:
         return _Verdict(
             used=False,
             assumed=False,
             reason=f"Left out: {left_out[name]}. To use it, declare `keep` or `known_at`.",
         )
-    if name in decided.outcomes.get(table.name, ()):
+    if name in audit.outcomes.get(table.name, ()):
         return _Verdict(
             used=True,
             assumed=False,

@@ -13,8 +13,8 @@ from tests import shops
 
 def loader_and_network():
     snapshot, cpu = shops.database(300).snapshot(), torch.device("cpu")
-    frame = NetworkContext(snapshot.schema, "customers", 1, DAY, 0, cpu)
-    gnn = FittedGNN.untrained(frame, reldl.GNN(channels=8), snapshot, NEVER, np.zeros((1, 0)))
+    context = NetworkContext(snapshot.schema, "customers", 1, DAY, 0, cpu)
+    gnn = FittedGNN.untrained(context, reldl.GNN(channels=8), snapshot, NEVER, np.zeros((1, 0)))
     return gnn.loader(snapshot), gnn.network.eval()
 
 

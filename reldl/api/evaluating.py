@@ -23,7 +23,7 @@ from reldl.utils.jit import Array
 from reldl.utils.times import NEVER, show
 
 
-def review_split(fitted: Fitted, db: Database, split: str, by: str | None) -> Evaluation:
+def evaluate_split(fitted: Fitted, db: Database, split: str, by: str | None) -> Evaluation:
     """Label and score a held-out split again, since the model file holds no keys."""
     snapshot = _snapshot(fitted.pipeline, db, by)
     cutoffs = fitted.holdouts[split].cutoffs
@@ -46,7 +46,7 @@ def review_split(fitted: Fitted, db: Database, split: str, by: str | None) -> Ev
     return _evaluation(fitted, split, snapshot, ScoredLabels(labels, indices, predictions), by, notes)
 
 
-def review_scores(fitted: Fitted, db: Database, scores: object, by: str | None) -> Evaluation:
+def evaluate_scores(fitted: Fitted, db: Database, scores: object, by: str | None) -> Evaluation:
     """Compare stored scores with what then happened."""
     frame = as_frame(scores)
     if frame is None:
