@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 import reldl
+from tests.connectors.server_support import MARIADB_TYPES, POSTGRESQL_TYPES
 from tests.connectors.support import ENGINES, create
-from tests.connectors.test_servers import MARIADB_TYPES, POSTGRESQL_TYPES
 from tests.data.discovery.builders import days, draw
 from tests.servers import PASSWORD
 

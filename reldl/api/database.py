@@ -223,7 +223,7 @@ class Database(Reader):
             >>> sorted(db.homophily(task)["column"])
             ['age', 'region']
         """
-        from reldl.features.linking.homophily import homophily
+        from reldl.features.homophily import homophily
 
         spec = task_on(self, task)
         return homophily(spec.snapshot(self), spec)

@@ -18,7 +18,8 @@ def uncertainty(kind: TaskKind, predicted: Array, validation: Holdout) -> Array:
 def uncertain_and_diverse(points: Array, doubts: Array, count: int) -> Array:
     """The most doubtful first, and then again and again the greatest doubt times distance from those chosen."""
     chosen: list[int] = []
-    distances, gains = np.full(len(points), np.inf), doubts.astype(np.float64)
+    distances = np.full(len(points), np.inf)
+    gains = doubts.astype(np.float64)
     for _ in range(min(count, len(points))):
         gains[chosen] = -1
         chosen.append(int(gains.argmax()))

@@ -26,11 +26,13 @@ def cluster(points: Array, count: int) -> tuple[Array, Array]:
 
 def _first_centres(points: Array, count: int) -> Array:
     """Halve the widest group along its main axis, again and again. A random start would depend on the order."""
-    groups, spreads = [points], [_spread(points)]
+    groups = [points]
+    spreads = [_spread(points)]
     # Below this, points differ only by rounding.
     while len(groups) < count and max(spreads) > 1e-9 * len(points):
         widest = int(np.argmax(spreads))
-        group, _ = groups.pop(widest), spreads.pop(widest)
+        group = groups.pop(widest)
+        _ = spreads.pop(widest)
         centred = group - group.mean(0)
         axis = np.linalg.eigh(centred.T @ centred)[1][:, -1]
         side = centred @ axis * np.sign(axis[np.abs(axis).argmax()]) > 0

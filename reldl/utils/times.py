@@ -16,7 +16,8 @@ ALWAYS = -(2**63)
 """The time of a row in a static table."""
 NEVER = 2**63 - 1
 """The time of a row that no cutoff can see."""
-THEN, NOW = 0, 1
+THEN = 0
+NOW = 1
 """The times that edges give a lone table without time: of its stored training rows, and of the rows being scored."""
 SECOND = 1_000_000
 DAY = 86_400 * SECOND

@@ -5,8 +5,8 @@ import warnings
 import pytest
 
 from reldl_connectors import ConnectorError, open_source
+from tests.connectors.server_support import create_role
 from tests.connectors.support import create
-from tests.connectors.test_servers import create_role
 
 
 def sizes(source):

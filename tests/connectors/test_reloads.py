@@ -8,8 +8,8 @@ import pytest
 
 import reldl
 from reldl_connectors import ConnectorError, Selection, open_source
+from tests.connectors.server_support import create_role, is_postgresql
 from tests.connectors.support import ENGINES, create, load, values
-from tests.connectors.test_servers import create_role, is_postgresql
 
 PLAIN = ["CREATE TABLE t (id INT)", "INSERT INTO t VALUES (1), (2)"]
 PARTITIONED = [

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 
 def database_view(snapshot: Snapshot, declared: Mapping[str, Entry], skipped: Mapping[str, str]) -> View:
-    schema, frames = snapshot.schema, snapshot.frames
+    schema = snapshot.schema
+    frames = snapshot.frames
     audit = report(snapshot, review(snapshot), None, None, schema.tables)
     boxes = [
         replace(
@@ -42,7 +43,8 @@ def database_view(snapshot: Snapshot, declared: Mapping[str, Entry], skipped: Ma
 def declared_view(catalog: "Catalog", declared: Mapping[str, Entry]) -> View:
     boxes = []
     for name, entry in declared.items():
-        size, clock = "derived", entry.get("time") or _inherited(*entry.get("time_from", ()))
+        size = "derived"
+        clock = entry.get("time") or _inherited(*entry.get("time_from", ()))
         if table := catalog.tables.get(name):
             size = counted(len(table.columns), "column")
             size = f"about {counted(table.rows, 'row')}, {size}" if table.rows else size

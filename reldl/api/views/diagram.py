@@ -14,8 +14,14 @@ from reldl.data.schema import Link
 from reldl.utils.views.markup import COLORS, svg, tag
 from reldl.utils.views.wording import counted
 
-_LINE, _HEAD, _PAD, _GUTTER, _MARGIN = 16, 38, 7, 64, 16
-_ROLE_WIDTH, _LETTER, _MOST_LETTERS = 32, 6.6, 28
+_LINE = 16
+_HEAD = 38
+_PAD = 7
+_GUTTER = 64
+_MARGIN = 16
+_ROLE_WIDTH = 32
+_LETTER = 6.6
+_MOST_LETTERS = 28
 _MOST_LEFT_OUT = 3
 _LEAST_SCALE = 0.8
 
@@ -51,10 +57,12 @@ class Diagram:
     boxes: Sequence[Box]
 
     def html(self) -> Markup:
-        width = max(self._lefts[x] + self._widths[x] for x in self._lefts) + _MARGIN
-        links = (
-            self._link(box, i, x.link) for box in self.boxes for i, x in enumerate(_lines(box)) if x.link
-        )
+        width = max(left + self._widths[column] for column, left in self._lefts.items()) + _MARGIN
+        links = []
+        for box in self.boxes:
+            for position, line in enumerate(_lines(box)):
+                if line.link:
+                    links.append(self._link(box, position, line.link))
         # On a narrow page the diagram scrolls rather than shrinks beyond reading.
         picture = svg(
             width,
@@ -65,8 +73,10 @@ class Diagram:
             style=f"min-width:{width * _LEAST_SCALE:.0f}px",
         )
         legend = "Arrows point from a link to its parent table."
-        legend += " Dashed ones were inferred." * any(box.inferred for box in self.boxes)
-        legend += " Struck columns are left out." * any(box.left_out for box in self.boxes)
+        if any(box.inferred for box in self.boxes):
+            legend += " Dashed ones were inferred."
+        if any(box.left_out for box in self.boxes):
+            legend += " Struck columns are left out."
         return tag("figure", tag("div", picture, class_="scroll"), tag("div", legend, class_="legend"))
 
     def text(self) -> str:
@@ -74,8 +84,12 @@ class Diagram:
         for box in self.boxes:
             lines.append(f"{box.name} ({box.size})")
             for role, words, link in _lines(box, len(box.left_out)):
-                target = f" -> {link.parent}{' (inferred)' * (link in box.inferred)}" if link else ""
-                lines.append(f"  {role:4}  {words}{target}")
+                line = f"  {role:4}  {words}"
+                if link:
+                    line += f" -> {link.parent}"
+                if link in box.inferred:
+                    line += " (inferred)"
+                lines.append(line)
         return "\n".join(lines)
 
     @cached_property
@@ -95,7 +109,10 @@ class Diagram:
 
     @cached_property
     def _lefts(self) -> dict[int, float]:
-        return {x: _MARGIN + sum(self._widths[i] + _GUTTER for i in range(x)) for x in self._widths}
+        lefts = {}
+        for column in self._widths:
+            lefts[column] = _MARGIN + sum(self._widths[earlier] + _GUTTER for earlier in range(column))
+        return lefts
 
     @cached_property
     def _colors(self) -> dict[str, str]:
@@ -108,7 +125,8 @@ class Diagram:
         return self._lefts[column], self._layout.tops[Slot(table, column)]
 
     def _box(self, box: Box) -> Markup:
-        (left, top), width = self._corner(box.name), self._widths[self._layout.columns[box.name]]
+        left, top = self._corner(box.name)
+        width = self._widths[self._layout.columns[box.name]]
         color = self._colors.get(box.name, COLORS[-1])
         return tag(
             "g",
@@ -126,14 +144,18 @@ class Diagram:
         drops = {link.parent: _HEAD / 2, link.child: _HEAD + _LINE * (line + 0.7)}
         if link.parent == link.child:
             x, top = self._corner(box.name)
-            y, way = top + _HEAD / 2, 1
+            y = top + _HEAD / 2
+            way = 1
             path = f"M{x:.1f} {top + drops[link.child]:.1f}h-12V{y:.1f}h12"
         else:
             # The route starts at the parent, except for a link that closes a cycle.
             way = -1 if route[0].table == link.parent else 1
-            levels = [self._layout.tops[x] + drops[x.table] * (x in (route[0], route[-1])) for x in route]
-            ends = [self._lefts[x.column] + self._widths[x.column] for x in route]
-            path, half = f"M{ends[0]:.1f} {levels[0]:.1f}", _GUTTER / 2
+            levels = [self._layout.tops[slot] for slot in route]
+            levels[0] += drops[route[0].table]
+            levels[-1] += drops[route[-1].table]
+            ends = [self._lefts[slot.column] + self._widths[slot.column] for slot in route]
+            path = f"M{ends[0]:.1f} {levels[0]:.1f}"
+            half = _GUTTER / 2
             for end, (before, after) in zip(ends, pairwise(levels), strict=False):
                 path += f"H{end:.1f}c{half} 0 {half} {after - before:.1f} {_GUTTER} {after - before:.1f}"
             x, y = (ends[0], levels[0]) if way < 0 else (ends[-2] + _GUTTER, levels[-1])
@@ -159,23 +181,27 @@ def _lines(box: Box, most_left_out: int = _MOST_LEFT_OUT) -> list[_Line]:
     lines = [_Line("key", "+".join(box.key))] if box.key else []
     lines += [_Line("time", box.clock)] if box.clock else []
     lines += [_Line("out" if link.name in box.left_out else "link", link.name, link) for link in box.links]
-    out = [x for x in box.left_out if all(x != link.name for link in box.links)]
+    linked = {link.name for link in box.links}
+    out = [column for column in box.left_out if column not in linked]
     shown = out if len(out) <= most_left_out + 1 else out[:most_left_out]
     lines += [_Line("out", column) for column in shown]
     hidden = len(out) - len(shown)
-    return lines + [_Line("", f"and {hidden} more")] * bool(hidden)
+    if hidden:
+        lines.append(_Line("", f"and {hidden} more"))
+    return lines
 
 
 def _rows(box: Box) -> Iterator[Markup]:
     for i, line in enumerate(_lines(box)):
-        y, struck = _HEAD + _LINE * (i + 1) - 1, "line-through" if line.role == "out" else None
+        y = _HEAD + _LINE * (i + 1) - 1
+        struck = "line-through" if line.role == "out" else None
         yield tag("text", line.role, x=_PAD, y=y, font_size=11, opacity=0.75)
         yield _words(line.caption, x=_PAD + _ROLE_WIDTH, y=y, text_decoration=struck)
 
 
 def _height(box: Box) -> float:
     lines = len(_lines(box))
-    return _HEAD + _LINE * lines + _PAD * bool(lines)
+    return _HEAD + _LINE * lines + _PAD if lines else _HEAD
 
 
 def _words(words: str, **attributes: object) -> Markup:
@@ -193,6 +219,11 @@ def _fitted(words: str) -> str:
 
 def _span(words: str) -> float:
     """An estimate in pixels, since only the browser knows the font."""
-    broad = sum(x.isupper() or x in "mw" or not (x.isalnum() or x in "_ ,.") for x in words)
-    double = sum(east_asian_width(x) in "WFA" for x in words)
+    broad = sum(map(_is_broad, words))
+    double = sum(east_asian_width(letter) in "WFA" for letter in words)
     return _LETTER * (len(words) + 0.4 * broad + double)
+
+
+def _is_broad(letter: str) -> bool:
+    is_symbol = not (letter.isalnum() or letter in "_ ,.")
+    return letter.isupper() or letter in "mw" or is_symbol

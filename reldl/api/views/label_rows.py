@@ -22,12 +22,14 @@ from reldl.utils.views.wording import counted, stored
 
 _Rows = NDArray[np.int64]
 
-_MOST_BEFORE, _MOST_AFTER = 5, 15
+_MOST_BEFORE = 5
+_MOST_AFTER = 15
 
 
 def label_rows_view(task: TaskSpec, snapshot: Snapshot, key: object, at: int) -> View:
     """The entity's latest label at or before `at`, and its rows in the tables that the label comes from."""
-    row, labels = _row_of(snapshot, task.entity, key), label(task, snapshot)
+    row = _row_of(snapshot, task.entity, key)
+    labels = label(task, snapshot)
     own = np.flatnonzero(labels.rows == row)
     if not len(own):
         raise Error(f"The key {key!r} of {task.entity!r} has no label. Choose one from task.labels(db).")
@@ -44,7 +46,9 @@ def label_rows_view(task: TaskSpec, snapshot: Snapshot, key: object, at: int) ->
     cutoff = int(labels.cutoffs[place])
     until = task.horizon.after(cutoff) if task.horizon and cutoff != NEVER else NEVER
     facts = {"label": stored(labels.values[place : place + 1].to_list()[0]), "split": labels.splits[place]}
-    facts |= {name: show(x) for name, x in (("cutoff", cutoff), ("until", until)) if x != NEVER}
+    for name, instant in {"cutoff": cutoff, "until": until}.items():
+        if instant != NEVER:
+            facts[name] = show(instant)
 
     entity = snapshot.frames[task.entity]
     blocks: list[ViewBlock] = [Facts(facts), *definition(task, labels.kind)[1:]]
@@ -58,10 +62,13 @@ def label_rows_view(task: TaskSpec, snapshot: Snapshot, key: object, at: int) ->
 
 
 def _row_of(snapshot: Snapshot, entity: str, key: object) -> int:
-    names, given = key_of(snapshot.schema, entity), key if isinstance(key, tuple | list) else [key]
-    parts = [str(x) if isinstance(x, UUID) else x for x in given]
+    names = key_of(snapshot.schema, entity)
+    given = key if isinstance(key, tuple | list) else [key]
+    parts = [str(part) if isinstance(part, UUID) else part for part in given]
     columns = [pl.Series(name, [part], strict=False) for name, part in zip(names, parts, strict=False)]
-    if len(parts) != len(names) or any(x.dtype.is_object() or x.dtype.is_nested() for x in columns):
+    if len(parts) != len(names) or any(
+        column.dtype.is_object() or column.dtype.is_nested() for column in columns
+    ):
         raise Error(f"{key!r:.80} is not one key of {entity!r}. Give one value for each of {names}.")
     return int(rows_of(snapshot, entity, pl.DataFrame(columns), "`show` was given")[0])
 
@@ -77,7 +84,7 @@ def _linked(snapshot: Snapshot, entity: str, row: int, tables: Collection[str]) 
             elif link.child in found and link.parent in reached:
                 parents = snapshot.parents(link)[found[link.child]]
                 reached[link.parent][parents[parents >= 0]] = True
-        found |= {name: np.flatnonzero(x) for name, x in reached.items()}
+        found |= {name: np.flatnonzero(is_reached) for name, is_reached in reached.items()}
     return {name: rows for name, rows in found.items() if name in tables and name != entity}
 
 
@@ -91,18 +98,20 @@ def _around(snapshot: Snapshot, table: str, rows: _Rows, cutoff: int, until: int
     rows = rows[np.argsort(times[rows], kind="stable")]
     rows = rows[(times[rows] != NEVER) & (times[rows] <= until)]
     known = known_times(snapshot, table)[rows] < cutoff
-    before, after = rows[known], rows[~known]
+    before = rows[known]
+    after = rows[~known]
     title = (
         f"{table}: {_portion(len(before), _MOST_BEFORE, 'last')} before the cutoff, "
         f"{_portion(len(after), _MOST_AFTER, 'first')} in the window"
     )
-    cells = [("before", *x) for x in frame[before[-_MOST_BEFORE:]].rows()]
+    cells = [("before", *row) for row in frame[before[-_MOST_BEFORE:]].rows()]
     first = len(cells)
-    cells += [("window", *x) for x in frame[after[:_MOST_AFTER]].rows()]
+    cells += [("window", *row) for row in frame[after[:_MOST_AFTER]].rows()]
     return (
         Grid(title, ["", *frame.columns], cells, stored, range(first, len(cells))) if cells else Note(title)
     )
 
 
 def _portion(count: int, most: int, end: str) -> str:
-    return f"the {end} {most} of " * (count > most) + counted(count, "row")
+    rows = counted(count, "row")
+    return f"the {end} {most} of {rows}" if count > most else rows

@@ -41,11 +41,15 @@ def task_view(task: TaskSpec, snapshot: Snapshot) -> View:
 
 def definition(task: TaskSpec, kind: str) -> list[ViewBlock]:
     """What a task asks for."""
+    target = None
+    if task.target:
+        target = f"the top {task.k} of {task.target}"
+        if not task.repeats:
+            target += ", no repeats"
     facts = {
         "entity": task.entity,
         "kind": kind,
-        "target": task.target
-        and f"the top {task.k} of {task.target}{'' if task.repeats else ', no repeats'}",
+        "target": target,
         "horizon": task.horizon,
         "gap": task.gap,
         "metric": task.metric,
@@ -60,15 +64,21 @@ def definition(task: TaskSpec, kind: str) -> list[ViewBlock]:
 
 
 def _over_time(frame: pl.DataFrame, measures: dict[str, pl.Expr], kind: TaskKind) -> Beside:
-    cutoffs, period = frame["cutoff"], "cutoff"
+    cutoffs = frame["cutoff"]
+    period = "cutoff"
     for every, name in _PERIODS.items():
         if cutoffs.n_unique() > _MOST_POINTS:
-            cutoffs, period = frame["cutoff"].dt.truncate(every), name
+            cutoffs = frame["cutoff"].dt.truncate(every)
+            period = name
     points = frame.group_by(at=cutoffs.dt.epoch("us")).agg(labels=pl.len(), **measures).sort("at")
     starts = frame.group_by("split", maintain_order=True).agg(pl.col("cutoff").min().dt.epoch("us"))
     # A split's band begins midway between its first point and the point before.
-    bands = {x: (at + max(points["at"].filter(points["at"] < at), default=at)) / 2 for x, at in starts.rows()}
-    counts, rates = {"labels": points["at", "labels"].rows()}, {x: points["at", x].rows() for x in measures}
+    bands = {}
+    for split, first in starts.rows():
+        earlier = points["at"].filter(points["at"] < first)
+        bands[split] = (first + max(earlier, default=first)) / 2
+    counts = {"labels": points["at", "labels"].rows()}
+    rates = {name: points["at", name].rows() for name in measures}
     return Beside(
         [
             Chart("Number of labels", period, counts, timed=True, bars=True, bands=bands),

@@ -104,7 +104,8 @@ def _last_parents(
     """The visible parent of each range's last child; -1 if that child's duplicates disagree about it."""
     last_parents = np.full(len(ranges), -1, np.int64)
     for i in range(len(ranges)):
-        first, end = ranges[i, 0], ranges[i, 1]
+        first = ranges[i, 0]
+        end = ranges[i, 1]
         for position in range(end - 1, first - 1, -1):
             if fingerprints[children[position]] != fingerprints[children[end - 1]]:
                 break

@@ -106,7 +106,8 @@ def _interpolate(numbers: Array, knots: Array, scores: Array) -> Array:
     for i in range(len(numbers) if len(knots) else 0):
         x = numbers[i]
         if knots[0] < x < knots[-1]:
-            low, count = 0, len(knots)
+            low = 0
+            count = len(knots)
             while count > 1:  # Without branches, which would be mispredicted half the time.
                 half = count >> 1
                 low += half * (knots[low + half] <= x)

@@ -58,7 +58,8 @@ def time_order(times: Array, row_hashes: Array) -> Array:
 @kernel
 def _order_short_ties(order: Array, times: Array, row_hashes: Array) -> list[tuple[int, int]]:
     """Sort each short run of one time in place. The long ones are returned, since NumPy sorts them faster."""
-    long_runs, start = [], 0
+    long_runs = []
+    start = 0
     while start < len(order):
         stop = start + 1
         while stop < len(order) and times[order[stop]] == times[order[start]]:
@@ -67,7 +68,8 @@ def _order_short_ties(order: Array, times: Array, row_hashes: Array) -> list[tup
             long_runs.append((start, stop))
         else:
             for i in range(start + 1, stop):
-                moved, at = order[i], i
+                moved = order[i]
+                at = i
                 while at > start and row_hashes[order[at - 1]] > row_hashes[moved]:
                     order[at] = order[at - 1]
                     at -= 1

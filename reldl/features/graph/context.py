@@ -75,7 +75,8 @@ def _activity(
 ) -> None:
     """Log count of children, and the nearness of the latest and of the first."""
     for i in range(len(visits)):
-        first, end = ranges[i, 0], ranges[i, 1]
+        first = ranges[i, 0]
+        end = ranges[i, 1]
         if end > first:
             out[i, column] = np.log1p(np.float32(end - first)) / 3
             if times[children[first]] != ALWAYS:

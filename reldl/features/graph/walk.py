@@ -34,7 +34,8 @@ def packed(visits: Array) -> tuple[Array, Array]:
 def unpacked(codes: Array, cutoffs: Array) -> Array:
     visits = np.empty((len(codes), 3), np.int64)
     for i, code in enumerate(codes):
-        visits[i, NODE], visits[i, REACH] = (code & _NODE_BITS) >> _NODE_SHIFT, code & _REACH_BITS
+        visits[i, NODE] = (code & _NODE_BITS) >> _NODE_SHIFT
+        visits[i, REACH] = code & _REACH_BITS
         visits[i, CUTOFF] = cutoffs[code >> _CUTOFF_SHIFT]
     return visits
 
@@ -52,11 +53,14 @@ def visible_children(
     """For each visit, the range in `children` that it may see."""
     ranges = np.zeros((len(visits), 2), np.int64)
     for i in range(len(visits)):
-        node, limit, reach = visits[i, NODE], visits[i, CUTOFF], visits[i, REACH]
+        node = visits[i, NODE]
+        limit = visits[i, CUTOFF]
+        reach = visits[i, REACH]
         if reach == OWN and inherits:
             limit = own_times[node] + 1
         if reach != ALONE:
-            low, high = starts[node], starts[node + 1]
+            low = starts[node]
+            high = starts[node + 1]
             # Most rows that are reached lie in the past with all their children.
             if low < high and times[children[high - 1]] < limit:
                 low = high
@@ -66,14 +70,16 @@ def visible_children(
                     low = middle + 1
                 else:
                     high = middle
-            ranges[i, 0], ranges[i, 1] = starts[node], low
+            ranges[i, 0] = starts[node]
+            ranges[i, 1] = low
     return ranges
 
 
 @kernel
 def pick_parents(visits: Array, codes: Array, parents: Array, times: Array) -> tuple[Array, Array]:
     """Each visit's parent if it is visible, as segment offsets and codes."""
-    offsets, picked = np.zeros(len(visits) + 1, np.int64), np.empty(len(visits), np.int64)
+    offsets = np.zeros(len(visits) + 1, np.int64)
+    picked = np.empty(len(visits), np.int64)
     n = 0
     for i in range(len(visits)):
         parent = -1 if visits[i, REACH] == ALONE else parents[visits[i, NODE]]
@@ -96,14 +102,18 @@ def pick_children(
     seed: int,
 ) -> tuple[Array, Array]:
     """Up to `k` children of each visit: the latest, or a uniform draw if `seed` is not negative."""
-    offsets, most = np.zeros(len(visits) + 1, np.int64), 0
+    offsets = np.zeros(len(visits) + 1, np.int64)
+    most = 0
     for i in range(len(visits)):
         most = max(most, ranges[i, 1] - ranges[i, 0])
         offsets[i + 1] = offsets[i] + min(ranges[i, 1] - ranges[i, 0], k)
-    picked, positions = np.empty(offsets[-1], np.int64), np.empty(min(k, most) + 1, np.int64)
+    picked = np.empty(offsets[-1], np.int64)
+    positions = np.empty(min(k, most) + 1, np.int64)
     marks = np.zeros(most // 8 + 1 if seed >= 0 else 0, np.uint64)
     for i in range(len(visits)):
-        first, end, at = ranges[i, 0], ranges[i, 1], offsets[i]
+        first = ranges[i, 0]
+        end = ranges[i, 1]
+        at = offsets[i]
         code = _step(codes[i], 0, OWN if inherits and visits[i, REACH] == OWN else LINKED)
         if end - first <= k:
             for j in range(end - first):
@@ -128,7 +138,8 @@ def _draw(positions: Array, marks: Array, first: int, end: int, state: np.uint64
 
     `marks` has a zero byte for each position, and is left so.
     """
-    taken, count = marks.view(np.uint8), 0
+    taken = marks.view(np.uint8)
+    count = 0
     for top in range(end - first - len(positions) + 1, end - first):
         position = np.int64(
             (mix(state, np.uint64(top)) >> np.uint64(32)) * np.uint64(top + 1) >> np.uint64(32)
@@ -153,10 +164,12 @@ def _unlink_duplicates(
     """
     start = 0
     while start < len(positions):
-        mark, stop = fingerprints[children[positions[start]]], start + 1
+        mark = fingerprints[children[positions[start]]]
+        stop = start + 1
         while stop < len(positions) and fingerprints[children[positions[stop]]] == mark:
             stop += 1
-        low, high = positions[start], positions[stop - 1]
+        low = positions[start]
+        high = positions[stop - 1]
         if (
             high - low >= stop - start
             or (low > first and fingerprints[children[low - 1]] == mark)
@@ -169,12 +182,15 @@ def _unlink_duplicates(
 @kernel
 def distinct(codes: Array) -> tuple[Array, Array]:
     """The distinct 64-bit integers in order of first appearance, and each one's index there."""
-    kept, positions = np.empty(len(codes), np.int64), np.empty(len(codes), np.int64)
-    bits, n = 4, 0
+    kept = np.empty(len(codes), np.int64)
+    positions = np.empty(len(codes), np.int64)
+    bits = 4
+    n = 0
     while 1 << bits < 3 * len(codes):
         bits += 1
     slots = np.zeros(1 << bits, np.uint32)
-    shift, last = np.uint64(64 - bits), np.uint64(len(slots) - 1)
+    shift = np.uint64(64 - bits)
+    last = np.uint64(len(slots) - 1)
     for i, code in enumerate(codes):
         slot = np.uint64(code) * np.uint64(0x9E3779B97F4A7C15) >> shift
         while slots[slot] and kept[slots[slot] - np.uint64(1)] != code:

@@ -1,6 +1,5 @@
 """The edges that a schema declares, with all that was fitted to build them."""
 
-import warnings
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -21,6 +20,7 @@ from reldl.features.linking.stored_neighbors import StoredNeighbors
 from reldl.task.audit.point_in_time import ROW
 from reldl.task.labels.clocks import starts
 from reldl.task.labels.spec import TaskSpec
+from reldl.utils.caller import warn
 from reldl.utils.errors import Error
 from reldl.utils.jit import Array
 from reldl.utils.times import NEVER, NOW, THEN
@@ -179,9 +179,8 @@ def _allowed(schema: Schema, table: Table, columns: Sequence[str], option: str) 
     inputs = schema.inputs(table.name)
     hidden = [column for column in columns if column not in inputs]
     for column in hidden:
-        warnings.warn(
+        warn(
             f"Column {column!r} in {option} of table {table.name!r} makes no edges, since it is no input that "
             "is known at its row's time. db.audit(task) says why.",
-            stacklevel=1,
         )
     return [column for column in columns if column in inputs]

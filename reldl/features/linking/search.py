@@ -76,10 +76,12 @@ def search(points: Array, centroids: Array, ends: Array, skipped: Array, k: int)
 
 @kernel
 def _assign(points: Array, centroids: Array, cells: Array) -> None:
-    sums, every = np.empty(_BLOCK, np.float32), np.arange(centroids.shape[1]).astype(np.int32)
+    sums = np.empty(_BLOCK, np.float32)
+    every = np.arange(centroids.shape[1]).astype(np.int32)
     best = np.empty(1, np.float32)
     for i in range(len(points)):
-        best[0], cells[i] = np.inf, -1
+        best[0] = np.inf
+        cells[i] = -1
         _scan(points[i], centroids, every, 0, len(every), -1, sums, cells[i : i + 1], best)
 
 
@@ -97,11 +99,14 @@ def _search(
     neighbours: Array,
     distances: Array,
 ) -> None:
-    sums, every = np.empty(_BLOCK, np.float32), np.arange(centroids.shape[1]).astype(np.int32)
-    cells, nearness = np.empty(probes, np.int32), np.empty(probes, np.float32)
+    sums = np.empty(_BLOCK, np.float32)
+    every = np.arange(centroids.shape[1]).astype(np.int32)
+    cells = np.empty(probes, np.int32)
+    nearness = np.empty(probes, np.float32)
     for i in queries:
         if ends[i]:
-            cells[:], nearness[:] = -1, np.inf
+            cells[:] = -1
+            nearness[:] = np.inf
             _scan(points[i], centroids, every, 0, len(every), -1, sums, cells, nearness)
             for cell in cells:
                 first = starts[cell]
@@ -128,20 +133,25 @@ def _scan(
         start = max(stop - _BLOCK, first)
         sums[:] = 0
         for dimension in range(len(point)):
-            column, own = columns[dimension, start:stop], point[dimension]
+            column = columns[dimension, start:stop]
+            own = point[dimension]
             for j in range(len(column)):
                 sums[j] += (column[j] - own) * (column[j] - own)
         worst = distances[last]
         for j in range(stop - start - 1, -1, -1):
             if sums[j] <= worst and names[start + j] != skipped:
-                distance, name, at = sums[j], names[start + j], last + 1
+                distance = sums[j]
+                name = names[start + j]
+                at = last + 1
                 while at and (
                     distance < distances[at - 1]
                     or (distance == distances[at - 1] and name > neighbours[at - 1])
                 ):
                     at -= 1
                     if at < last:
-                        neighbours[at + 1], distances[at + 1] = neighbours[at], distances[at]
+                        neighbours[at + 1] = neighbours[at]
+                        distances[at + 1] = distances[at]
                 if at <= last:
-                    neighbours[at], distances[at] = name, distance
+                    neighbours[at] = name
+                    distances[at] = distance
                     worst = distances[last]

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import reldl
-from reldl.features.linking.homophily import assortativity
+from reldl.features.homophily import assortativity
 
 
 def test_it_is_the_assortativity_of_the_graph_of_equal_groups():
