@@ -1,4 +1,7 @@
-"""From the `entities` and `at` that a user gives to the rows and cutoffs that they stand for."""
+"""From the `entities` and `at` that a user gives to the rows and cutoffs that they stand for.
+
+`api/request.py` wraps these as a `Request`. This part is below the API, since explanations need it too.
+"""
 
 from typing import Any
 

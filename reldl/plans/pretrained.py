@@ -66,7 +66,7 @@ class FineTune(_WithEncoder):
         differing = [option for option in compared if getattr(ours, option) != getattr(theirs, option)]
         if len(ours.neighbors) != len(theirs.neighbors):
             differing.append("neighbors")
-        if ours.aggregates < len(self.encoder.stage.reads):
+        if ours.aggregates < len(self.encoder.block.reads):
             differing.append("aggregates")
         if differing:
             raise Error(
@@ -88,7 +88,7 @@ class FineTune(_WithEncoder):
 
     def _pace(self, untrained: FittedGNN, context: PlanContext) -> float:
         """The share of the learning rate to use. Few labels can spoil the weights sooner than improve them."""
-        known = self.encoder.stage.gnn.encodings
+        known = self.encoder.block.gnn.encodings
         for table, encoding in untrained.encodings.items():
             # A column that the encoder lacks starts silent, and slow training would stop before learning it.
             if not encoding.columns.keys() <= known[table].columns.keys():
@@ -97,11 +97,11 @@ class FineTune(_WithEncoder):
 
     def _start_from_probe(self, gnn: FittedGNN, context: PlanContext) -> None:
         """Set the last layer to a linear model that is fitted on what that layer reads."""
-        stage = self.encoder.stage
+        block = self.encoder.block
         projection = torch.eye(gnn.config.channels)
-        if stage.foresees:
+        if block.foresees:
             # The probe reads the coming links where there are any, since few directions of the state tell of them.
-            projection = stage.gnn.network.head[-1].get_parameter("weight").detach().cpu()
+            projection = block.gnn.network.head[-1].get_parameter("weight").detach().cpu()
 
         def projected(split: str) -> Examples:
             examples = context.split(split).at_most(_MOST_PROBED, context.seed)
@@ -137,20 +137,20 @@ class Frozen(_WithEncoder):
             raise Error("A network reads a Frozen encoder among its `aggregates`. Set those above 0.")
 
     def features(self, context: PlanContext) -> FeaturePipeline:
-        stage = self.encoder.stage
+        block = self.encoder.block
         schema = context.network_context.schema
         self.encoder.check_links(schema)
-        on_cpu = replace(stage.gnn.context, schema=schema, device=torch.device("cpu"))
+        on_cpu = replace(block.gnn.context, schema=schema, device=torch.device("cpu"))
         reads = self.encoder.readable(schema)
         until = context.pipeline.task.trained_until(context.labels)
         with repeatable(on_cpu.seed, on_cpu.device):
             untrained = FittedGNN.untrained(
                 on_cpu, self.encoder.config, context.point_in_time, until, np.zeros((1, len(reads)))
             )
-            stage = replace(stage, gnn=self.encoder.adapt(untrained, reads), reads=reads)
+            block = replace(block, gnn=self.encoder.adapt(untrained, reads), reads=reads)
         # A network reads only the first so many, which must not all be the encoder's.
         half = GNN.aggregates // 2
-        pretrained = stage.features
+        pretrained = block.features
         selected = context.pipeline.features
         features = [*pretrained[:half], *selected[:half], *pretrained[half:], *selected[half:]]
-        return context.pipeline.with_features(features, blocks=[stage])
+        return context.pipeline.with_features(features, blocks=[block])

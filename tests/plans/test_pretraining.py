@@ -32,7 +32,7 @@ def encoder():
 def test_coming_links_foretell_churn_without_its_labels():
     context = spied().context
     held_out = context.split("val")
-    orders_at_all = encoder().stage(context.point_in_time, held_out.seeds)[0]
+    orders_at_all = encoder().block(context.point_in_time, held_out.seeds)[0]
     assert np.corrcoef(orders_at_all, held_out.labels)[0, 1] < -0.3
 
 
@@ -91,20 +91,20 @@ def test_a_saved_encoder_serves_models_that_stand_alone(plan, model, tmp_path):
     scores = reldl.load(tmp_path / "model").predict(db)
     assert_frame_equal(scores, fitted.predict(db))
     assert fitted.explain(db, scores[0, 0]).score == pytest.approx(scores[0, "prediction"], abs=1e-5)
-    assert repr(loaded) == repr(reldl.Pretrained(loaded.stage, loaded.seen_until, loaded.objectives))
+    assert repr(loaded) == repr(reldl.Pretrained(loaded.block, loaded.seen_until, loaded.objectives))
 
 
 def test_another_task_with_other_columns_gets_the_weights_of_those_that_stay():
     tables, config = frames(DB), replace(ONE_STEP, neighbors=(2, 2, 2), learning_rate=1e-9)
     deep = reldl.pretrain(database(DB), CHURN, model=config)
-    dropped = next(iter(deep.stage.gnn.encodings["products"].columns))
+    dropped = next(iter(deep.block.gnn.encodings["products"].columns))
     products = tables["products"].drop(dropped).select(pl.int_range(pl.len()).sin().alias("added"), pl.all())
     db = reldl.connect(tables | {"products": products})
     task = reldl.Task(SPEND, entity="customers", horizon="14d")
     reldl.fit(db, task, model=config, plans=[plans.FineTune(deep), plans.Frozen(encoder()), spy := Spy()])
     ours, theirs = (
         dict(_named(spy.gnn, spy.context.pipeline.features)),
-        dict(_named(deep.stage.gnn, deep.stage.reads)),
+        dict(_named(deep.block.gnn, deep.block.reads)),
     )
     shared = [x for x in ours.keys() & theirs.keys() if "head.3" not in x]
     assert any("products" in x and "entry" in x for x in shared)
@@ -134,7 +134,7 @@ def test_an_encoder_that_has_read_the_label_is_refused():
             )
     blind = reldl.pretrain(table()[1], reldl.Task.from_column("y"), model=ONE_STEP)
     assert blind.until is None
-    assert "y" not in blind.stage.gnn.encodings["data"].columns
+    assert "y" not in blind.block.gnn.encodings["data"].columns
     model = reldl.fit(table()[1], "y", model=ONE_STEP, plans=[plans.FineTune(blind), plans.Frozen(blind)])
     assert model.evaluate()["auroc"] > 0.7
 
@@ -184,7 +184,7 @@ def test_a_column_that_comes_late_serves_pretraining_and_plans_as_it_does_a_fit(
     )
     learnt = reldl.pretrain(db, task, model=ONE_STEP)
     chosen = [plans.FineTune(learnt), plans.Frozen(learnt), "pseudo_labels", plans.ColumnSelection(2)]
-    assert "y" not in learnt.stage.gnn.encodings["data"].columns
+    assert "y" not in learnt.block.gnn.encodings["data"].columns
     assert reldl.fit(db, task, model=ONE_STEP, plans=chosen).evaluate()["auroc"] > 0.7
 
 

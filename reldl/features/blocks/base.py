@@ -57,6 +57,8 @@ class FeatureBlock(ABC):
     To add one, subclass this in a file of its own, give it a `name`, and decorate it with `register_block`.
     Every fit then weighs its candidates against all others, and a model that keeps any of them also keeps the
     block. `tests/features/blocks/checks.py` holds the checks that every registered block must pass.
+
+    The decorator runs only once the file is imported. `features/pipeline.py` imports the usual blocks.
     """
 
     name: ClassVar[str]

@@ -43,7 +43,8 @@ class Pretrained:
         >>> model = reldl.fit(db, task, model=encoder.config, plans=[reldl.plans.FineTune(encoder)])
     """
 
-    stage: FrozenEncoder
+    block: FrozenEncoder
+    """The network, as a feature block. Files hold it under "stage"."""
     seen_until: int
     objectives: list[str]
 
@@ -55,7 +56,7 @@ class Pretrained:
     @property
     def config(self) -> GNN:
         """The network's settings, to pass to `fit` as `model` if they were not the default."""
-        return self.stage.gnn.config
+        return self.block.gnn.config
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the encoder to one file, which holds no code. It replaces no file but another encoder.
@@ -86,8 +87,8 @@ class Pretrained:
             True
         """
         with _FORMAT.reading(as_path(path, "an encoder file")) as (document, _):
-            stage = FrozenEncoder.from_dict(document["stage"], Schema.from_dict(document["schema"]))
-            return cls(stage, document["until"], document["objectives"])
+            block = FrozenEncoder.from_dict(document["stage"], Schema.from_dict(document["schema"]))
+            return cls(block, document["until"], document["objectives"])
 
     def __getstate__(self) -> dict[str, Any]:
         return {"file": saved_bytes(self.save)}
@@ -97,7 +98,7 @@ class Pretrained:
 
     def check_task(self, task: TaskSpec, declared: Schema, audited: Schema, first_held_out: int) -> None:
         """Refuse a fit whose held-out metrics the encoder could flatter."""
-        pretrained_on = self.stage.gnn.context
+        pretrained_on = self.block.gnn.context
         if task.entity != pretrained_on.entity:
             raise Error(
                 f"The encoder was pretrained on {pretrained_on.entity!r}, not on {task.entity!r}. {_AGAIN}"
@@ -108,7 +109,7 @@ class Pretrained:
                 f"The encoder has seen rows {seen}, so it knows what followed the validation cutoff "
                 f"{show(first_held_out)}. Pretrain with that `until` or an earlier one, or choose later cutoffs."
             )
-        for table in sorted(self.stage.tables() & declared.tables.keys()):
+        for table in sorted(self.block.tables() & declared.tables.keys()):
             hidden = declared.inputs(table).keys() - audited.inputs(table).keys()
             hidden |= {column for column in declared[table].ignore if column in task.required_columns}
             if leaked := hidden & pretrained_on.schema.inputs(table).keys():
@@ -118,14 +119,14 @@ class Pretrained:
 
     def check_links(self, schema: Schema) -> None:
         """Refuse a schema under which the network would have other layers."""
-        context = self.stage.gnn.context
+        context = self.block.gnn.context
         depth = len(self.config.neighbors)
         if _shape(schema, context.entity, depth) != _shape(context.schema, context.entity, depth):
             raise Error(f"The links or clocks near {context.entity!r} are not those of the encoder. {_AGAIN}")
 
     def readable(self, schema: Schema) -> list[Feature]:
         """Those of its aggregates that can be computed under a schema."""
-        before = self.stage.gnn.context.schema
+        before = self.block.gnn.context.schema
 
         def is_same(feature: Feature) -> bool:
             table = feature.path.table
@@ -134,11 +135,11 @@ class Pretrained:
                 return False
             return schema.inputs(table).get(column) == before.inputs(table).get(column)
 
-        return list(filter(is_same, self.stage.reads))
+        return list(filter(is_same, self.block.reads))
 
     def adapt(self, fresh: FittedGNN, features: Sequence[Feature]) -> FittedGNN:
         """A network like an untrained one that reads `features`, with what the encoder knows of its inputs."""
-        learnt = self.stage.gnn
+        learnt = self.block.gnn
         encodings = {}
         for table, encoding in fresh.encodings.items():
             columns = dict(encoding.columns)
@@ -149,10 +150,10 @@ class Pretrained:
         # Windows stretch with the horizon, and then their values need new scales.
         known = {}
         if fresh.context.unit == learnt.context.unit:
-            known = dict(zip(self.stage.reads, learnt.scales, strict=True))
+            known = dict(zip(self.block.reads, learnt.scales, strict=True))
         scales = [known.get(feature, scale) for feature, scale in zip(features, fresh.scales, strict=False)]
         adapted = replace(fresh, encodings=encodings, scales=scales)
-        transfer(learnt, self.stage.reads, adapted, features)
+        transfer(learnt, self.block.reads, adapted, features)
         return adapted
 
     def __repr__(self) -> str:
@@ -160,14 +161,14 @@ class Pretrained:
         digest = hashlib.sha256(json.dumps(self._header).encode()).hexdigest()[:12]
         when = f" until {show(self.seen_until)}" if self.until else ""
         return (
-            f"<encoder {digest} of {self.stage.gnn.context.entity!r}, on {', '.join(self.objectives)}{when}>"
+            f"<encoder {digest} of {self.block.gnn.context.entity!r}, on {', '.join(self.objectives)}{when}>"
         )
 
     @cached_property
     def _header(self) -> dict[str, Any]:
         return {
-            "schema": self.stage.gnn.context.schema.to_dict(),
-            "stage": self.stage.to_dict(),
+            "schema": self.block.gnn.context.schema.to_dict(),
+            "stage": self.block.to_dict(),
             "until": self.seen_until,
             "objectives": self.objectives,
         }

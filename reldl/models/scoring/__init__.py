@@ -1,1 +1,1 @@
-"""The fitted parts of a model, and how they score a snapshot."""
+"""Networks with the statistics that they need to score a snapshot, and the pickling of what holds them."""

@@ -1,1 +1,1 @@
-"""Batches, objectives and the one training loop."""
+"""What trains one network or one set of trees: objectives, batches, loops, budgets and checkpoints."""

@@ -25,6 +25,7 @@ class TaskKind(ABC):
     gives, with one row for each example.
 
     To add a kind, subclass this, write the four abstract methods, and pass the class to `register_kind`.
+    If no loss suits it, also register an `Objective` in `models/training/objectives.py`.
     The flags are promises that let other code do more with a kind; one that sets none still fits and scores.
 
     Attributes:

@@ -52,7 +52,7 @@ class Labels:
 
     @cached_property
     def targets(self) -> NDArray[Any]:
-        """The labels as numbers."""
+        """The labels as numbers. They have nothing to do with a ranking task's `target`, which is a table."""
         return self.task_kind.encode(self.values, self.classes)
 
     def frame(self, snapshot: Snapshot, entity: str) -> pl.DataFrame:

@@ -16,7 +16,7 @@ def pretrained(db):
     network = reldl.GNN(channels=8, max_steps=10, learning_rate=0.02, neighbors=(3, 2))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("reldl.models.fitting.pretraining._FEWEST", 2)
-        return reldl.pretrain(db, TASK, model=network).stage
+        return reldl.pretrain(db, TASK, model=network).block
 
 
 @cache
