@@ -71,6 +71,7 @@ def test_a_model_scores_every_engine_alike_and_its_scores_there_are_no_input(
 
 
 @pytest.mark.parametrize(("kind", "types"), [("postgresql", POSTGRESQL_TYPES), ("mariadb", MARIADB_TYPES)])
+@pytest.mark.slow
 def test_odd_types_are_used_or_left_out_with_a_reason_and_no_password_is_saved(
     kind, types, request, tmp_path
 ):

@@ -38,7 +38,7 @@ SMALL = {"neighbors": (2, 2), "channels": 8, "max_steps": 8, "learning_rate": 0.
 SEED = 17
 """Its database has every type of column."""
 
-pytestmark = invariance.QUIET
+pytestmark = [invariance.QUIET, pytest.mark.slow]
 
 
 @pytest.fixture(scope="module", params=PARTS)

@@ -26,6 +26,7 @@ def db():
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in TASKS.glob("*.sql")))
+@pytest.mark.slow
 def test_ready_task_learns(db, name):
     kind, metric, floor = EXPECTED[name]
     model = reldl.fit(db, reldl.Task.from_file(TASKS / f"{name}.sql"), model="trees")

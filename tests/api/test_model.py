@@ -114,6 +114,7 @@ def test_a_loaded_model_is_the_saved_one(saved):
     assert (repr(loaded), repr(loaded.evaluate())) == (repr(model), repr(model.evaluate()))
 
 
+@pytest.mark.slow
 def test_a_fresh_process_scores_a_newer_database(tmp_path):
     url = synthetic.write_shop(tmp_path / "shop.sqlite", 300, days=365)
     frames, september = shops.frames(300), datetime(2023, 9, 1)
@@ -180,6 +181,7 @@ def test_an_interrupted_save_leaves_the_old_file_whole(saved, monkeypatch):
     assert [file.read_bytes() for file in saved.parent.iterdir()] == [old_model]
 
 
+@pytest.mark.slow
 def test_connecting_and_labelling_load_no_torch():
     code = """
 import reldl, sys

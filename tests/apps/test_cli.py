@@ -274,6 +274,7 @@ def load(engine, start, end, today):
     return tables
 
 
+@pytest.mark.slow
 def test_the_nightly_job(postgresql_server, run, tmp_path, monkeypatch):
     server, name = postgresql_server, postgresql_server.create_database()
     monkeypatch.setenv("SHOP_URL", server.url(name))

@@ -114,6 +114,7 @@ def test_all_tables_come_from_one_moment(kind, request, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ENGINES)
+@pytest.mark.slow
 def test_many_tables_and_many_columns(kind, request, tmp_path):
     database = create(kind, request, tmp_path)
     # In MariaDB, InnoDB takes long to create tables and checks no keys here anyway.

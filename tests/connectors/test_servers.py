@@ -170,6 +170,7 @@ def sessions(server, name):
 
 
 @pytest.mark.filterwarnings("error")
+@pytest.mark.slow
 def test_a_dropped_connection_is_an_error_and_not_a_short_table(server):
     name, batches = start_long_copy(server)
     [(session,)] = sessions(server, name)

@@ -74,6 +74,7 @@ def scores(model, db, *entities, **at):
     ],
     ids=["binary", "multiclass", "multilabel", "regression", "skewed"],
 )
+@pytest.mark.slow
 def test_retrieval_finds_what_only_a_neighbours_label_reveals(kind, label, metric, perfect):
     frame = clusters(label)
     task = reldl.Task.from_labels(frame["id", "y"].rename({"y": "label"}), entity="rows", kind=kind)

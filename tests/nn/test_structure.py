@@ -47,6 +47,7 @@ def readings():
 
 
 @pytest.mark.parametrize("conv", CONVS)
+@pytest.mark.slow
 def test_noise_edges_are_pruned_and_the_rest_stay(readings, conv):
     model = reldl.fit(
         readings, "machines.hot", model=replace(LEARNED, conv=conv, neighbors=(8,), sparsity=0.1)
@@ -57,6 +58,7 @@ def test_noise_edges_are_pruned_and_the_rest_stay(readings, conv):
     assert model.evaluate()["auroc"] > 0.9
 
 
+@pytest.mark.slow
 def test_it_is_the_penalties_that_prune(readings):
     model = reldl.fit(
         readings, "machines.hot", model=replace(LEARNED, neighbors=(8,), sparsity=0, smoothness=0)

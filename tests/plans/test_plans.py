@@ -282,6 +282,7 @@ def test_any_kind_of_model_lists_only_rows_without_a_label(classes, column, coun
     assert model.to_label(db, 5, among=range(3))["uncertainty"].min() > 0
 
 
+@pytest.mark.slow
 def test_an_interrupted_second_round_leaves_the_first_model(monkeypatch):
     first, descend, rounds = reldl.fit(database(DB), CHURN, model=QUICK), State.descend, []
 

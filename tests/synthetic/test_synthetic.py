@@ -128,6 +128,7 @@ def schema_with(**tables):
     return {name: table | tables.get(name, {}) for name, table in synthetic.LIVE_SCHEMA.items()}
 
 
+@pytest.mark.slow
 def test_declared_late_data_is_rebuilt_as_it_was(tmp_path):
     assert changes_since(PAST, synthetic.LIVE_SCHEMA, "auto", tmp_path) < 1e-6
 
@@ -146,5 +147,6 @@ def test_undeclared_late_columns_are_left_out(tmp_path):
     ],
     ids=["soft delete", "overwritten", "loaded late"],
 )
+@pytest.mark.slow
 def test_the_past_differs_without_a_guard(tmp_path, lapse):
     assert changes_since(PAST, schema_with(**lapse), QUICK, tmp_path) > 1e-5

@@ -111,7 +111,11 @@ def train_trees(
     validation_features = padded(validation.features) if validation else None
     problems = list(objective.tree_problems(examples.labels))
     settings = _lightgbm_settings(config, len(examples), features.shape[1], budget.seed)
-    trainer = lightgbm_calls().Trainer(features, examples.weights, problems, settings, validation_features)
+    # Plain tuples, since LightGBM's own process must not import their class, and with it torch.
+    plain_problems = [tuple(problem) for problem in problems]
+    trainer = lightgbm_calls().Trainer(
+        features, examples.weights, plain_problems, settings, validation_features
+    )
 
     curve = Curve()
     validation_outputs = torch.zeros(1)

@@ -148,6 +148,7 @@ assert not in_child[1]
 """
 
 
+@pytest.mark.slow
 def test_a_model_loaded_before_the_fork_scores_in_the_child_with_lightgbm_apart():
     command = [sys.executable, "-c", PRELOAD, STORED / "blend.model", databases.DATA / "people"]
     command.append(STORED / "edges_lone_table.model")

@@ -52,7 +52,6 @@ def test_trees_grown_in_a_second_process_are_the_same(monkeypatch):
     assert process._process.returncode == 0
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="It needs signals.")
 @pytest.fixture
 def interruptible():
     """A job in the background of a script starts with interrupts ignored."""
@@ -61,6 +60,7 @@ def interruptible():
     signal.signal(signal.SIGINT, before)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="It needs signals.")
 def test_the_second_process_outlasts_errors_prints_and_interrupts(side, interruptible):
     clock = side.import_module("time")
     side.import_module("os").write(1, b"No reply.")

@@ -26,6 +26,7 @@ def threads_of_a_new_thread():
     return at_once(torch.get_num_threads)[0]
 
 
+@pytest.mark.slow
 def test_fits_at_once_give_the_scores_of_one_alone_and_leave_the_random_numbers():
     db = databases.shop(databases.SIMPLE_SHOP)
     network = reldl.GNN(channels=8, neighbors=(3,), aggregates=0, max_steps=12)

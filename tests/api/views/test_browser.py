@@ -50,6 +50,7 @@ def measure(tmp_path):
     return measure
 
 
+@pytest.mark.slow
 def test_the_report_is_whole_and_legible_in_a_light_theme_whatever_the_names(measure):
     found = measure(hostile_model(), dark=False)
     assert found["title"] == f"Model of {HOSTILE}"
@@ -57,6 +58,7 @@ def test_the_report_is_whole_and_legible_in_a_light_theme_whatever_the_names(mea
     assert sections == ["Task", "Metrics", "Importance", "Data", "Audit", "Assumptions", "Training"]
 
 
+@pytest.mark.slow
 def test_the_report_of_forty_tables_is_legible_in_a_dark_theme(measure):
     task = reldl.Task("SELECT id, amount > 0.5 FROM invoices", entity="invoices", horizon="1d")
     model = reldl.fit(wide_database(200), task, model=reldl.Trees(max_rounds=20))

@@ -71,6 +71,7 @@ def test_displaying_a_database_reads_no_rows_until_something_else_has(tmp_path):
     assert "placed_at" in words(parsed(db._repr_html_()))
 
 
+@pytest.mark.slow
 def test_views_of_databases_and_tasks_load_no_torch():
     script = """
 import sys, reldl
@@ -150,6 +151,7 @@ def test_bad_arguments_are_named(arguments, message):
         ("multilabel", "share of web", "Precision"),
     ],
 )
+@pytest.mark.slow
 def test_every_kind_of_task_has_views_and_a_report_after_loading(kind, measure, plot, tmp_path):
     db, task = shops.database(), TASKS[kind]
     assert measure in str(db.show(task))

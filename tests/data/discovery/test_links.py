@@ -209,6 +209,7 @@ def test_the_schema_depends_on_neither_row_order_nor_key_storage():
     assert reldl.connect(shuffled).schema == reldl.connect(frames).schema
 
 
+@pytest.mark.slow
 def test_300_tables_and_1000_columns():
     names = [f"t{i}" for i in range(300)]
     tables = {

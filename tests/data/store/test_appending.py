@@ -37,6 +37,7 @@ STORY = [
 
 
 @pytest.mark.parametrize("kind", [*ENGINES, "postgresql engine"])
+@pytest.mark.slow
 def test_a_refresh_gives_the_rows_of_a_full_copy(kind, request, tmp_path):
     database = create(kind, request, tmp_path)
     time = {"mariadb": "TIMESTAMP(6) NULL", "sqlite": "DATETIME"}.get(kind, "TIMESTAMPTZ")

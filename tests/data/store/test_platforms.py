@@ -128,6 +128,7 @@ def open_read_only(folder, monkeypatch):
         return reldl.connect(folder)
 
 
+@pytest.mark.slow
 def test_readers_who_cannot_write_hold_their_generation(shop, folder, monkeypatch):
     owner = reldl.connect(shop, snapshot=folder)
     readers = [open_read_only(folder, monkeypatch) for _ in range(3)]

@@ -106,6 +106,7 @@ def test_a_failed_write_leaves_the_previous_rows(shop, folder, rows):
     assert db.refresh()["rows"].to_list() == [2, 3 + rows]
 
 
+@pytest.mark.slow
 def test_two_builders_share_one_generation_which_outlives_a_newer_one(shop, folder, writer):
     first = writer("fsync", 1)
     second = writer("fchmod", 1)  # It has opened the lock, which the first holds.

@@ -208,6 +208,7 @@ def test_explanations_cite_values_and_copies(lone):
 
 
 @pytest.mark.parametrize("clock", [pl.Date, pl.Datetime])
+@pytest.mark.slow
 def test_a_row_scored_as_of_its_own_time_ignores_that_time_and_all_later(clock):
     random = np.random.default_rng(1)
     at = pl.Series([day(int(x)) + timedelta(hours=9) for x in random.integers(0, 30, 300)]).cast(clock)

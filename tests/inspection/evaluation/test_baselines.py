@@ -53,6 +53,7 @@ def given():
     ],
     ids=["binary", "weighted", "regression", "multiclass", "multilabel", "given"],
 )
+@pytest.mark.slow
 def test_baselines_for_each_kind(make, metric, tmp_path):
     model = reldl.fit(database(), make(), model=TREES)
     model.save(tmp_path / "m")

@@ -100,6 +100,7 @@ def test_column_effects_lead_from_one_baseline_to_each_score(model):
         assert one.cutoff is None and set(one.columns["column"]) <= {"x", "colour"}
 
 
+@pytest.mark.slow
 def test_the_future_and_what_the_audit_left_out_are_never_cited():
     final, then = (
         reldl.connect(synthetic.live_shop(300, days=365, at=at), schema=synthetic.LIVE_SCHEMA)

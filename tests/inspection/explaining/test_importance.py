@@ -13,6 +13,7 @@ from tests.shops import CHURN, churn_model, database
 
 
 @pytest.mark.parametrize("model", [None, "trees", reldl.GNN(aggregates=0, channels=16, neighbors=(4, 4))])
+@pytest.mark.slow
 def test_the_planted_cause_ranks_first(model):
     fitted = reldl.fit(database(), CHURN, model=model) if model else churn_model()
     assert fitted.importance().row(0)[:2] == ("order_items", "damaged")

@@ -99,6 +99,7 @@ def test_any_name_works(people, events, key, shown, model, tmp_path):
 
 
 @pytest.mark.parametrize("model", ["auto", "rgcn", "hgt"])
+@pytest.mark.slow
 def test_empty_and_keys_only_tables_self_references_and_orphans(model, tmp_path):
     tables = {
         "nothing": pl.DataFrame(
@@ -117,6 +118,7 @@ def test_empty_and_keys_only_tables_self_references_and_orphans(model, tmp_path)
     assert not audit.filter(table="apart")["used"].any()
 
 
+@pytest.mark.slow
 def test_every_kind_of_column_gives_finite_scores(tmp_path):
     columns = {
         "gaps": [1.0, None, 3.0, 7.0],

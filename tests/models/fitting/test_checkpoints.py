@@ -47,6 +47,7 @@ def contents(folder):
     return {x: x.read_bytes() for x in folder.rglob("*") if x.is_file()}
 
 
+@pytest.mark.slow
 def test_a_killed_fit_resumes_and_ends_where_an_unbroken_one_does(work, tmp_path):
     ended = subprocess.run(
         [sys.executable, "-c", KILLED_FIT, tmp_path], cwd=Path(__file__).parents[3], timeout=300
@@ -58,6 +59,7 @@ def test_a_killed_fit_resumes_and_ends_where_an_unbroken_one_does(work, tmp_path
     assert_same(resumed, fit(None, model="auto"))
 
 
+@pytest.mark.slow
 def test_a_search_and_a_refit_repeat_no_step(work, tmp_path):
     options = {"search": 1, "refit": True, "model": replace(QUICK, max_steps=12)}
     expected, steps = fit(None, **options), work.steps
@@ -76,6 +78,7 @@ def test_a_fit_that_ran_out_of_time_goes_on_when_called_again(work, tmp_path, mo
     assert_same(resumed, fit(None))
 
 
+@pytest.mark.slow
 def test_another_fit_neither_takes_nor_destroys_unfinished_work(work, tmp_path):
     work.killed(2, tmp_path)
     before, tables = contents(tmp_path), frames(300)
@@ -108,6 +111,7 @@ def test_a_finished_fit_makes_way_and_the_users_files_stay(tmp_path):
     assert (len(contents(tmp_path)), (tmp_path / "mine.work").read_text()) == (count, "mine")
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_last_checkpoint_and_the_last_model_whole(work, tmp_path):
     work.killed(12, tmp_path)
     before = {x: content for x, content in contents(tmp_path).items() if x.suffix == ".work"}

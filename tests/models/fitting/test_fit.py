@@ -27,6 +27,7 @@ def one_hop_auroc():
 
 
 @pytest.mark.parametrize("conv", ["sage", "rgcn", "hgt"])
+@pytest.mark.slow
 def test_each_layer_finds_the_signal_two_hops_away(conv, one_hop_auroc):
     network = reldl.GNN(conv=conv, neighbors=[4, 4], aggregates=0, channels=32)
     assert reldl.fit(database(), CHURN, model=network).evaluate()["auroc"] > max(0.85, one_hop_auroc + 0.08)
@@ -46,6 +47,7 @@ def test_training_stops_early_at_its_best_check():
 
 
 @pytest.mark.parametrize("model", [QUICK, replace(QUICK, conv="hgt", sampling="uniform"), "trees"])
+@pytest.mark.slow
 def test_a_seed_gives_one_model_and_leaves_torch_alone(model):
     state = torch.get_rng_state()
     first, again, other = (scores(reldl.fit(database(), CHURN, model=model, seed=seed)) for seed in (3, 3, 4))
@@ -67,6 +69,7 @@ def test_bfloat16_training_holds_its_results_and_scores_in_float32():
     )
 
 
+@pytest.mark.slow
 def test_test_labels_do_not_reach_the_model():
     labels = CHURN.labels(database(300))
     flipped = labels.with_columns(pl.col("label") ^ (pl.col("split") == "test"))
@@ -106,6 +109,7 @@ def test_progress_is_shown_on_request_only(capsys):
 
 
 @pytest.mark.parametrize("model", ["trees", reldl.GNN(channels=16)])
+@pytest.mark.slow
 def test_regression_gives_the_mean_unless_asked_for_the_median(model):
     tasks = [reldl.Task(shops.SPEND, entity="customers", horizon="7d", metric=x) for x in (None, "mae")]
     labels = tasks[0].labels(database(300)).filter(split="test")
@@ -130,6 +134,7 @@ def test_quantiles_cover_what_they_say():
     assert found["quantile_0.9"].std() > 0.2 * labels["label"].std()
 
 
+@pytest.mark.slow
 def test_rare_positives_keep_their_probabilities():
     random = np.random.default_rng(0)
     risk = random.normal(size=20_000)
@@ -219,6 +224,7 @@ def test_search_names_the_package_to_install(monkeypatch):
         reldl.fit(database(), CHURN, search=2)
 
 
+@pytest.mark.slow
 def test_refit_learns_from_every_label_and_keeps_the_held_out_figures():
     before, after = churn_model(), reldl.fit(database(), CHURN, refit=True)
     assert dict(after.evaluate()) == dict(before.evaluate())

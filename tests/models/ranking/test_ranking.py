@@ -125,6 +125,7 @@ def test_save_report_and_explain(db, model, tmp_path):
     assert why.select("isbn", "times_met", "last_met").row(0) == ("b7", loans.height, loans["at"].max())
 
 
+@pytest.mark.slow
 def test_a_checkpoint_and_a_time_budget(db, trees, tmp_path, monkeypatch):
     assert "cut short" in " ".join(
         reldl.fit(db, task(), time_budget="1s", model=reldl.GNN(max_steps=10**6, learning_rate=1e-4)).notes

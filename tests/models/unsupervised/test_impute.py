@@ -26,6 +26,7 @@ def test_cells_are_filled_from_the_row_its_parent_and_earlier_rows():
 
 
 @pytest.mark.parametrize("time", ["played_at", None])
+@pytest.mark.slow
 def test_no_cell_sees_itself(time):
     whole = clubs.frames()
     noise = whole["games"].with_columns(points=np.random.default_rng(1).normal(size=1200))
@@ -41,6 +42,7 @@ def test_a_static_row_is_filled_from_its_peers():
     assert (found["value"] - whole["games"]["points"].gather(found["game_id"])).abs().mean() < 2
 
 
+@pytest.mark.slow
 def test_a_static_row_is_filled_from_its_children_before_at():
     whole, at = clubs.frames(players=300), clubs.START + timedelta(days=50)
     tables = whole | {"players": holed(whole["players"], "rating")}

@@ -51,6 +51,7 @@ def test_a_write_inside_a_select_is_refused():
         labels(f"WITH gone AS (INSERT INTO orders FROM orders RETURNING id) {COUNT}")
 
 
+@pytest.mark.slow
 def test_labels_ignore_the_hosts_time_zone_and_need_no_torch():
     script = """
 import sys
