@@ -110,7 +110,9 @@ def _survey(sheet: CalamineSheet, is_hidden: bool, path: Path) -> Sheet:
         return Sheet(sheet.name, is_hidden=is_hidden, problem=str(error))
     columns = tuple(filter(None, header.names))
     rows = _first_line(sheet) + sheet.height - 1 - header.line
-    is_notes = len(columns) == 1 and (not rows or any(len(cell.split()) > 3 for cell in sample))
+    # A lone column of real data, such as a list of keys, has a short name and short values.
+    has_sentence = any(len(cell.split()) > 3 for cell in sample)
+    is_notes = len(columns) == 1 and (not rows or has_sentence or len(columns[0].split()) > 2)
     return Sheet(sheet.name, columns, rows, is_hidden, is_notes)
 
 
