@@ -151,7 +151,9 @@ def test_a_sheet_of_short_notes_does_not_rename_the_only_table(tmp_path):
     sheets = {"Read me": [["Made by accounts"], ["March 2024"]], "Sheet1": [["id", "n"], [1, 2]]}
     catalog = open_source(write_book(tmp_path / "shop.xlsx", sheets)).catalog()
     assert list(catalog.tables) == ["shop"]
-    assert catalog.skipped == {"shop.xlsx[Read me]": "a sheet of notes; to read it, name 'Read me' in tables="}
+    assert catalog.skipped == {
+        "shop.xlsx[Read me]": "a sheet of notes; to read it, name 'Read me' in tables="
+    }
 
 
 def test_each_sheet_is_a_table_or_is_named(tmp_path):

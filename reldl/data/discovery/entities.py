@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from reldl.data.schema import Link, Schema, Table
+from reldl.data.schema import Link, Table
 from reldl.data.snapshot.conforming import with_derived, with_numbers
 from reldl.data.snapshot.selection import numbered
 from reldl.data.snapshot.snapshot import Snapshot
@@ -17,7 +17,11 @@ def with_positions(snapshot: Snapshot, name: str) -> Snapshot:
         return snapshot
     table = numbered(schema[name], frame.columns)
     (key,) = table.primary_key
-    schema = Schema(schema.tables | {name: table}, {**schema.evidence, (name, key): "The row's position."})
+    schema = replace(
+        schema,
+        tables=schema.tables | {name: table},
+        evidence={**schema.evidence, (name, key): "The row's position."},
+    )
     frames = snapshot.frames | {name: with_numbers(table, frame)}
     return Snapshot(schema, frames, snapshot.timezone, snapshot.array_cache)
 
@@ -41,7 +45,7 @@ def with_entity(snapshot: Snapshot, entity: str) -> Snapshot:
         tables[table] = replace(schema[table], links=tuple(links))
     tables[entity] = Table(entity, primary_key=(column,), derived=True)
     why = f"The distinct values of this column in {', '.join(holders)}."
-    schema = Schema(tables, {**schema.evidence, (entity, column): why})
+    schema = replace(schema, tables=tables, evidence={**schema.evidence, (entity, column): why})
     return Snapshot(schema, with_derived(schema, snapshot.frames), snapshot.timezone, snapshot.array_cache)
 
 

@@ -7,7 +7,7 @@ import polars as pl
 from reldl.data.discovery.key_names import key_name
 from reldl.data.discovery.key_values import can_be_key
 from reldl.data.discovery.time_types import Reading
-from reldl.data.schema import ColumnType, Entry, Link, Schema
+from reldl.data.schema import ColumnType, Decision, Entry, Link, Schema
 from reldl.data.schema.assembly import assemble
 
 
@@ -26,6 +26,8 @@ class Findings:
     evidence: dict[tuple[str, str], str] = field(default_factory=dict)
     doubts: list[str] = field(default_factory=list)
     """What to warn of."""
+    decisions: list[Decision] = field(default_factory=list)
+    """The choices that another reading of the rows would have made otherwise."""
     _key_candidates: dict[str, list[str]] = field(default_factory=dict)
 
     def note(self, table: str, column: str, why: str) -> None:
@@ -69,4 +71,4 @@ class Findings:
         return self._key_candidates[table]
 
     def schema(self) -> Schema:
-        return Schema(assemble(self.entries), self.evidence)
+        return Schema(assemble(self.entries), self.evidence, tuple(self.decisions))

@@ -16,7 +16,7 @@ from reldl.data.discovery.links import find_links
 from reldl.data.discovery.primary_keys import adopt_referenced_keys, adopt_unlinked_keys, find_primary_keys
 from reldl.data.discovery.timeline import Timeline
 from reldl.data.discovery.undated import check_dated
-from reldl.data.schema import Entry, Schema
+from reldl.data.schema import Decision, Entry, Schema
 from reldl.data.snapshot.array_cache import ArrayCache
 from reldl.data.snapshot.arrays import Chunks
 from reldl.data.snapshot.conforming import conformed
@@ -99,10 +99,13 @@ def _warn(doubts: list[str]) -> None:
 
 def _to_json(schema: Schema, doubts: list[str]) -> bytes:
     evidence = [[table, column, why] for (table, column), why in schema.evidence.items()]
-    return json.dumps({"tables": schema.to_dict(), "evidence": evidence, "doubts": doubts}).encode()
+    decisions = [decision.to_dict() for decision in schema.decisions]
+    cached = {"tables": schema.to_dict(), "evidence": evidence, "decisions": decisions, "doubts": doubts}
+    return json.dumps(cached).encode()
 
 
 def _from_json(content: bytes) -> tuple[Schema, list[str]]:
     cached = json.loads(content)
     evidence = {(table, column): why for table, column, why in cached["evidence"]}
-    return Schema(Schema.from_dict(cached["tables"]).tables, evidence), cached["doubts"]
+    decisions = tuple(map(Decision.from_dict, cached["decisions"]))
+    return Schema(Schema.from_dict(cached["tables"]).tables, evidence, decisions), cached["doubts"]

@@ -6,6 +6,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 from reldl.data.schema.assembly import assemble
+from reldl.data.schema.decisions import Decision
 from reldl.data.schema.entries import read_entries, write_entry
 from reldl.data.schema.tables import ColumnType, Link, Table
 from reldl.data.schema.text import describe
@@ -27,6 +28,7 @@ class Schema:
     Attributes:
         tables: Each `Table` by its name.
         evidence: Why discovery read a (table, column) as it did.
+        decisions: The choices of discovery that the rows did not settle, and that are worth checking.
 
     Examples:
         >>> orders = db.schema["orders"]
@@ -36,6 +38,7 @@ class Schema:
 
     tables: dict[str, Table]
     evidence: Mapping[tuple[str, str], str] = field(default_factory=dict, compare=False)
+    decisions: tuple[Decision, ...] = field(default=(), compare=False)
 
     def __getitem__(self, name: str) -> Table:
         if name not in self.tables:
