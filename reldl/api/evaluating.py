@@ -23,6 +23,13 @@ from reldl.utils.jit import Array
 from reldl.utils.times import NEVER, show
 
 
+def evaluate_holdout(fitted: Fitted, split: str, notes: list[str]) -> Evaluation:
+    """Measure what the fit predicted for a held-out split."""
+    record = fitted.record
+    holdout = fitted.holdouts[split]
+    return Evaluation(record.kind, split, holdout, notes, fitted.task.metric, withheld=record.withheld)
+
+
 def evaluate_split(fitted: Fitted, db: Database, split: str, by: str | None) -> Evaluation:
     """Label and score a held-out split again, since the model file holds no keys."""
     snapshot = _snapshot(fitted.pipeline, db, by)
@@ -124,7 +131,9 @@ def _evaluation(
     if by is not None:
         groups = segments(snapshot.frames[fitted.task.entity][by].gather(pl.Series(labels.rows[indices])))
     holdout = fitted.predictor.holdout(snapshot, labels, indices, {"model": predictions})
-    return Evaluation(labels.kind, split, holdout, notes, fitted.task.metric, groups)
+    return Evaluation(
+        labels.kind, split, holdout, notes, fitted.task.metric, groups, withheld=fitted.record.withheld
+    )
 
 
 def _snapshot(pipeline: FeaturePipeline, db: Database, by: str | None) -> Snapshot:

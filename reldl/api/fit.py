@@ -37,6 +37,7 @@ from reldl.models.training.trees import Trees
 from reldl.nn.config import GNN
 from reldl.task.audit.report import report
 from reldl.task.audit.review import Review, review
+from reldl.task.audit.withheld import withheld
 from reldl.task.labels.budget import within_budget
 from reldl.task.labels.clocks import has_time
 from reldl.task.labels.examples import Labels
@@ -221,6 +222,7 @@ def _assemble(
         curves=training.curves,
         importance=predictor.measure_importance(validation),
         audit=report(audited.source, audited.audit, task, audited.labels, tables).rows(),
+        withheld=withheld(audited.audit, audited.source, task, tables),
         refitted=training.refitted,
         fitted_at=datetime.now(UTC).isoformat(),
         fitted_by=reldl_version(),

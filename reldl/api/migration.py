@@ -18,7 +18,7 @@ def from_format_1(stored: Stored) -> Stored:
         "objective": old["objective"],
         "ensemble": _ensemble(old["scorer"]),
         "predictor": _predictor(old),
-        "record": old["record"] | {"fitted_at": None, "fitted_by": None},
+        "record": old["record"] | {"withheld": [], "fitted_at": None, "fitted_by": None},
         "holdouts": old["holdouts"],
         "feeds": old["feeds"],
         "profile": old["profile"],

@@ -15,7 +15,7 @@ import torch
 
 from reldl.api import model_file
 from reldl.api.database import Database
-from reldl.api.evaluating import evaluate_scores, evaluate_split
+from reldl.api.evaluating import evaluate_holdout, evaluate_scores, evaluate_split
 from reldl.api.fitted import Fitted
 from reldl.api.request import Request, read_request
 from reldl.api.views.models import model_view
@@ -25,7 +25,6 @@ from reldl.data.snapshot.snapshot import Snapshot
 from reldl.inspection.active_learning import uncertain_and_diverse
 from reldl.inspection.embeddings import cluster, nearest
 from reldl.inspection.evaluation import Evaluation
-from reldl.inspection.evaluation.evaluation import view_of_evaluation
 from reldl.inspection.evaluation.quantiles import quantiles_given
 from reldl.inspection.explaining import Explanation, importance_frame
 from reldl.inspection.monitoring.drift import drift
@@ -347,7 +346,7 @@ class Model:
         split = self._held_out_split(split)
         if db is not None:
             return evaluate_split(fitted, db, split, by)
-        return Evaluation(self.kind, split, fitted.holdouts[split], self.notes, fitted.task.metric)
+        return evaluate_holdout(fitted, split, self.notes)
 
     def explain(self, db: Database, key: object, at: Moment | None = None) -> Explanation | pl.DataFrame:
         """The tables, columns and past rows that moved one entity's score.
@@ -410,9 +409,8 @@ class Model:
         importance = {}
         with suppress(Error):  # A ranking measures none, and nor does a member without attributions.
             importance = {by: self.importance(by) for by in ("table", "column")}
-        evaluation = view_of_evaluation(self.evaluate())
         report = Report(
-            self._fitted.task, self.kind, self.schema, evaluation, importance, self.audit(), self.history
+            self._fitted.task, self.kind, self.schema, self.evaluate(), importance, self.audit(), self.history
         )
         write_report(report, path)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+from reldl.data.schema import Decision
 from reldl.models.training.budget import Curve
 from reldl.utils.jit import Array
 from reldl.utils.times import show
@@ -24,6 +25,8 @@ class Record:
     """The rows from which `Model.importance` makes its frame."""
     audit: list[tuple[Any, ...]]
     """The rows of `Model.audit`."""
+    withheld: list[Decision]
+    """What the model was not shown, in case it came from the future."""
     refitted: bool
     fitted_at: str | None
     """When the fit ended, in ISO 8601 and UTC. An old file may lack both this and the next."""
@@ -52,6 +55,7 @@ class Record:
             "curves": {member: curve.to_dict() for member, curve in self.curves.items()},
             "importance": self.importance,
             "audit": self.audit,
+            "withheld": [decision.to_dict() for decision in self.withheld],
             "refitted": self.refitted,
             "fitted_at": self.fitted_at,
             "fitted_by": self.fitted_by,
@@ -68,6 +72,7 @@ class Record:
             curves={member: Curve.from_dict(curve) for member, curve in stored["curves"].items()},
             importance=stored["importance"],
             audit=stored["audit"],
+            withheld=[Decision.from_dict(decision) for decision in stored.get("withheld", ())],
             refitted=stored["refitted"],
             fitted_at=stored["fitted_at"],
             fitted_by=stored["fitted_by"],

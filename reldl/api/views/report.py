@@ -13,6 +13,8 @@ from reldl.api.views.diagram import Diagram
 from reldl.api.views.models import learning_curves
 from reldl.api.views.tasks import definition
 from reldl.data.schema import Schema
+from reldl.inspection.evaluation.evaluation import Evaluation, view_of_evaluation
+from reldl.inspection.evaluation.view import withheld_notes
 from reldl.task.labels.spec import TaskSpec
 from reldl.utils.files import saving
 from reldl.utils.views.grid import Grid
@@ -47,7 +49,7 @@ class Report:
     task: TaskSpec
     kind: str
     schema: Schema
-    evaluation: View
+    evaluation: Evaluation
     importance: Mapping[str, pl.DataFrame]
     """By "table" and by "column". Empty for a model that measures none."""
     audit: pl.DataFrame
@@ -55,7 +57,10 @@ class Report:
 
 
 def write_report(report: Report, path: str | PathLike[str]) -> None:
-    sections = [View("Task", definition(report.task, report.kind)), report.evaluation]
+    sections = []
+    if report.evaluation.withheld:
+        sections.append(View("Withheld", withheld_notes(report.evaluation.withheld)))
+    sections += [View("Task", definition(report.task, report.kind)), view_of_evaluation(report.evaluation)]
     if report.importance:
         sections.append(View("Importance", _importance(report.importance)))
     sections += [

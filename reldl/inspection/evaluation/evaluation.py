@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from reldl.data.schema import Decision
 from reldl.data.snapshot.cells import time_column
 from reldl.inspection.evaluation.holdout import Holdout
 from reldl.inspection.evaluation.intervals import bootstrap
-from reldl.inspection.evaluation.view import Figures, evaluation_view
+from reldl.inspection.evaluation.view import Figures, evaluation_view, withheld_notes
 from reldl.task.kinds import task_kind
 from reldl.task.kinds.plots import Plot
 from reldl.task.kinds.thresholds import SortedScores
@@ -48,6 +49,8 @@ class Evaluation(Mapping[str, float]):
         metric: The task's metric, or else the first of its kind. Baselines are judged by it.
         others: The same metrics for the model's members and the baselines, on the same labels.
         notes: What to know before trusting the figures, such as that a baseline wins.
+        withheld: What the model was not shown, in case it came from the future. Each has its `reading`, its
+            `evidence`, and the `declaration` that restores it, for `connect(schema=...)`.
 
     Examples:
         >>> evaluation = model.evaluate()
@@ -65,6 +68,7 @@ class Evaluation(Mapping[str, float]):
         notes: Sequence[str] = (),
         metric: str | None = None,
         segments: pl.Series | None = None,
+        withheld: Sequence[Decision] = (),
     ) -> None:
         self._task_kind = task_kind(kind)
         self._holdout = holdout
@@ -80,6 +84,7 @@ class Evaluation(Mapping[str, float]):
         }
         self._metrics = self.others.pop("model")
         self.notes = [*self._baseline_notes(), *notes]
+        self.withheld = list(withheld)
 
     @cached_property
     def intervals(self) -> dict[str, tuple[float, float]]:
@@ -170,8 +175,8 @@ class Evaluation(Mapping[str, float]):
             The attributes, `metrics`, `intervals`, and the rows of `by_cutoff` and of any `by_segment`.
 
         Examples:
-            >>> list(model.evaluate().to_dict())
-            ['kind', 'split', 'count', 'metric', 'metrics', 'intervals', 'others', 'by_cutoff', 'notes']
+            >>> list(model.evaluate().to_dict())[:8]
+            ['kind', 'split', 'count', 'metric', 'metrics', 'intervals', 'others', 'by_cutoff']
         """
         plain: dict[str, Any] = {
             "kind": self.kind,
@@ -188,6 +193,7 @@ class Evaluation(Mapping[str, float]):
         if self._segments is not None:
             plain["by_segment"] = self.by_segment().to_dicts()
         plain["notes"] = self.notes
+        plain["withheld"] = [decision.to_dict() for decision in self.withheld]
         return plain
 
     def __getitem__(self, metric: str) -> float:
@@ -206,14 +212,16 @@ class Evaluation(Mapping[str, float]):
         for name, value in self.items():
             interval = " to ".join(map(_cell, self.intervals[name]))
             rows.append([name, value, interval, *(other[name] for other in self.others.values())])
-        lines = [self._heading(), *_table(rows)]
+        lines = [note.text() for note in withheld_notes(self.withheld)]
+        lines += [self._heading(), *_table(rows)]
         if self._segments is not None:
             segments = self.by_segment()
             lines += ["", *_table([segments.columns, *segments.rows()])]
         return "\n".join(lines + self.notes)
 
     def _repr_html_(self) -> str:
-        return view_of_evaluation(self)._repr_html_()
+        view = view_of_evaluation(self)
+        return View(view.title, [*withheld_notes(self.withheld), *view.blocks])._repr_html_()
 
     def _figures(self) -> Figures:
         return Figures(
@@ -273,7 +281,7 @@ class Evaluation(Mapping[str, float]):
 
 
 def view_of_evaluation(evaluation: Evaluation) -> View:
-    """What a notebook and the report show."""
+    """What a notebook and the report show, after what was withheld."""
     return evaluation_view(evaluation._figures())
 
 

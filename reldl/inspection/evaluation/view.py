@@ -1,9 +1,11 @@
 """The view of an evaluation."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
+from reldl.data.schema import Decision
 from reldl.task.kinds.plots import Plot
 from reldl.utils.views.chart import Chart
 from reldl.utils.views.grid import Grid
@@ -47,6 +49,11 @@ def evaluation_view(figures: Figures) -> View:
     if figures.by_segment is not None:
         blocks.append(_segments_grid(figures.by_segment))
     return View(_title(figures), blocks)
+
+
+def withheld_notes(withheld: Sequence[Decision]) -> list[Note]:
+    """One for each decision: what it withheld, on what evidence, and the declaration that restores it."""
+    return [Note(f"Withheld: {decision}", stressed=True) for decision in withheld]
 
 
 def _title(figures: Figures) -> str:
