@@ -10,6 +10,8 @@ from reldl.data.snapshot.arrays import slices
 from reldl.data.snapshot.keys import exact, repeated
 
 _PLACEHOLDERS = (0, -1)
+_FEWEST_COLLISIONS = 3
+"""Where chance would make so many rows equal, it makes none equal only one time in twenty."""
 
 
 def can_be_key(column: pl.Series) -> bool:
@@ -22,6 +24,21 @@ def can_be_key(column: pl.Series) -> bool:
 def is_unique(column: pl.Series) -> bool:
     """Whether no value occurs twice. The first rows settle it for most columns."""
     return all(repeated(part.to_frame()).is_empty() for part in (column.head(1000), column))
+
+
+def is_composite_key(pair: pl.DataFrame) -> bool:
+    """Whether two columns are unique together, though unrelated ones that repeat as these do would not be."""
+    if any(column.has_nulls() for column in pair) or not repeated(pair.head(1000)).is_empty():
+        return False
+    first, second = map(_equal_pairs, pair)
+    all_pairs = pair.height * (pair.height - 1) / 2
+    return first * second > _FEWEST_COLLISIONS * all_pairs and repeated(pair).is_empty()
+
+
+def _equal_pairs(column: pl.Series) -> float:
+    """How many pairs of rows have the same value."""
+    counts = column.unique_counts().cast(pl.Float64)
+    return float((counts * (counts - 1)).sum()) / 2
 
 
 class Values:

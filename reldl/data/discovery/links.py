@@ -6,8 +6,7 @@ from math import log
 from reldl.data.discovery.findings import Findings
 from reldl.data.discovery.key_names import Match, hooks, key_hooks
 from reldl.data.discovery.link_evidence import Column, Fit, beats_chance, fit_values, match_names
-from reldl.data.schema import Link
-from reldl.utils.errors import Error
+from reldl.data.schema import Decision, Link
 
 _WHY = {
     Match.EXACT: "Named after that table",
@@ -84,11 +83,10 @@ def _report_doubt(findings: Findings, column: Column, best: Fit, rival: Fit) -> 
     table = column.table
     name = column.series.name
     example = {table: {"foreign_keys": {name: best.key.table}}}
-    doubt = (
+    findings.doubts.append(
         f"Column {name!r} of table {table!r} could refer to {best.key} or to {rival.key}. "
-        f"Declare that table's links, as in schema={example}."
+        f"Declare that table's links, as in schema={example}. Until then it is no link."
     )
-    if best.match > Match.HINT:
-        raise Error(doubt)
-    findings.doubts.append(f"{doubt} Until then it is no link.")
     findings.note(table, name, f"No link, since it fits both {best.key} and {rival.key}.")
+    evidence = f"it fits both {best.key} and {rival.key}"
+    findings.decisions.append(Decision((table,), f"{column} is no link", evidence, example, withholds=True))

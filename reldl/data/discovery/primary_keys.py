@@ -4,7 +4,7 @@ from enum import IntEnum
 
 from reldl.data.discovery.findings import Findings
 from reldl.data.discovery.key_names import SERIAL, Match, abbreviates, key_name, match_table
-from reldl.data.discovery.key_values import is_unique
+from reldl.data.discovery.key_values import is_composite_key, is_unique
 from reldl.data.discovery.words import akin, names_entities, noun, table_words
 
 
@@ -41,14 +41,25 @@ def _find_primary_key(findings: Findings, table: str) -> None:
         if (ranks[column] == _Rank.OWN or not frame[column].has_nulls()) and is_unique(frame[column]):
             findings.set_key(table, (column,), f"Unique, and {_WHY[ranks[column]]}.")
             return
-    if named and ranks[named[0]] == _Rank.OWN and (names_entities(table) or _is_named(findings, table)):
-        # Its duplicates will be reported. Doing without the key would silently lose the foreign keys to it.
-        findings.set_key(table, (named[0],), "Named as its table's key.")
-        return
     for link in findings.links_to(table):
         if not link.references and set(link.columns) <= set(frame.columns):
             findings.set_key(table, link.columns, "A link of the same name points at this table.")
             return
+    if named and ranks[named[0]] == _Rank.OWN and (names_entities(table) or _is_named(findings, table)):
+        _complete_key(findings, table, named[0])
+
+
+def _complete_key(findings: Findings, table: str, column: str) -> None:
+    """An id that repeats may be unique within a season, a tenant or a version."""
+    frame = findings.frames[table]
+    for other in findings.key_candidates(table):
+        key = tuple(name for name in frame.columns if name in (column, other))
+        if other != column and is_composite_key(frame[list(key)]):
+            findings.set_key(
+                table, key, f"{column} is named as its table's key, and unique for each {other}."
+            )
+            return
+    findings.note(table, column, "Named as its table's key, but its values repeat.")
 
 
 def adopt_referenced_keys(findings: Findings, undeclared: list[str]) -> None:

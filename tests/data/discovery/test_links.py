@@ -173,16 +173,25 @@ def test_a_composite_link_but_none_between_two_pairings():
     assert schema["lines"].primary_key == ("order_id", "line_no")
 
 
-def test_an_undeclared_key_with_a_duplicate_is_an_error():
+def test_only_a_declared_key_with_a_duplicate_is_an_error():
     tables = {"customers": {"id": [1, 2, 2]}, "orders": {"customer_id": [1, 2]}}
+    assert connect(tables).schema["customers"].primary_key == ()
     with pytest.raises(reldl.Error, match="'customers' has more than one row with id = 2"):
-        connect(tables).snapshot()
-    assert not connect(tables, schema={"customers": {"primary_key": None}}).schema.links
+        connect(tables, schema={"customers": {"primary_key": "id"}}).snapshot()
+
+
+def test_an_id_that_repeats_in_each_season_is_part_of_the_key():
+    seasons = {"year_id": sorted([*range(2001, 2011)] * 6), "team_id": [*"ABCDEF"] * 10}
+    teams = {"wins": range(60), **seasons}
+    games = {"team_id": draw("ABCDEF", 200), "year_id": draw(range(2001, 2011), 200, seed=1)}
+    schema = connect({"teams": teams, "games": games}).schema
+    assert schema["teams"].primary_key == ("year_id", "team_id")
+    assert "games.year_id+team_id -> teams.year_id+team_id" in links(schema)
 
 
 def test_two_likely_parents_are_never_guessed_between():
     parents = {"app.users": {"id": range(9)}, "crm.users": {"id": range(9)}}
-    with pytest.raises(reldl.Error, match=r"app\.users\.id or to crm\.users\.id.*foreign_keys"):
+    with pytest.warns(UserWarning, match=r"app\.users\.id or to crm\.users\.id.*foreign_keys"):
         connect({**parents, "logins": {"user_id": [1, 1, 2]}}).snapshot()
     assert links(connect({**parents, "crm.calls": {"user_id": [1, 1]}}).schema) == {
         "crm.calls.user_id -> crm.users.id"
