@@ -98,7 +98,7 @@ def connect(
         if tables is not None and overrides.keys() - catalog.tables.keys():
             # One schema file serves every choice of tables.
             everything = open_source(source, namespaces=namespaces, encoding=encoding).catalog()
-            overrides = without_tables(overrides, everything.tables.keys() - catalog.tables.keys())
+            overrides = without_tables(overrides, catalog, everything)
 
     settings = Settings(overrides, timezone, since)
     if folder is None:

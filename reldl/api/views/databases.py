@@ -8,6 +8,7 @@ import polars as pl
 
 from reldl.api.views.diagram import Box, Diagram
 from reldl.data.schema import Entry, Table
+from reldl.data.schema.entries import infers_links
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.audit.report import report
 from reldl.task.audit.review import review
@@ -27,7 +28,7 @@ def database_view(snapshot: Snapshot, declared: Mapping[str, Entry], skipped: Ma
         replace(
             box_of(table, audit),
             size=f"{counted(frames[table.name].height, 'row')}, {counted(frames[table.name].width, 'column')}",
-            inferred=() if "foreign_keys" in declared.get(table.name, ()) else table.links,
+            inferred=table.links if infers_links(declared.get(table.name, {})) else (),
         )
         for table in schema
     ]

@@ -27,8 +27,9 @@ def find_links(findings: Findings, undeclared: list[str], *, by_name_only: bool)
     primary = [key for key in keys if key.is_primary]
     for table in undeclared:
         best_fits = {}
+        settled = {*findings.entries[table].get("ignore", ()), *(link.name for link in findings.links(table))}
         for column in columns[table]:
-            if column.series.name in findings.entries[table].get("ignore", ()):
+            if column.series.name in settled:
                 continue
             near = [key for key in keys if key.table == table or hooks(column.name.stem) & hooks_of[key]]
             fits = _fits(column, near, primary, by_name_only)

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from reldl.data.discovery.key_names import hooks, key_hooks, key_name, match_column, match_table
 from reldl.data.schema import Entry, Link
+from reldl.data.schema.entries import infers_links
 from reldl.data.snapshot.selection import declared_columns
 from reldl_connectors import Catalog, Table
 
@@ -23,7 +24,7 @@ def possible_links(catalog: Catalog, entries: Mapping[str, Entry]) -> list[Link]
         for entry in entries.values()
         for link in entry.get("foreign_keys", {}).values()
     ]
-    undeclared = [name for name in catalog.tables if "foreign_keys" not in entries[name]]
+    undeclared = [name for name in catalog.tables if infers_links(entries[name])]
     rules = (rule for table in catalog.tables.values() for rule in table.collations.values())
     if undeclared and any(rule.name for rule in rules):
         columns = declared_columns(catalog, entries)

@@ -6,6 +6,7 @@ from reldl.data.discovery.findings import Findings
 from reldl.data.discovery.key_names import SERIAL, Match, abbreviates, key_name, match_table
 from reldl.data.discovery.key_values import is_composite_key, is_unique
 from reldl.data.discovery.words import akin, names_entities, noun, table_words
+from reldl.data.schema.entries import infers_links
 
 
 class _Rank(IntEnum):
@@ -126,7 +127,7 @@ def _is_named(findings: Findings, table: str) -> bool:
     if findings.links_to(table):
         return True
     for other, frame in findings.frames.items():
-        if other == table or "foreign_keys" in findings.entries[other]:
+        if other == table or not infers_links(findings.entries[other]):
             continue
         for column in frame.columns:
             if key_name(column).marker and match_table(other, column, table) == Match.EXACT:

@@ -17,6 +17,7 @@ from reldl.data.discovery.primary_keys import adopt_referenced_keys, adopt_unlin
 from reldl.data.discovery.timeline import Timeline
 from reldl.data.discovery.undated import check_dated
 from reldl.data.schema import Decision, Entry, Schema
+from reldl.data.schema.entries import infers_links
 from reldl.data.snapshot.array_cache import ArrayCache
 from reldl.data.snapshot.arrays import Chunks
 from reldl.data.snapshot.conforming import conformed
@@ -82,7 +83,7 @@ def _infer(
 def _find_keys(findings: Findings, catalog: Catalog) -> None:
     """Primary keys, then the foreign keys to them, then the primary keys that only those reveal."""
     without_primary_key = find_primary_keys(findings)
-    without_foreign_keys = [name for name in findings.frames if "foreign_keys" not in findings.entries[name]]
+    without_foreign_keys = [name for name in findings.frames if infers_links(findings.entries[name])]
     if without_foreign_keys:
         # Where a database declares foreign keys at all, a table without any most likely has none.
         declares_some = any(table.foreign_keys for table in catalog.tables.values())

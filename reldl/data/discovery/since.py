@@ -10,6 +10,7 @@ from reldl.data.discovery.time_types import is_time_type
 from reldl.data.discovery.words import BEGINNING, INSERTION, has_word, names_entities, names_events
 from reldl.data.schema import Entry, Schema
 from reldl.data.schema.assembly import inheritance_order
+from reldl.data.schema.entries import infers_links
 from reldl.data.snapshot.conforming import with_derived
 from reldl.data.snapshot.keys import ABSENT
 from reldl.data.snapshot.snapshot import Snapshot
@@ -48,7 +49,7 @@ class Since:
     def for_declared(self, entries: Mapping[str, Entry]) -> dict[str, tuple[str, datetime]]:
         """The same before any inference, for the tables whose time column and kind are already certain."""
         # Finding a foreign key takes the whole of the table that it points at.
-        undeclared = [name for name in self._catalog.tables if "foreign_keys" not in entries[name]]
+        undeclared = [name for name in self._catalog.tables if infers_links(entries[name])]
         if len(undeclared) == len(entries) > 1:
             return {}
         skips = {}

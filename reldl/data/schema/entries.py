@@ -18,6 +18,8 @@ class Entry(TypedDict, total=False):
     primary_key: tuple[str, ...]
     foreign_keys: dict[str, Link]
     """By label. One with no `references` points at the primary key."""
+    has_other_links: bool
+    """The foreign keys come from a pattern, so the table's others are still to be inferred."""
     time: str | None
     time_from: tuple[str, ...]
     delay: Duration
@@ -47,6 +49,10 @@ _OPTIONS = (
     "nearest",
 )
 """The names under which users give a table's options, and under which files store them."""
+
+
+def infers_links(entry: Entry) -> bool:
+    return "foreign_keys" not in entry or entry.get("has_other_links", False)
 
 
 def read_entries(tables: object) -> dict[str, Entry]:

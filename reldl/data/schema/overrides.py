@@ -1,10 +1,12 @@
 """The user's overrides, checked against a source's catalog and laid over what it declares."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import Any
 
 from reldl.data.schema.entries import Entry, labelled, read_entries
+from reldl.data.schema.mentions import Mention, mentions
+from reldl.data.schema.patterns import expanded, is_pattern, narrowed
 from reldl.data.schema.schema import Schema
 from reldl.data.schema.tables import Link
 from reldl.data.schema.yaml_file import load_yaml
@@ -15,14 +17,6 @@ Overrides = Mapping[str, Any] | Schema | str | PathLike[str] | None
 """What `connect(schema=...)` takes."""
 
 
-class _Mention(NamedTuple):
-    """A table, or a column of it, that an override names."""
-
-    table: str
-    column: str | None
-    where: str
-
-
 def read_overrides(overrides: Overrides) -> dict[str, Entry]:
     if isinstance(overrides, str | PathLike):
         return read_entries(load_yaml(overrides))
@@ -31,19 +25,28 @@ def read_overrides(overrides: Overrides) -> dict[str, Entry]:
 
 def declare(catalog: Catalog, overrides: Mapping[str, Entry]) -> dict[str, Entry]:
     """One entry a table, with all that is known before any row is read."""
+    overrides = expanded(overrides, _source_columns(catalog))
     columns = _columns_by_table(catalog, overrides)
     for name, entry in overrides.items():
-        for mention in _mentions(name, entry):
+        for mention in mentions(name, entry):
             _check_exists(mention, columns, catalog)
-    entries = {name: _from_catalog(catalog, name) | overrides.get(name, {}) for name in columns}
+    entries = {name: _laid_over(_from_catalog(catalog, name), overrides.get(name, {})) for name in columns}
     for name, entry in entries.items():
         _drop_ignored_links(name, entry)
     return entries
 
 
-def without_tables(overrides: Mapping[str, Entry], names: Collection[str]) -> dict[str, Entry]:
-    """The overrides less all that they say of the named tables."""
-    kept = {name: entry.copy() for name, entry in overrides.items() if name not in names}
+def without_tables(overrides: Mapping[str, Entry], chosen: Catalog, everything: Catalog) -> dict[str, Entry]:
+    """The overrides less all that they say of the tables that were not chosen."""
+    names = everything.tables.keys() - chosen.tables.keys()
+    columns = _source_columns(everything)
+    kept = {}
+    for name, entry in overrides.items():
+        if not is_pattern(name, columns):
+            if name not in names:
+                kept[name] = entry.copy()
+        elif applying := narrowed(name, entry, _source_columns(chosen), columns):
+            kept[name] = applying
     for entry in kept.values():
         if "foreign_keys" in entry:
             links = entry["foreign_keys"].items()
@@ -51,9 +54,21 @@ def without_tables(overrides: Mapping[str, Entry], names: Collection[str]) -> di
     return kept
 
 
+def _laid_over(declared: Entry, override: Entry) -> Entry:
+    entry = declared | override
+    if override.get("has_other_links") and "foreign_keys" in declared:
+        entry["foreign_keys"] = declared["foreign_keys"] | override["foreign_keys"]
+        entry["has_other_links"] = False
+    return entry
+
+
+def _source_columns(catalog: Catalog) -> dict[str, Collection[str]]:
+    return {name: table.columns for name, table in catalog.tables.items()}
+
+
 def _columns_by_table(catalog: Catalog, overrides: Mapping[str, Entry]) -> dict[str, Collection[str]]:
     """The source's tables and columns, with those that the overrides add: derived tables and row numbers."""
-    columns: dict[str, Collection[str]] = {name: table.columns for name, table in catalog.tables.items()}
+    columns = _source_columns(catalog)
     for name, entry in overrides.items():
         key = entry.get("primary_key", ())
         if entry.get("derived"):
@@ -65,7 +80,7 @@ def _columns_by_table(catalog: Catalog, overrides: Mapping[str, Entry]) -> dict[
     return columns
 
 
-def _check_exists(mention: _Mention, columns: Mapping[str, Collection[str]], catalog: Catalog) -> None:
+def _check_exists(mention: Mention, columns: Mapping[str, Collection[str]], catalog: Catalog) -> None:
     table = mention.table
     if table in catalog.skipped:
         raise Error(f"The schema names table {table!r}, which cannot be read: {catalog.skipped[table]}")
@@ -84,33 +99,6 @@ def _from_catalog(catalog: Catalog, name: str) -> Entry:
             links = (Link(name, key.columns, key.table, key.references) for key in table.foreign_keys)
             entry["foreign_keys"] = labelled(links)
     return entry
-
-
-def _mentions(name: str, entry: Entry) -> Iterator[_Mention]:
-    """Each table and column that an entry names, and where."""
-    yield _Mention(name, None, "the schema")
-    nearest = entry.get("nearest")
-    known_at = entry.get("known_at", {})
-    options = {
-        "primary_key": entry.get("primary_key", ()),
-        "time": filter(None, [entry.get("time")]),
-        "types": entry.get("types", ()),
-        "ignore": entry.get("ignore", ()),
-        "keep": entry.get("keep", ()),
-        "known_at": [*known_at, *known_at.values()],
-        "shared": [column for columns in entry.get("shared", ()) for column in columns],
-        "nearest": nearest.columns if nearest else (),
-    }
-    for option, columns in options.items():
-        for column in columns:
-            yield _Mention(name, column, f"{option} of table {name!r}")
-    where = f"foreign_keys of table {name!r}"
-    for link in entry.get("foreign_keys", {}).values():
-        for column in link.columns:
-            yield _Mention(name, column, where)
-        yield _Mention(link.parent, None, where)
-        for column in link.references:
-            yield _Mention(link.parent, column, where)
 
 
 def _drop_ignored_links(name: str, entry: Entry) -> None:
