@@ -17,6 +17,7 @@ from reldl.utils.errors import Error
 from reldl.utils.times import ALWAYS, NEVER, show
 
 _ROWS_TO_SCAN = 1_000_000
+_STAMPS_TO_TRY = 3
 
 
 def check_stays_in_window(
@@ -55,6 +56,20 @@ def check_stays_in_window(
     if stamp_names:
         # A blank makes a comparison NULL, and so drops a label that was sound. Only a changed one counts.
         compare(stamps, "inner", f"times in {' and '.join(map(repr, stamp_names))}")
+
+
+def includes_until(task: TaskSpec, query: Query, snapshot: Snapshot, stamps: Times) -> bool:
+    """Whether the SQL reads the rows dated exactly `$until`, as `<= $until` does. Rows have these `stamps`."""
+    with query.on(snapshot, lambda name: Arrivals(_as_sql_sees(starts(snapshot, name, "UTC")), {})) as run:
+        for until in stamps[-_STAMPS_TO_TRY:].tolist():
+            cutoff = task.horizon.before(until)
+            without, with_them = (
+                read_answer(run(cutoff, until, before=before), snapshot, task.entity, cutoff)
+                for before in (until, until + 1)
+            )
+            if len(differing(without, with_them)):
+                return True
+    return False
 
 
 def _stamps(query: Query, snapshot: Snapshot, name: str, end: int) -> dict[str, Times]:

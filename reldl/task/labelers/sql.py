@@ -1,11 +1,13 @@
 """Labels that SQL computes, either for a window after each cutoff or once for each row."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 
 from reldl.data.snapshot.selection import ColumnNames
 from reldl.data.snapshot.snapshot import Snapshot
-from reldl.task.labelers.look_ahead import check_stays_in_window
+from reldl.task.labelers.look_ahead import check_stays_in_window, includes_until
 from reldl.task.labelers.own_times import at_own_times, with_closed_windows
 from reldl.task.labels.answers import Answer, read_answer
 from reldl.task.labels.cutoffs import latest_first
@@ -14,7 +16,7 @@ from reldl.task.labels.labelling import span_of
 from reldl.task.labels.outcomes import outcome_columns
 from reldl.task.labels.past import populations
 from reldl.task.labels.query import Query
-from reldl.task.labels.span import Span, covered
+from reldl.task.labels.span import Span, Window, covered
 from reldl.task.labels.spec import Labeler, TaskSpec
 from reldl.utils.times import NEVER
 
@@ -35,8 +37,12 @@ class SQLLabeler(Labeler):
     def required_columns(self) -> ColumnNames:
         return self.query.columns
 
-    def span(self, snapshot: Snapshot) -> Span:
-        return covered(by_event_time(snapshot, self.query), self.query.tables(snapshot.frames))
+    def span(self, snapshot: Snapshot, task: TaskSpec) -> Span:
+        dated = by_event_time(snapshot, self.query)
+        window = (
+            None if self.per_row else Window(task.horizon, partial(includes_until, task, self.query, dated))
+        )
+        return covered(dated, self.query.tables(snapshot.frames), task.entity, window)
 
 
 class PerRowSQL(SQLLabeler):

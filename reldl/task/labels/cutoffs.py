@@ -18,10 +18,18 @@ _TURNS = (_TRAIN, _TRAIN, _VAL, _TRAIN, _TEST, _TRAIN, _TRAIN)
 """The splits to which a stratum's examples go in turn. Training comes first, so that it has every class."""
 _HELD_OUT_SHARE = 0.15
 _HELD_OUT_ENOUGH = 5000
+_WORTH_TAKING = 0.2
 
 
 def latest_first(span: Span, horizon: Duration) -> Iterator[int]:
     """Midnights whose windows lie in the span and do not overlap, from the last backwards."""
+    if span.cutoffs:
+        limit = span.complete
+        for cutoff in reversed(span.cutoffs):
+            if horizon.after(cutoff) <= limit:
+                yield cutoff
+                limit = cutoff
+        return
     cutoff = midnight(horizon.before(span.complete))
     while cutoff > span.start:
         yield cutoff
@@ -44,8 +52,14 @@ def split_by_time(cutoffs: NDArray[np.int64], horizon: Duration) -> NDArray[np.i
         # A split takes at most a quarter of the times, and leaves one for each earlier split if it can.
         start = max(end - times_wanted, end - len(times) // 4, split)
         start = min(start, end - 1)
+        earlier_end = bisect_right(times, times[start], hi=start, key=horizon.after)
+        if earlier_end:
+            # Where rows come in bursts, a split takes the rest of its burst, which no other split could use.
+            free = int(np.searchsorted(times, horizon.after(times[earlier_end - 1])))
+            if counts[free:start].sum() > _WORTH_TAKING * counts[start:end].sum():
+                start = free
         splits[start:end] = split
-        end = bisect_right(times, times[start], hi=start, key=horizon.after)
+        end = earlier_end
     splits[:end] = _TRAIN
     return splits[time_indices]
 

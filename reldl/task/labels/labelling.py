@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from reldl.data.snapshot.arrays import Chunks
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.kinds import TaskKind
 from reldl.task.kinds.inference import read_labels
@@ -25,10 +26,14 @@ def label(task: TaskSpec, snapshot: Snapshot) -> Labels:
 
 def span_of(task: TaskSpec, snapshot: Snapshot) -> Span:
     """The stretch of time that the task's tables cover. It is cached beside the snapshot."""
-    (instants,) = snapshot.memoize_arrays(
-        ("span", task.sql), lambda: [(np.array(task.labeler.span(snapshot)),)]
-    )
-    return Span(*instants.tolist())
+
+    def instants() -> Chunks:
+        *limits, cutoffs = task.labeler.span(snapshot, task)
+        return [(np.array([*limits, *cutoffs]),)]
+
+    (cached,) = snapshot.memoize_arrays(("span", task.sql, task.entity, str(task.horizon)), instants)
+    start, end, complete, latest_cutoff, *cutoffs = cached.tolist()
+    return Span(start, end, complete, latest_cutoff, tuple(cutoffs))
 
 
 def _label(task: TaskSpec, snapshot: Snapshot) -> Labels:

@@ -1,53 +1,150 @@
 """The stretch of time that the data covers."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from reldl.data.schema import Schema
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.labels.clocks import Times, ends, known_times
+from reldl.task.labels.periods import Periods, is_partial
+from reldl.task.labels.strays import FEWEST_FOR_A_RHYTHM, distinct, is_unusual, stream
 from reldl.utils.errors import Error
-from reldl.utils.times import ALWAYS, DAY, NEVER
+from reldl.utils.times import ALWAYS, DAY, NEVER, SECOND, Duration, midnight
 
-_FEWEST_FOR_A_RHYTHM = 20
+_SMALL_PART = 0.1
+"""Of a history. Tables that start or overlap within it of each other count as starting or meeting together."""
+_FEWEST_CUTOFFS = 3
+_RECENT_DAYS = 30
 
 
 class Span(NamedTuple):
-    """Where the data starts and ends."""
+    """Where the data that a label needs starts and ends."""
 
     start: int
     end: int
     complete: int
     """Rows from after this may still be on their way, so no window reaches past it."""
+    latest_cutoff: int
+    """The cutoff that sees the latest rows, at which `predict` scores by default."""
+    cutoffs: tuple[int, ...] = ()
+    """Where rows come once a period, the only cutoffs that suit them."""
 
 
-def covered(snapshot: Snapshot, outcome_tables: Iterable[str]) -> Span:
-    """The span of the tables that a label reads.
+class Window(NamedTuple):
+    """What SQL with `$cutoff` and `$until` reads."""
 
-    Other tables may hold rows planned for later, or run on after a feed has stopped. So they extend
-    the span only by a pause that is ordinary for the outcome tables.
-    """
+    horizon: Duration
+    includes_until: Callable[[Times], bool]
+    """Whether it reads the rows dated exactly `$until`, when that is one of the given instants."""
+
+
+def covered(
+    snapshot: Snapshot, read: Collection[str] = (), entity: str = "", window: Window | None = None
+) -> Span:
+    """The span of the tables that a label of the entity `read`s, or else of all tables."""
     timed = [table.name for table in snapshot.schema if table.is_timed]
-    outcomes = [name for name in outcome_tables if name in timed] or timed
-    every_time = np.concatenate([np.empty(0, np.int64), *(ends(snapshot, name) for name in outcomes)])
-    times = _distinct_without_strays(every_time)
+    own = [name for name in read if name in timed]
+    tables = own or timed
+    times = stream(np.concatenate([np.empty(0, np.int64), *(ends(snapshot, name) for name in tables)]))
     if not len(times):
         raise Error(
             "No row has a time, so there is no past to learn from at a cutoff. Name each event table's "
             'time column, as in connect(..., schema={"orders": {"time": "placed_at"}}).'
         )
 
-    last_outcome = int(times[-1])
-    ordinary_pause = np.quantile(np.diff(times), 0.95) if len(times) >= _FEWEST_FOR_A_RHYTHM else np.inf
-    end = last_outcome
-    for name in set(timed).difference(outcomes):
-        other_times = ends(snapshot, name)
-        other_end = int(other_times.max(where=other_times != NEVER, initial=ALWAYS))
-        if other_end <= last_outcome + ordinary_pause:
-            end = max(end, other_end)
-    lateness = max(_lateness(snapshot, name) for name in outcomes)
-    return Span(start=int(times[0]), end=end, complete=end - lateness)
+    events = {
+        name: times if len(tables) == 1 else stream(ends(snapshot, name))
+        for name in _event_tables(snapshot.schema, own, entity)
+    }
+    events = _without_replaced({name: rows for name, rows in events.items() if len(rows)})
+    periods = {name: found for name, rows in events.items() if (found := Periods.of(snapshot, name, rows))}
+    lateness = max(_lateness(snapshot, name) for name in tables)
+    start = _start(times, events)
+
+    if window and periods and len(periods) == len(events):
+        name = min(periods, key=lambda name: periods[name].closes[-1])
+        if periods[name].suit(window.horizon):
+            includes_until = window.includes_until(periods[name].stamps)
+            cutoffs, close = periods[name].cutoffs(window.horizon, includes_until)
+            latest_cutoff = _before_other_tables_end(snapshot, timed, int(events[name][-1]), close)
+            end = close - (includes_until and not periods[name].lasts_a_day)
+            suitable = tuple(cutoffs) if len(cutoffs) >= _FEWEST_CUTOFFS else ()
+            return Span(start, end, end - lateness, latest_cutoff, suitable)
+
+    latest = _extended(snapshot, times, set(timed).difference(tables))
+    stops = [int(rows[-1]) for rows in events.values() if is_unusual(latest - int(rows[-1]), rows)]
+    stops += [int(found.closes[-1]) - 1 for found in periods.values()]
+    end = min([latest, *stops])
+    return Span(start, end, end - lateness, _last_midnight(times, latest))
+
+
+def _event_tables(schema: Schema, read: list[str], entity: str) -> list[str]:
+    """Those whose rows make the label. The entity and what they refer to may stop growing at any time."""
+    referred_to = {link.parent for name in read for link in schema[name].links if link.parent != name}
+    return [name for name in read if name != entity and name not in referred_to]
+
+
+def _without_replaced(events: Mapping[str, Times]) -> dict[str, Times]:
+    """Less any table that ends about where another begins, as an archive does."""
+
+    def is_replaced(rows: Times) -> bool:
+        handover = rows[-1] - _SMALL_PART * np.ptp(rows)
+        return any(other[0] >= handover and other[-1] > rows[-1] for other in events.values())
+
+    current = {name: rows for name, rows in events.items() if not is_replaced(rows)}
+    archived = [rows for name, rows in events.items() if name not in current]
+    if not archived:
+        return current
+    return {name: np.sort(np.concatenate([*archived, rows])) for name, rows in current.items()}
+
+
+def _start(times: Times, events: Mapping[str, Times]) -> int:
+    """The first time, or that of the first event if none was recorded for much of the history."""
+    first = min(events.values(), key=lambda rows: rows[0], default=times)
+    silence = int(first[0] - times[0])
+    is_late = silence > _SMALL_PART * np.ptp(times) and is_unusual(silence, first)
+    return int(first[0] if is_late else times[0])
+
+
+def _extended(snapshot: Snapshot, times: Times, others: Collection[str]) -> int:
+    """The last of the times, or of another table's.
+
+    Other tables may hold rows planned for later, or run on after a feed has stopped. So they extend
+    the span only by a pause that is ordinary for the label's tables.
+    """
+    pauses = np.diff(distinct(times))
+    ordinary_pause = np.quantile(pauses, 0.95) if len(pauses) + 1 >= FEWEST_FOR_A_RHYTHM else np.inf
+    last = int(times[-1])
+    later = (_end_if_later(snapshot, name, last) for name in others)
+    return max([last, *(end for end in later if end <= last + ordinary_pause)])
+
+
+def _end_if_later(snapshot: Snapshot, table: str, instant: int) -> int:
+    """Where the table's stream ends, or the instant if that is later."""
+    times = ends(snapshot, table)
+    if times.max(where=times != NEVER, initial=ALWAYS) <= instant:
+        return instant  # This spares sorting it.
+    return int(stream(times).max(initial=instant))
+
+
+def _before_other_tables_end(snapshot: Snapshot, tables: list[str], last_row: int, close: int) -> int:
+    """The cutoff that closes the last period, unless the database was copied in the middle of it."""
+    after_last_row = midnight(last_row) + DAY
+    if after_last_row >= close:
+        return close
+    copied = max(_end_if_later(snapshot, name, after_last_row) for name in tables)
+    return close if copied == after_last_row else min(midnight(copied + 1), close)
+
+
+def _last_midnight(times: Times, end: int) -> int:
+    """The last midnight that the data covers. A date covers its whole day, unless few of its rows are there."""
+    is_end_of_a_date = (end + 1) % SECOND == 0
+    recent = times[np.searchsorted(times, end - _RECENT_DAYS * DAY) :]
+    if not is_end_of_a_date or is_partial(np.unique(recent, return_counts=True)[1]):
+        return midnight(end)
+    return midnight(end + 1 + DAY // 2)  # The nearest, since the day ends in the database's own zone.
 
 
 def _lateness(snapshot: Snapshot, name: str) -> int:
@@ -61,20 +158,3 @@ def _lateness(snapshot: Snapshot, name: str) -> int:
         return 0
     is_recent = known >= np.quantile(known, 0.8, method="lower")
     return int(np.quantile((known - happened)[is_recent], 0.95))
-
-
-def _distinct_without_strays(times: Times) -> Times:
-    """In order, less strays such as a mistyped year: the outermost few, beyond a silence unlike any other."""
-    times = np.sort(times[(times != NEVER) & (times != ALWAYS)])
-    times = times[np.diff(times, prepend=times[:1] - 1) > 0]
-    if len(times) < _FEWEST_FOR_A_RHYTHM:
-        return times
-    # The times from `low` to `high` are trusted.
-    low = max(len(times) // 100, 3)
-    high = len(times) - 1 - low
-    pauses = np.diff(times)
-    ordinary_pause = max(3 * pauses[low:high].max(), min(90 * DAY, 10 * (times[high] - times[low])))
-    silences = np.flatnonzero(pauses > ordinary_pause)
-    first = silences[silences < low].max(initial=-1) + 1
-    last = silences[silences >= high].min(initial=len(times))
-    return times[first : last + 1]

@@ -47,9 +47,9 @@ class Labeler(ABC):
         """The snapshot as `label` needs it."""
         return snapshot
 
-    def span(self, snapshot: Snapshot) -> Span:
+    def span(self, snapshot: Snapshot, task: "TaskSpec") -> Span:
         """The stretch of time that the labels' tables cover."""
-        return covered(snapshot, ())
+        return covered(snapshot)
 
     def outcome_columns(self, snapshot: Snapshot, entity: str) -> dict[str, list[str]]:
         """By table, the columns and links that make up a row's own label, and so must be hidden from it."""
