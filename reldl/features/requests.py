@@ -18,7 +18,7 @@ from reldl.task.labels.past import populations
 from reldl.utils.caller import warn
 from reldl.utils.errors import Error
 from reldl.utils.jit import Array
-from reldl.utils.times import NEVER, midnight
+from reldl.utils.times import NEVER, show
 
 
 def resolve_request(
@@ -35,7 +35,7 @@ def resolve_request(
     if has_cutoffs and at is not None:
         raise Error("`entities` has a cutoff column, and `at` is given too. Leave one of them out.")
     if at is None:
-        at = NEVER if task.per_row or has_cutoffs else midnight(span_of(task, snapshot).end)
+        at = NEVER if task.per_row or has_cutoffs else span_of(task, snapshot).latest_cutoff
 
     if frame is None:
         rows = _population(pipeline, snapshot, at)
@@ -64,6 +64,12 @@ def _population(pipeline: FeaturePipeline, snapshot: Snapshot, at: int) -> Array
         warn(
             f"{undated:,} rows of table {task.entity!r} have no time, and get no score. Fill it in, or "
             f"fit without one: schema={{{task.entity!r}: {{'time': None}}}}.",
+        )
+    if not len(rows):
+        when = "" if at == NEVER else f" at {show(at)}"
+        cause = "the task's population has none" if query else "the table has none that exists"
+        warn(
+            f"There is no row of {task.entity!r} to score{when}: {cause}. Check the cutoff and the latest rows."
         )
     return rows
 
