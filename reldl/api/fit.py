@@ -231,7 +231,8 @@ def _assemble(
         split: predictor.holdout(snapshot, labels, labels.of(split), predictions)
         for split, predictions in training.predictions.items()
     }
-    feeds = Feeds.fit(task, snapshot, _tables_to_watch(trainer, tables), until)
+    tests = task.inputs_end(labels.cutoffs[labels.of(list(holdouts)[-1])])
+    feeds = Feeds.fit(task, snapshot, _tables_to_watch(trainer, tables), until, tests)
     return Fitted(predictor, record, holdouts, feeds, profile(snapshot, tables, until, trainer.pipeline.unit))
 
 
@@ -249,5 +250,6 @@ def _tables_to_watch(trainer: Trainer, read_by_model: set[str]) -> set[str]:
     task = trainer.pipeline.task
     if task.column is not None and not trainer.point_in_time.schema.links:
         return set()  # A row that is scored by its own columns misses no earlier ones.
-    read_by_sql = task.query.tables(trainer.snapshot.frames) if task.query else ()
-    return read_by_model.union(read_by_sql)
+    queries = [query for query in (task.query, task.population) if query]
+    read_by_sql = [table for query in queries for table in query.tables(trainer.snapshot.frames)]
+    return read_by_model.union(read_by_sql, [task.entity])

@@ -20,7 +20,7 @@ def from_format_1(stored: Stored) -> Stored:
         "predictor": _predictor(old),
         "record": old["record"] | {"withheld": [], "fitted_at": None, "fitted_by": None},
         "holdouts": old["holdouts"],
-        "feeds": old["feeds"],
+        "feeds": old["feeds"] | {"read": sorted({*old["feeds"]["tables"], *old["profile"]}), "censuses": {}},
         "profile": old["profile"],
     }
 

@@ -417,15 +417,15 @@ class Model:
     # Monitoring
 
     def feeds(self, db: Database, *, at: Moment | None = None) -> pl.DataFrame:
-        """Whether the tables that the model reads are still receiving rows. Arguments are those of `predict`.
+        """Whether the tables that the model reads still receive and keep their rows. Arguments are those of `predict`.
 
         Returns:
             Each feed's `table`, its `last_row`, the `silence` since, what is `allowed`, and whether it has
-            `stalled`.
+            `stalled`. So has one that lost rows, links or history, or was loaded twice, and `fault` says which.
 
         Examples:
             >>> model.feeds(db).columns
-            ['table', 'last_row', 'silence', 'allowed', 'stalled']
+            ['table', 'last_row', 'silence', 'allowed', 'stalled', 'fault']
         """
         return self._feeds(self._fitted.pipeline.snapshot(db), at)
 
@@ -548,7 +548,7 @@ class Model:
         # A stalled feed can empty the population, and then only `at` tells the cutoff.
         dated = request.cutoffs[request.cutoffs != NEVER]
         latest = to_datetime(dated.max()) if len(dated) else at
-        if latest is not None and (message := stall_message(self._feeds(request.snapshot, latest))):
+        if message := stall_message(self._feeds(request.snapshot, latest)):
             warn(message, StalledFeedWarning)
 
     def _feeds(self, snapshot: Snapshot, at: Moment | None) -> pl.DataFrame:

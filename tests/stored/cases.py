@@ -281,7 +281,7 @@ def observe(model, case):
         seen["importance"] = model.importance()
         seen["features"] = model.features(db, few)
     if case.in_depth:
-        seen["feeds"] = model.feeds(db)
+        seen["feeds"] = model.feeds(db).select("table", "last_row", "silence", "allowed", "stalled")
         seen["drift"] = model.drift(db, scores).sort("table", "column")
         seen["validation"] = dict(model.evaluate("val"))
         seen["baselines_again"] = model.evaluate(db=db).others

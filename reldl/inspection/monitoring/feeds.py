@@ -1,4 +1,4 @@
-"""Whether each table is still receiving rows."""
+"""Whether each table is still receiving rows, and still has those that it had."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -10,8 +10,10 @@ import polars as pl
 
 from reldl.data.snapshot.arrays import Chunks, slices
 from reldl.data.snapshot.snapshot import Snapshot
+from reldl.inspection.monitoring.losses import Census, lost_history, short_history, thinned, unsound_rows
 from reldl.inspection.monitoring.rhythm import HOUR, ordinary_silence
 from reldl.task.labels.clocks import known_times
+from reldl.task.labels.labelling import span_of
 from reldl.task.labels.spec import TaskSpec
 from reldl.utils.jit import Array
 from reldl.utils.times import ALWAYS, DAY, NEVER, to_datetime
@@ -23,90 +25,127 @@ _COLUMNS = pl.Schema(
         "silence": pl.Duration("us"),
         "allowed": pl.Duration("us"),
         "stalled": pl.Boolean(),
+        "fault": pl.String(),
     }
 )
 _GRACE = 2 * DAY
 
 
-class _Status(NamedTuple):
-    """One row of `Feeds.at`."""
+class _Silence(NamedTuple):
+    """How long a table has had no row."""
 
-    table: str
-    last_row: datetime | None
-    silence: timedelta | None
-    allowed: timedelta | None
-    stalled: bool
+    last_row: datetime | None = None
+    length: timedelta | None = None
+    allowed: timedelta | None = None
+
+    @classmethod
+    def of(cls, task: TaskSpec, snapshot: Snapshot, table: str, end: int) -> Self:
+        times = _active_hours(snapshot, table)
+        times = times[: np.searchsorted(times, end)]
+        if not len(times):
+            return cls()
+        allowed = _allowed(task, snapshot, table, times)
+        length = timedelta(microseconds=end - int(times[-1]))
+        return cls(to_datetime(times[-1]), length, timedelta(microseconds=allowed) if allowed else None)
+
+    @property
+    def fault(self) -> str | None:
+        if self.length is None or self.allowed is None or self.length <= self.allowed:
+            return None
+        return (
+            f"has had no row since {self.last_row:%Y-%m-%d}, for {_length(self.length)}, "
+            f"where its rhythm allows {_length(self.allowed)}"
+        )
 
 
 @dataclass(frozen=True)
 class Feeds:
-    """The tables that were receiving rows when training ended. The model has learnt the silence of any other."""
+    """What the fit found of the tables that the model and the task read."""
 
     tables: list[str]
+    """Those that were still receiving rows. The model was tested on the silence of any other."""
     since: int
-    """All of them had rows by then."""
+    """All of those had rows by then."""
+    read: list[str]
+    """With the static tables, and those that had stopped."""
+    censuses: dict[str, Census]
+    """By table. An old file has none."""
 
     @classmethod
-    def fit(cls, task: TaskSpec, snapshot: Snapshot, read: Collection[str], until: int) -> Self:
-        """The live ones among the tables that the model and the task `read`, as they looked at `until`."""
+    def fit(cls, task: TaskSpec, snapshot: Snapshot, read: Collection[str], until: int, tests: Array) -> Self:
+        """Look at the tables that are `read`. Inputs stopped at `until` in training, and at `tests` in the test."""
+        last_test = int(tests.max())
+        # Where each row has its own cutoff, the last is the end of the data, before which every feed stops.
+        tested = int(tests.min()) if task.per_row else last_test
         timed = sorted(table.name for table in snapshot.schema if table.is_timed and table.name in read)
+        end = max(span_of(task, snapshot).end, last_test) if timed else NEVER - DAY
         live = []
-        for status in cls(timed, until)._statuses(task, snapshot, until):
-            if status.last_row is None:
+        for table in timed:
+            times = _active_hours(snapshot, table)
+            if not len(times) or times[0] >= until:
                 continue
-            resumed = _active_hours(snapshot, status.table)[-1] >= until
-            if not status.stalled or resumed:
-                live.append(status.table)
-        return cls(live, until)
+            had_stopped = not ((times >= tested) & (times <= end)).any()
+            if not (had_stopped and _Silence.of(task, snapshot, table, end).fault):
+                live.append(table)
+        names = sorted(table.name for table in snapshot.schema if table.name in read)
+        # A derived table has no rows of its own to lose.
+        stored = [name for name in names if not snapshot.schema[name].derived]
+        return cls(
+            live, until, names, {name: Census.take(snapshot, name, names, last_test, end) for name in stored}
+        )
 
     def to_dict(self) -> dict[str, Any]:
-        return {"tables": self.tables, "since": self.since}
+        censuses = {table: census.to_dict() for table, census in self.censuses.items()}
+        return {"tables": self.tables, "since": self.since, "read": self.read, "censuses": censuses}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(stored["tables"], stored["since"])
+        censuses = {table: Census.from_dict(census) for table, census in stored.get("censuses", {}).items()}
+        return cls(stored["tables"], stored["since"], stored.get("read", stored["tables"]), censuses)
 
     def at(self, task: TaskSpec, snapshot: Snapshot, end: int) -> pl.DataFrame:
-        """Each feed, as it looks from the rows visible before `end`."""
+        """Each feed, and any other table with a fault, as it looks from the rows visible before `end`."""
         statuses = snapshot.memoize("feeds", lambda: self._statuses(task, snapshot, end), (self, task, end))
-        return pl.DataFrame(list(map(tuple, statuses)), _COLUMNS, orient="row")
+        return pl.DataFrame(statuses, _COLUMNS, orient="row")
 
-    def _statuses(self, task: TaskSpec, snapshot: Snapshot, end: int) -> list[_Status]:
-        return [self._status(task, snapshot, table, end) for table in self.tables]
+    def _statuses(self, task: TaskSpec, snapshot: Snapshot, end: int) -> list[tuple[Any, ...]]:
+        statuses = []
+        for table in self.read:
+            if snapshot.schema[table].derived:
+                continue
+            is_live = table in self.tables
+            silence = _Silence.of(task, snapshot, table, end) if is_live else _Silence()
+            census = self.censuses.get(table)
+            fault = (
+                (self._stall(task, snapshot, table, silence, end) if is_live else None)
+                or lost_history(snapshot, table, census, end)
+                or unsound_rows(snapshot, table, self.read, census, end)
+            )
+            if is_live or fault:
+                statuses.append((table, *silence, fault is not None, fault))
+        return statuses
 
-    def _status(self, task: TaskSpec, snapshot: Snapshot, table: str, end: int) -> _Status:
-        times = _active_hours(snapshot, table)
-        times = times[: np.searchsorted(times, end)]
-        if not len(times):
-            return _Status(table, last_row=None, silence=None, allowed=None, stalled=end >= self.since)
-        silence = end - int(times[-1])
-        allowed = _allowed(task, snapshot, table, times)
-        return _Status(
-            table,
-            last_row=to_datetime(times[-1]),
-            silence=timedelta(microseconds=silence),
-            allowed=timedelta(microseconds=allowed) if allowed else None,
-            stalled=silence > (allowed or NEVER),
+    def _stall(
+        self, task: TaskSpec, snapshot: Snapshot, table: str, silence: _Silence, end: int
+    ) -> str | None:
+        """The faults that only a live feed can have."""
+        if silence.last_row is None:
+            return "has no rows before the cutoff" if end >= self.since else None
+        return (
+            silence.fault
+            or short_history(snapshot, table, self.censuses.get(table), self.since, end)
+            or thinned(snapshot, table, self.censuses.get(table), end, fewest_days=_grace(task) // DAY + 1)
         )
 
 
 def stall_message(feeds: pl.DataFrame) -> str | None:
-    """Why scores cannot be trusted, if any of the feeds has stalled."""
-    causes = [_cause(feed) for feed in feeds.filter("stalled").iter_rows(named=True)]
-    if not causes:
+    """Why scores cannot be trusted, if any of the feeds has a fault."""
+    faults = [f"table {table!r} {fault}" for table, fault in feeds.filter("stalled")["table", "fault"].rows()]
+    if not faults:
         return None
     return (
-        f"A feed has stalled, so entities would look idle: {'; '.join(causes)}. "
-        "Load the missing rows, or score at an earlier cutoff."
-    )
-
-
-def _cause(feed: Mapping[str, Any]) -> str:
-    if feed["last_row"] is None:
-        return f"table {feed['table']!r} has no rows before the cutoff"
-    return (
-        f"table {feed['table']!r} has had no row since {feed['last_row']:%Y-%m-%d}, for {_length(feed['silence'])}, "
-        f"where its rhythm allows {_length(feed['allowed'])}"
+        f"A feed has stalled or is badly loaded, so the scores would be wrong: {'; '.join(faults)}. "
+        "Load the missing rows or repair the table, or score at an earlier cutoff."
     )
 
 
@@ -123,8 +162,12 @@ def _allowed(task: TaskSpec, snapshot: Snapshot, table: str, times: Array) -> in
         ordinary = max(3 * int(times[-1] - times[0]), task.horizon.longest)
     if ordinary is None:
         return None
-    # A public holiday or a nightly load's lag matters only to a task that looks no further ahead.
-    return max(ordinary, min(task.horizon.longest or _GRACE, _GRACE))
+    return max(ordinary, _grace(task))
+
+
+def _grace(task: TaskSpec) -> int:
+    """A public holiday or a nightly load's lag matters only to a task that looks no further ahead."""
+    return min(task.horizon.longest or _GRACE, _GRACE)
 
 
 def _active_hours(snapshot: Snapshot, table: str) -> Array:

@@ -1,6 +1,9 @@
 """Rows with equal inputs. Where there is no time, one in training would give away another that is held out."""
 
+from collections.abc import Iterable
+
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from reldl.data.snapshot.snapshot import Snapshot
@@ -56,8 +59,18 @@ def _hashes(
     # Rows that others refer to are told apart by those.
     if not columns or any(link.parent == task.entity for link in schema.links):
         return rows.astype(np.uint64)
+    return row_hashes(snapshot.frames[task.entity], sorted(columns), rows, shuffle)
+
+
+def row_hashes(
+    frame: pl.DataFrame,
+    columns: Iterable[str],
+    rows: NDArray[np.int64],
+    shuffle: np.random.Generator | None = None,
+) -> NDArray[np.uint64]:
+    """A number for each of the rows, equal where the columns are. With `shuffle`, each column is shuffled first."""
     hashes = np.zeros(len(rows), np.uint64)
-    for column in sorted(columns):
-        cells = snapshot.frames[task.entity][column].gather(shuffle.permutation(rows) if shuffle else rows)
+    for column in columns:
+        cells = frame[column].gather(shuffle.permutation(rows) if shuffle else rows)
         hashes = hashes * _MULTIPLIER + cells.hash().to_numpy()
     return hashes
