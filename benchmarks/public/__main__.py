@@ -98,7 +98,9 @@ def audit_of(db: reldl.Database, task: reldl.Task) -> pl.DataFrame:
 def quality(db: reldl.Database, task: reldl.Task) -> str:
     model = reldl.fit(db, task, model="trees", progress=False)
     metric = METRICS[model.kind]
-    return f"{metric} " + "  ".join(f"{split} {model.evaluate(split)[metric]:.3f}" for split in ("val", "test"))
+    return f"{metric} " + "  ".join(
+        f"{split} {model.evaluate(split)[metric]:.3f}" for split in ("val", "test")
+    )
 
 
 def judge(truth: Truth, with_reference: bool) -> Counter:

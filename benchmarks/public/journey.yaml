@@ -27,7 +27,6 @@ tables:
     links: {campaign_id: campaign_descriptions}
   demographics:
     clock: [static]
-    primary_key: [household_id]
   products:
     clock: [static]
     primary_key: [product_id]

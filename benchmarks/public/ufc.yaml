@@ -5,7 +5,7 @@ source:
   repository: https://github.com/Greco1899/scrape_ufc_stats
   commit: 9f4b05462f980db3ab5c8ac62dafe2bc2085f460
   path: ufc_*.csv
-  credit: Russell Chan, from ufcstats.com
+  credit: Greco1899, from ufcstats.com
   licence: GPL-3.0, for the repository
   changes: Without ufc_fight_stats.csv.
 notes: |
@@ -30,6 +30,7 @@ tables:
     clock: [static]
     primary_key: [URL]
     either: [WEIGHT]
+    types: {DOB: unused}
 optional_links:
 - ufc_fighter_*.URL -> ufc_fighter_*
 task:

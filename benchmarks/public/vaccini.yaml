@@ -5,7 +5,7 @@ source:
   repository: https://github.com/italia/covid19-opendata-vaccini
   commit: bf139ab3039a7bf9425c898a645e7edf445c70c5
   path: dati/
-  credit: Commissario straordinario per l'emergenza Covid-19 and Ministero della Salute
+  credit: Commissario straordinario per l'emergenza Covid-19, Presidenza del Consiglio dei Ministri
   licence: CC BY 4.0
   changes: Only the six files that are named below.
 notes: |
