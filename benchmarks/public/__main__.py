@@ -24,7 +24,6 @@ from reldl.data.schema import Schema, Table
 
 METRICS = {"binary": "auroc", "regression": "mae", "multiclass": "accuracy"}
 FAULTS = ("honest columns lost", "late columns kept", "secrets kept")
-LEFT_OUT = "Left out"
 HIDDEN_AT_FIRST = ("hidden until", "part of the label")
 """How the audit's reasons begin for a column that a model sees only once it is known."""
 
@@ -39,8 +38,8 @@ def noting_refusal(step: str, counts: Counter) -> Iterator[None]:
 
 
 def judge_links(schema: Schema, truth: Truth, counts: Counter) -> None:
-    # A table made of a column's distinct values is not in the source, so links to it are not judged.
-    links = [link for link in schema.links if not schema[link.parent].derived]
+    # The truth says nothing of empty tables, nor of those that reldl makes from a column's values.
+    links = [link for link in schema.links if {link.child, link.parent} <= truth.tables.keys()]
     found = {link_text(link.child, link.name, link.parent) for link in links}
     true = truth.links()
     false = {link for link in found - true if not truth.is_optional(link)}
@@ -68,17 +67,23 @@ def judge_clocks(schema: Schema, audit: pl.DataFrame, truth: Truth, counts: Coun
             print(f"  wrong clock: {name} has {', '.join(sorted(found))}, not {' or '.join(table.clock)}")
 
 
+def possible_inputs(schema: Schema, table: Table) -> set[str]:
+    """The columns that a model would read if nothing were withheld."""
+    return {*schema.inputs(table.name), *table.ignore, *(x for link in table.links for x in link.columns)}
+
+
 def judge_columns(schema: Schema, audit: pl.DataFrame, truth: Truth, counts: Counter) -> None:
+    offered = {table.name: possible_inputs(schema, table) for table in schema}
     lost, late, secrets = [], [], []
     for name, column, used, reason in audit["table", "column", "used", "reason"].rows():
         if name not in truth.tables:
             continue
         table = truth.tables[name]
-        if reason.startswith(LEFT_OUT) and table.is_honest(column):
+        is_seen_at_once = used and column != schema[name].time and not reason.startswith(HIDDEN_AT_FIRST)
+        if not used and column in offered[name] and table.is_honest(column):
             lost.append(f"{name}.{column}")
-        if used and column in table.late and column != schema[name].time:
-            if not reason.startswith(HIDDEN_AT_FIRST):
-                late.append(f"{name}.{column}")
+        if is_seen_at_once and column in table.late:
+            late.append(f"{name}.{column}")
         if used and column in table.secrets and column in schema.inputs(name):
             secrets.append(f"{name}.{column}")
     for fault, columns in zip(FAULTS, (lost, late, secrets), strict=True):

@@ -77,6 +77,7 @@ tables:
     either: [valid_start_date, valid_end_date]
 optional_links:
 - '*.*concept_id* -> CONCEPT'
+- PERSON.provider_id -> PROVIDER
 task:
   question: Will a patient seen in the last two years be given a drug in the next six months?
   entity: PERSON
