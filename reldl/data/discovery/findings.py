@@ -28,6 +28,10 @@ class Findings:
     """What to warn of."""
     decisions: list[Decision] = field(default_factory=list)
     """The choices that another reading of the rows would have made otherwise."""
+    refused_links: dict[Link, str] = field(default_factory=dict)
+    """Those that were passed over for a rival as good, each with the reason."""
+    unsure_links: list[Link] = field(default_factory=list)
+    """Those that rest on little more than the range of their values."""
     _key_candidates: dict[str, list[str]] = field(default_factory=dict)
 
     def note(self, table: str, column: str, why: str) -> None:

@@ -6,14 +6,15 @@ from functools import cached_property
 import polars as pl
 
 from reldl.data.discovery.findings import Findings
-from reldl.data.discovery.key_names import SERIAL, Match, key_name, match_column, match_table
+from reldl.data.discovery.key_names import Match, key_name, match_column, match_table
 from reldl.data.discovery.key_values import Values, is_unique
-from reldl.data.discovery.words import CODES, ENTITIES, EVENTS, table_words
+from reldl.data.discovery.words import names_entities, table_words
+from reldl.data.snapshot.arrays import sampled
 
-_NEARLY_ALL = 0.95
+NEARLY_ALL = 0.95
 _SOME = 0.2
 """Enough where the name is plain: deleted parents and partial exports leave many orphans."""
-_NOUNS = CODES | ENTITIES | EVENTS
+_WORDS = r"^\p{Lu}?[\p{Ll}\p{Lo}]+([ .,'-]+\pL+)*\.?$|^\p{Lu}+$|\s"
 
 
 class Column:
@@ -27,6 +28,8 @@ class Column:
         self.name = key_name(column)
         self.is_text = self.series.dtype == pl.String
         self.is_primary = key == (column,)
+        self.is_keyless = key is None
+        self.width = frame.width
         self.stands_in = key is None and not self.name.marker and column == frame.columns[0]
         """The first column of a table with no key may be one under any name."""
 
@@ -40,6 +43,34 @@ class Column:
         if self.name.is_amount and not self.is_text:
             return False
         return len(self.series) > 1 and not self.series.has_nulls() and is_unique(self.series)
+
+    @property
+    def is_main(self) -> bool:
+        """Whether it is, or stands in for, its table's primary key."""
+        return self.is_primary or self.stands_in
+
+    def is_evident_key(self) -> bool:
+        """Whether a unique column is a key under any name. Words, such as cities, are unique only by chance."""
+        if self.is_main:
+            return True
+        if self.values.numeric:
+            return self.is_keyless
+        sample = self.series[sampled(len(self.series))]
+        return self.is_text and sample.str.contains(_WORDS).sum() < 0.1 * len(sample)
+
+    def extends(self, key: "Column") -> bool:
+        """Whether this unique column holds the ids of `key`, whose table has the better claim to them."""
+        if self.table == key.table or self._claim() >= key._claim():
+            return False
+        # Any two serial keys overlap, so of those only a shared name says that they are the same ids.
+        is_namesake = self.name.stem and self.name.marker and self.name == key.name
+        if not is_namesake and self.values.chance_in(key.values) > 1e-6:
+            return False
+        return self.values.share_in(key.values) >= NEARLY_ALL
+
+    def _claim(self) -> tuple[int, Match, bool, int]:
+        is_own = match_table(self.table, self.series.name, self.table)
+        return self.values.count, is_own, names_entities(self.table), self.width
 
     def __str__(self) -> str:
         return f"{self.table}.{self.series.name}"
@@ -66,9 +97,13 @@ def match_names(column: Column, key: Column) -> Match:
     match = max(by_table, by_column)
     if column.table == key.table:  # In orders, order_number is another name for the row itself.
         return match if key.is_primary and match < Match.SAME else Match.NONE
-    if column.is_primary:  # Two tables' own keys overlap by nature, so only the other's name will do.
+    if column.is_primary:  # Two tables' own keys overlap by nature, so they need the other's name.
         is_own = match_table(column.table, column.series.name, column.table) == Match.EXACT
-        return by_table if key.is_primary and by_table == Match.EXACT and not is_own else Match.NONE
+        if not key.is_primary or is_own:
+            return Match.NONE
+        if by_table == Match.EXACT:
+            return by_table
+        return by_column if by_column >= Match.SAME and column.extends(key) else Match.NONE
     if key.is_primary:
         return match
     if by_table == Match.EXACT and (column.is_text or key.stands_in or not key.name.stem):
@@ -87,7 +122,11 @@ def fit_values(column: Column, key: Column, match: Match) -> Fit | None:
     is_own_table = key.table == column.table
     is_plain = match > Match.HINT and column.name.is_keylike and key.is_primary and not is_own_table
     share = ours.share_in(theirs) if ours.count else float(is_plain)
-    if share < (_SOME if is_plain else _NEARLY_ALL):
+    if share < (_SOME if is_plain else NEARLY_ALL):
+        return None
+    # Beside the households in a table of sales, a survey of a third of them is no table of households.
+    names_other = not match_table(key.table, key.series.name, key.table) and not names_entities(key.table)
+    if match == Match.SAME and share < 0.5 and names_other and theirs.share_in(ours) >= 0.5:
         return None
     if is_own_table and _is_copy(column.series, key.series):
         return None
@@ -98,27 +137,6 @@ def fit_values(column: Column, key: Column, match: Match) -> Fit | None:
     same_space = column.table.rpartition(".")[0] == key.table.rpartition(".")[0]
     length = len(table_words(key.table)) if match == Match.QUALIFIED else 0
     return Fit(key, match, share, (length, key.name == column.name, key.is_primary, same_space))
-
-
-def beats_chance(column: Column, key: Column, rivals: int) -> bool:
-    """Whether values alone could show a foreign key. The more `rivals` there are for the key, the more fit by luck."""
-    name = column.name
-    if name.is_amount or not name.stem or column is key:
-        return False
-    ours = column.values
-    theirs = key.values
-    if not 2 <= ours.count <= theirs.count or ours.numeric != theirs.numeric or ours.largest > theirs.largest:
-        return False
-    # Serial keys show only by where they end. That says nothing of round sizes, which coincide,
-    # nor for a user_id, which names a table that is not there.
-    is_serial = ours.numeric and name.marker in SERIAL and ours.repeats and name.stem[-1] not in _NOUNS
-    ends_alike = ours.count >= 50 and ours.largest >= 0.99 * theirs.largest and theirs.count % 50
-    if is_serial and ends_alike and ours.chance_of_reach(theirs) * rivals < 0.01:
-        return True
-    if theirs.is_dense or not theirs.holds(ours.codes[-4:]).all():  # A cheap first look.
-        return False
-    is_snug = ours.count * 2 >= theirs.count and CODES.isdisjoint(name.stem)
-    return ours.chance_in(theirs) * rivals < (0.2 if is_snug else 1e-4)
 
 
 def _is_copy(column: pl.Series, key: pl.Series) -> bool:

@@ -2,11 +2,15 @@
 
 from enum import IntEnum
 
+import polars as pl
+
 from reldl.data.discovery.findings import Findings
-from reldl.data.discovery.key_names import SERIAL, Match, abbreviates, key_name, match_table
+from reldl.data.discovery.key_names import SERIAL, Match, abbreviates, key_name, match_column, match_table
 from reldl.data.discovery.key_values import is_composite_key, is_unique
-from reldl.data.discovery.words import akin, names_entities, noun, table_words
+from reldl.data.discovery.words import PERIODS, TIME_WORDS, akin, has_word, names_entities, noun, table_words
 from reldl.data.schema.entries import infers_links
+
+_FEWEST_NUMBERED = 50
 
 
 class _Rank(IntEnum):
@@ -70,11 +74,19 @@ def adopt_referenced_keys(findings: Findings, undeclared: list[str]) -> None:
         referenced = sorted({link.references or key for link in findings.links_to(name)})
         if not referenced or key in referenced:
             continue
-        # An email address may be referred to, but the id beside it remains the key.
-        if not key or key_name(referenced[0][0]).marker:
+        # An email address or a loader's own id may be referred to, but the id beside it remains the key.
+        if not key or (key_name(referenced[0][0]).marker and _is_referred_to_by_name(findings, name)):
             for column in key:
                 findings.evidence.pop((name, column), None)
             findings.set_key(name, referenced[0], "Unique, and other tables refer to rows by it.")
+
+
+def _is_referred_to_by_name(findings: Findings, table: str) -> bool:
+    return any(
+        match_table(link.child, column, table) or match_column(column, table, reference)
+        for link in findings.links_to(table)
+        for column, reference in zip(link.columns, link.references, strict=False)
+    )
 
 
 def adopt_unlinked_keys(findings: Findings, undeclared: list[str]) -> None:
@@ -84,11 +96,30 @@ def adopt_unlinked_keys(findings: Findings, undeclared: list[str]) -> None:
         for column in findings.key_candidates(name):
             if column in linked or findings.entries[name].get("primary_key"):
                 continue
-            parts = key_name(column)
             cells = findings.frames[name][column]
-            is_named_so = parts.marker in SERIAL and parts.stem == (noun(name),)
-            if is_named_so and not cells.has_nulls() and is_unique(cells):
-                findings.set_key(name, (column,), f"Unique, and {_WHY[_Rank.AKIN]}.")
+            if (why := _why_key(findings, name, cells)) and not cells.has_nulls() and is_unique(cells):
+                findings.set_key(name, (column,), f"Unique, and {why}.")
+
+
+def _why_key(findings: Findings, table: str, cells: pl.Series) -> str | None:
+    """What makes a column that is no link look like its table's key."""
+    name = key_name(cells.name)
+    if name.marker in SERIAL and name.stem == (noun(table),):
+        return _WHY[_Rank.AKIN]
+    is_first = cells.name == findings.frames[table].columns[0]
+    if is_first and name.marker in SERIAL and name.stem and noun(table).endswith(name.stem[-1]):
+        return _WHY[_Rank.AKIN]
+    # In a table without links, such a column may be all that tells its rows' order or size.
+    is_nameless = not (name.is_amount or name.marker or has_word(cells.name, PERIODS | TIME_WORDS))
+    if is_nameless and findings.links(table) and _numbers_rows(cells):
+        return "it numbers the rows"
+    return None
+
+
+def _numbers_rows(cells: pl.Series) -> bool:
+    if not cells.dtype.is_integer() or len(cells) < _FEWEST_NUMBERED:
+        return False
+    return (cells.min(), cells.max()) in ((0, len(cells) - 1), (1, len(cells)))
 
 
 def _rank(findings: Findings, table: str, column: str) -> _Rank:

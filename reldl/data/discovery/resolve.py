@@ -12,7 +12,8 @@ from reldl.data.discovery.columns import type_faint_times, type_times, type_valu
 from reldl.data.discovery.composite_links import find_composite_links
 from reldl.data.discovery.findings import Findings
 from reldl.data.discovery.inheritance import find_inheritance
-from reldl.data.discovery.links import find_links
+from reldl.data.discovery.link_decisions import report_links
+from reldl.data.discovery.links import find_links, key_columns
 from reldl.data.discovery.primary_keys import adopt_referenced_keys, adopt_unlinked_keys, find_primary_keys
 from reldl.data.discovery.timeline import Timeline
 from reldl.data.discovery.undated import check_dated
@@ -87,10 +88,12 @@ def _find_keys(findings: Findings, catalog: Catalog) -> None:
     if without_foreign_keys:
         # Where a database declares foreign keys at all, a table without any most likely has none.
         declares_some = any(table.foreign_keys for table in catalog.tables.values())
-        find_links(findings, without_foreign_keys, by_name_only=declares_some)
-        find_composite_links(findings, without_foreign_keys)
+        columns = key_columns(findings)
+        find_links(findings, columns, without_foreign_keys, by_name_only=declares_some)
+        find_composite_links(findings, columns, without_foreign_keys)
     adopt_referenced_keys(findings, without_primary_key)
     adopt_unlinked_keys(findings, without_primary_key)
+    report_links(findings)
 
 
 def _warn(doubts: list[str]) -> None:

@@ -105,7 +105,7 @@ def test_values_alone_show_a_link_when_chance_cannot(keys):
 
 @pytest.mark.parametrize(
     ("column", "size", "linked"),
-    [("subject_id", 777, True), ("subject_id", 800, False), ("user_id", 777, False)],
+    [("subject_id", 777, True), ("subject_id", 800, True), ("user_id", 777, False)],
 )
 def test_serial_keys_show_by_where_they_end(column, size, linked):
     tables = {"patients": {"id": range(size)}, "labs": {column: [*range(size)] * 2}}
@@ -191,12 +191,12 @@ def test_an_id_that_repeats_in_each_season_is_part_of_the_key():
 
 def test_two_likely_parents_are_never_guessed_between():
     parents = {"app.users": {"id": range(9)}, "crm.users": {"id": range(9)}}
-    with pytest.warns(UserWarning, match=r"app\.users\.id or to crm\.users\.id.*foreign_keys"):
+    with pytest.warns(UserWarning, match=r"app\.users\.id and crm\.users\.id.*foreign_keys"):
         connect({**parents, "logins": {"user_id": [1, 1, 2]}}).snapshot()
     assert links(connect({**parents, "crm.calls": {"user_id": [1, 1]}}).schema) == {
         "crm.calls.user_id -> crm.users.id"
     }
-    with pytest.warns(UserWarning, match="Until then it is no link"):
+    with pytest.warns(UserWarning, match="is no link until you declare it"):
         assert not connect({**parents, "notes": {"author": draw(range(9), 30)}}).schema.links
 
 
@@ -261,3 +261,81 @@ def test_a_name_that_hints_at_another_table_is_the_key_if_it_is_no_link(items, k
     schema = connect(tables).schema
     assert schema["order_items"].primary_key == key
     assert ("order_items.item_id -> products.id" in links(schema)) == (not key)
+
+
+def test_a_round_number_of_keys_only_joins_tables_that_nothing_else_joins():
+    tables = {"t1": {"c1": range(1, 201)}, "t2": {"c2": range(1, 601), "c3": [*range(1, 201)] * 3}}
+    schema = connect(tables).schema
+    assert links(schema) == {"t2.c3 -> t1.c1"}
+    assert [table.primary_key for table in schema] == [("c1",), ("c2",)]
+    (decision,) = schema.decisions
+    assert not connect(tables, schema=decision.declaration).schema.links
+    tables["t2"]["t1_id"] = draw(range(1, 201), 600)
+    assert links(connect(tables).schema) == {"t2.t1_id -> t1.c1"}
+
+
+@pytest.mark.parametrize(
+    ("values", "linked"),
+    [
+        (draw(range(1, 238), 2000), True),
+        (draw(range(1, 150), 2000), False),
+        (np.minimum(np.random.default_rng(0).geometric(0.04, 2000), 237).tolist(), False),
+    ],
+)
+def test_serial_keys_show_under_meaningless_names_but_amounts_do_not(values, linked):
+    tables = {"zxq": {"vb": [0.5] * 237, "kk": range(1, 238)}, "wpt": {"hh": values}}
+    assert links(connect(tables).schema) == ({"wpt.hh -> zxq.kk"} if linked else set())
+
+
+def test_values_that_keep_out_of_the_gaps_between_keys_are_a_link():
+    keys = [key for key in range(1, 3000) if key % 10 != 3]
+    tables = {"t1": {"c1": keys}, "t2": {"c2": draw(keys[:1500], 900), "c3": draw(range(1500), 900)}}
+    assert links(connect(tables).schema) == {"t2.c2 -> t1.c1"}
+
+
+def test_text_keys_link_to_any_unique_column_but_words_do_not():
+    codes = [uuid.UUID(int=i * 7919).hex[-12:] + "x" for i in range(30)]
+    cities = [f"{first}{last}ton" for first in "BCDFGH" for last in "aeiou"]
+    tables = {
+        "shops": {"id": range(30), "town": cities, "_row": codes},
+        "visits": {"_up": draw(codes, 99)},
+        "guests": {"id": range(99), "born_in": draw(cities, 99)},
+    }
+    schema = connect(tables).schema
+    assert links(schema) == {"visits._up -> shops._row"}
+    assert schema["shops"].primary_key == ("id",)
+
+
+def test_a_table_that_only_lists_anothers_ids_is_its_child_and_no_rival():
+    ids = range(1000, 1030)
+    tables = {
+        "cohort": {"subject_id": ids},
+        "patients": {"subject_id": ids, "sex": draw("fm", 30)},
+        "labs": {"subject_id": draw(ids, 90)},
+    }
+    assert links(connect(tables).schema) == {
+        "cohort.subject_id -> patients.subject_id",
+        "labs.subject_id -> patients.subject_id",
+    }
+
+
+def test_a_link_within_a_tenant_and_none_that_repeats_a_simple_one():
+    accounts = {"tenant_id": sorted([1, 2, 3] * 20), "id": [*range(20)] * 3}
+    logins = {"shop_id": [7] * 90, "id": range(90), "tenant_id": draw([1, 2, 3], 90)}
+    logins["account_id"] = draw(range(20), 90, seed=1)
+    pages = {"shop_id": [7] * 9, "login_id": range(9)}
+    assert links(connect({"accounts": accounts, "logins": logins, "pages": pages}).schema) == {
+        "logins.tenant_id+account_id -> accounts.tenant_id+id",
+        "pages.login_id -> logins.id",
+    }
+
+
+def test_the_declaration_for_a_doubtful_link_keeps_the_tables_other_links():
+    parents = {"app.users": {"id": range(9)}, "crm.users": {"id": range(9)}, "teams": {"id": [1, 2]}}
+    tables = {**parents, "logins": {"user_id": [1, 1, 2], "team_id": [1, 2, 2]}}
+    with pytest.warns(UserWarning, match="is no link"):
+        (decision,) = connect(tables).schema.decisions
+    assert links(connect(tables, schema=decision.declaration).schema) == {
+        "logins.user_id -> app.users.id",
+        "logins.team_id -> teams.id",
+    }
