@@ -55,7 +55,7 @@ def audit_seconds(db: reldl.Database, task: reldl.Task) -> float:
 
 def quality(models: list[reldl.Model]) -> str:
     metric = METRICS[models[0].kind]
-    scores = {split: [model.evaluate(split)[metric] for model in models] for split in ("val", "test")}
+    scores = {split: [model.evaluate(split).overall[metric] for model in models] for split in ("val", "test")}
     parts = (f"{split} {mean(x):.4f} ({' '.join(f'{y:.4f}' for y in x)})" for split, x in scores.items())
     return f"{metric} {'  '.join(parts)}"
 

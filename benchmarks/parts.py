@@ -86,7 +86,7 @@ def measured(db: reldl.Database, task: reldl.Task, model: object, seed: int = 0)
     with watched_memory() as peak:
         fitted = reldl.fit(db, task, model=model, seed=seed, refit=False, progress=False)
     seconds, metric = time.process_time() - started, "auroc" if fitted.kind == "binary" else "mae"
-    val, test = (fitted.evaluate(split)[metric] for split in ("val", "test"))
+    val, test = (fitted.evaluate(split).overall[metric] for split in ("val", "test"))
     return f"{val:.3f} {test:.3f}, {seconds:.0f} s, {(peak[0] - before) / 1e6:.0f} MB"
 
 

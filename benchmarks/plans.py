@@ -59,7 +59,7 @@ def fits(args: argparse.Namespace, name: str) -> Iterator[dict]:
                 chosen, started = options(run), time.process_time()
                 model = reldl.fit(db, task, seed=seed, progress=False, **chosen)
                 found = {"task": short, "share": share, "seed": seed, "run": run}
-                found |= {split: round(model.evaluate(split)["auroc"], 5) for split in args.splits}
+                found |= {split: round(model.evaluate(split).overall["auroc"], 5) for split in args.splits}
                 found["seconds"] = round(time.process_time() - started, 1)
                 print(json.dumps(found), file=sys.stderr, flush=True)
                 yield found

@@ -69,7 +69,8 @@ def run(args: argparse.Namespace, spec: dict, name: str, seed: int, url: str | N
     started, cpu_started = time.perf_counter(), time.process_time()
     db = reldl.connect(url) if url else reldl.connect(args.folder, schema=spec["tables"])
     model = fit(db, task, model=args.model, seed=seed, device=args.device, progress=False)
-    test = model.evaluate()
+    # Published figures count every stored label, also of entities that did not yet exist at the cutoff.
+    test = model.evaluate().overall
     total, cpu = time.perf_counter() - started, time.process_time() - cpu_started
 
     result = {
@@ -78,8 +79,9 @@ def run(args: argparse.Namespace, spec: dict, name: str, seed: int, url: str | N
         "seed": seed,
         "metric": metric,
     }
-    result |= {"val": model.evaluate("val")[metric], "test": test[metric]}
-    result |= {f"val_{other}": metrics[metric] for other, metrics in model.evaluate("val").others.items()}
+    val = model.evaluate("val").overall
+    result |= {"val": val[metric], "test": test[metric], "test_scored": model.evaluate()[metric]}
+    result |= {f"val_{other}": metrics[metric] for other, metrics in val.others.items()}
     result |= {f"test_{other}": metrics[metric] for other, metrics in test.others.items()}
     if "calibration_error" in test:
         result["calibration_error"] = test["calibration_error"]

@@ -18,9 +18,13 @@ from reldl.task.labels.clocks import has_time
 from reldl.task.labels.entities import as_frame
 from reldl.task.labels.examples import Labels
 from reldl.task.labels.labelling import label
+from reldl.task.labels.past import are_scored
 from reldl.utils.errors import Error, unknown
 from reldl.utils.jit import Array
 from reldl.utils.times import NEVER, show
+
+_SCORED = "scored"
+"""The split of stored scores. Whatever their entities, they were scored."""
 
 
 def evaluate_holdout(fitted: Fitted, split: str, notes: list[str]) -> Evaluation:
@@ -75,7 +79,7 @@ def evaluate_scores(fitted: Fitted, db: Database, scores: object, by: str | None
         in_sample = _in_sample_without_time(fitted, snapshot, labels.rows[indices])
     if in_sample:
         notes.append(in_sample)
-    return _evaluation(fitted, "scored", snapshot, ScoredLabels(labels, indices, predictions), by, notes)
+    return _evaluation(fitted, _SCORED, snapshot, ScoredLabels(labels, indices, predictions), by, notes)
 
 
 def _labels_of_the_fit(fitted: Fitted, db: Database, snapshot: Snapshot) -> Labels:
@@ -131,6 +135,8 @@ def _evaluation(
     if by is not None:
         groups = segments(snapshot.frames[fitted.task.entity][by].gather(pl.Series(labels.rows[indices])))
     holdout = fitted.predictor.holdout(snapshot, labels, indices, {"model": predictions})
+    if split != _SCORED:
+        holdout = holdout.marked(are_scored(fitted.task, snapshot, labels)[indices])
     return Evaluation(
         labels.kind, split, holdout, notes, fitted.task.metric, groups, withheld=fitted.record.withheld
     )

@@ -42,6 +42,7 @@ from reldl.task.labels.budget import within_budget
 from reldl.task.labels.clocks import has_time
 from reldl.task.labels.examples import Labels
 from reldl.task.labels.labelling import label
+from reldl.task.labels.past import are_scored
 from reldl.task.labels.spec import TaskSpec
 from reldl.task.task import Task, task_on
 from reldl.utils.times import NEVER
@@ -227,10 +228,11 @@ def _assemble(
         fitted_at=datetime.now(UTC).isoformat(),
         fitted_by=reldl_version(),
     )
-    holdouts = {
-        split: predictor.holdout(snapshot, labels, labels.of(split), predictions)
-        for split, predictions in training.predictions.items()
-    }
+    is_scored = are_scored(task, snapshot, labels)
+    holdouts = {}
+    for split, predictions in training.predictions.items():
+        indices = labels.of(split)
+        holdouts[split] = predictor.holdout(snapshot, labels, indices, predictions).marked(is_scored[indices])
     tests = task.inputs_end(labels.cutoffs[labels.of(list(holdouts)[-1])])
     feeds = Feeds.fit(task, snapshot, _tables_to_watch(trainer, tables), until, tests)
     return Fitted(predictor, record, holdouts, feeds, profile(snapshot, tables, until, trainer.pipeline.unit))

@@ -1,6 +1,7 @@
 """Held-out metrics beside baselines."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +12,7 @@ from reldl.data.schema import Decision
 from reldl.data.snapshot.cells import time_column
 from reldl.inspection.evaluation.holdout import Holdout
 from reldl.inspection.evaluation.intervals import bootstrap
+from reldl.inspection.evaluation.periods import period_effect, periods_of, within_periods
 from reldl.inspection.evaluation.view import Figures, evaluation_view, withheld_notes
 from reldl.task.kinds import task_kind
 from reldl.task.kinds.plots import Plot
@@ -31,15 +33,12 @@ BASELINES = {
 }
 """What a note calls each baseline, by its name in `Evaluation.others` and in model files."""
 
-_MOST_CUTOFFS = 100
-_MOST_PERIODS = 12
-_FEWEST_LABELS_IN_A_PERIOD = 10
-
 
 class Evaluation(Mapping[str, float]):
     """What `Model.evaluate` returns: metrics by name, such as `evaluation["auroc"]`.
 
-    A metric that the labels leave undefined is NaN.
+    They cover the labels of the entities that `predict` would have scored. A metric that the labels leave
+    undefined is NaN.
 
     Attributes:
         kind: The kind of task.
@@ -71,7 +70,13 @@ class Evaluation(Mapping[str, float]):
         withheld: Sequence[Decision] = (),
     ) -> None:
         self._task_kind = task_kind(kind)
-        self._holdout = holdout
+        self._whole = holdout
+        self._all_segments = segments
+        self._given_notes = list(notes)
+        self.withheld = list(withheld)
+        holdout = self._holdout = holdout.scored
+        if segments is not None and holdout is not self._whole:
+            segments = segments.filter(pl.Series(self._whole.is_scored))
         self._segments = segments
         self.kind = kind
         self.split = split
@@ -83,8 +88,7 @@ class Evaluation(Mapping[str, float]):
             for name, predictions in holdout.predictions.items()
         }
         self._metrics = self.others.pop("model")
-        self.notes = [*self._baseline_notes(), *notes]
-        self.withheld = list(withheld)
+        self.notes = [*self._baseline_notes(), *self._period_notes(), *self._unscored_notes(), *notes]
 
     @cached_property
     def intervals(self) -> dict[str, tuple[float, float]]:
@@ -99,6 +103,53 @@ class Evaluation(Mapping[str, float]):
             True
         """
         return bootstrap(self._task_kind, self._holdout)
+
+    @cached_property
+    def within_periods(self) -> dict[str, float]:
+        """Each metric's mean over the rows of `by_cutoff`. It gives no credit for telling periods apart.
+
+        Returns:
+            The metrics by name.
+
+        Examples:
+            >>> list(model.evaluate().within_periods) == list(model.evaluate())
+            True
+        """
+        return within_periods(self._task_kind, self._holdout)
+
+    @cached_property
+    def overall(self) -> "Evaluation":
+        """The evaluation of all labels, with those of entities that did not yet exist at their cutoff.
+
+        Returns:
+            The one to compare with published figures, which count every label.
+
+        Examples:
+            >>> model.evaluate().overall.count >= model.evaluate().count
+            True
+        """
+        if self._holdout is self._whole:
+            return self
+        whole = replace(self._whole, is_scored=None)
+        return Evaluation(
+            self.kind, self.split, whole, self._given_notes, self.metric, self._all_segments, self.withheld
+        )
+
+    @cached_property
+    def unscored(self) -> "Evaluation | None":
+        """The evaluation of the labels that are left out because their entities did not yet exist.
+
+        Returns:
+            None if no label is left out.
+
+        Examples:
+            >>> model.evaluate().unscored is None
+            True
+        """
+        if self._whole.is_scored is None or self._holdout is self._whole:
+            return None
+        rest = self._whole[~self._whole.is_scored]
+        return Evaluation(self.kind, self.split, rest, metric=self.metric)
 
     def top(self, k: int) -> dict[str, float]:
         """What acting on the highest scores of a binary task would achieve.
@@ -132,13 +183,7 @@ class Evaluation(Mapping[str, float]):
             ['cutoff', 'count', 'auroc']
         """
         check_process()
-        cutoffs = self._holdout.cutoffs
-        starts = np.unique(cutoffs)
-        if len(starts) > _MOST_CUTOFFS or 2 * len(starts) > len(cutoffs):
-            period_count = np.clip(len(cutoffs) // _FEWEST_LABELS_IN_A_PERIOD, 1, _MOST_PERIODS)
-            starts = np.unique(np.sort(cutoffs)[np.arange(period_count) * len(cutoffs) // period_count])
-        periods = np.searchsorted(starts, cutoffs, "right") - 1
-        return self._metrics_by(time_column("cutoff", starts[periods]))
+        return self._metrics_by(time_column("cutoff", periods_of(self._holdout.cutoffs)))
 
     def by_segment(self) -> pl.DataFrame:
         """The metrics for each value of the column that `evaluate` was given as `by`.
@@ -192,6 +237,10 @@ class Evaluation(Mapping[str, float]):
         plain["by_cutoff"] = self.by_cutoff().to_dicts()
         if self._segments is not None:
             plain["by_segment"] = self.by_segment().to_dicts()
+        plain["within_periods"] = self.within_periods
+        if self.unscored is not None:
+            plain["unscored"] = {"count": self.unscored.count, "metrics": dict(self.unscored)}
+            plain["overall"] = {"count": self.overall.count, "metrics": dict(self.overall)}
         plain["notes"] = self.notes
         plain["withheld"] = [decision.to_dict() for decision in self.withheld]
         return plain
@@ -278,6 +327,33 @@ class Evaluation(Mapping[str, float]):
                     f"A baseline {'ties' if theirs == ours else 'wins'}: with {description}, "
                     f"{self.metric} is {_cell(theirs)}, against the model's {_cell(ours)}."
                 )
+
+    def _period_notes(self) -> Iterator[str]:
+        effect = period_effect(self._task_kind, self._holdout, self.metric)
+        if effect is None:
+            return
+        yield (
+            f"The {self.metric} of {_cell(self[self.metric])} comes {'only' if effect.is_all else 'mostly'} from "
+            f"telling periods apart: with the scores shuffled within each period, it is {_cell(effect.shuffled)}. "
+            f"Within a period, {self._within_a_period()}."
+        )
+
+    def _within_a_period(self) -> str:
+        """An error alone does not show that it is no better than a constant's, as `r2` does."""
+        names = [name for name in self if name in (self.metric, "r2")]
+        return " and ".join(f"{name} is {_cell(self.within_periods[name])}" for name in names)
+
+    def _unscored_notes(self) -> Iterator[str]:
+        if self._whole.is_scored is None:
+            return
+        if self.unscored is None:
+            yield "No labelled entity existed at its cutoff, so predict() scores none of them unless it is named."
+            return
+        yield (
+            f"These metrics cover whom predict() scores. They leave out {self.unscored.count:,} of "
+            f"{self.overall.count:,} labels, whose entities did not yet exist at the cutoff: {self.metric} is "
+            f"{_cell(self.unscored[self.metric])} for those, and {_cell(self.overall[self.metric])} over all."
+        )
 
 
 def view_of_evaluation(evaluation: Evaluation) -> View:

@@ -1,7 +1,7 @@
 """Labels that a model did not learn from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -19,6 +19,7 @@ class Holdout:
         labels: As their kind encodes them.
         weights: Each label's.
         predictions: By who made them: "model", its members and the baselines.
+        is_scored: Whether `predict` would score each label's entity at its cutoff. None if it would score all.
     """
 
     entities: Array
@@ -26,6 +27,7 @@ class Holdout:
     labels: Array
     weights: Array
     predictions: dict[str, Array]
+    is_scored: Array | None = None
 
     @classmethod
     def of(
@@ -45,13 +47,26 @@ class Holdout:
             {name: predictions[indices] for name, predictions in self.predictions.items()},
         )
 
+    def marked(self, is_scored: Array) -> Self:
+        """The same labels, knowing which of them `predict` would score."""
+        return self if is_scored.all() else replace(self, is_scored=is_scored)
+
+    @property
+    def scored(self) -> Self:
+        """The labels that `predict` would score; or all, if it would score none."""
+        if self.is_scored is None or not self.is_scored.any():
+            return self
+        return self[self.is_scored]
+
     def to_arrays(self) -> dict[str, Array]:
         """By the names that a model file gives them."""
+        marks = {} if self.is_scored is None else {"is_scored": self.is_scored}
         return {
             "entities": self.entities,
             "cutoffs": self.cutoffs,
             "labels": self.labels,
             "weights": self.weights,
+            **marks,
             **self.predictions,
         }
 
@@ -64,5 +79,6 @@ class Holdout:
             cutoffs=remaining.pop("cutoffs"),
             labels=remaining.pop("labels"),
             weights=remaining.pop("weights"),
+            is_scored=remaining.pop("is_scored", None),
             predictions=remaining,
         )

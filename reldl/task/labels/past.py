@@ -63,10 +63,17 @@ def exists_from(snapshot: Snapshot, entity: str) -> NDArray[np.int64]:
     return np.maximum(snapshot.exists_from(entity), known_times(snapshot, entity))
 
 
+def are_scored(task: TaskSpec, snapshot: Snapshot, labels: Labels) -> NDArray[np.bool_]:
+    """Whether each label's entity existed at its cutoff, as those that `predict` scores by default do."""
+    if task.per_row:
+        return np.ones(len(labels.rows), bool)
+    return exists_from(snapshot, task.entity)[labels.rows] < labels.cutoffs
+
+
 def labels_everyone(task: TaskSpec, query: Query | None, snapshot: Snapshot, labels: Labels) -> bool:
     """Whether `populations` gives the labelled entities at training cutoffs, so that metrics cover it."""
     cutoffs = probes(np.unique(labels.cutoffs[labels.of("train")]))
-    existing = exists_from(snapshot, task.entity)[labels.rows] < labels.cutoffs
+    existing = are_scored(task, snapshot, labels)
     for cutoff, members in zip(cutoffs, list(populations(task, query, snapshot, cutoffs)), strict=True):
         labelled = labels.rows[(labels.cutoffs == cutoff) & existing]
         if len(np.setxor1d(labelled, members)) > _MISMATCH * len(labelled):
