@@ -8,12 +8,16 @@ import numpy as np
 
 from reldl.data.discovery import words as hints
 from reldl.data.discovery.findings import Findings
-from reldl.data.discovery.timeline import Days, Timeline, column_days, gaps, share
-from reldl.data.discovery.words import akin, has_word, noun, words
+from reldl.data.discovery.timeline import Days, Timeline, column_days, correlation, gaps, length_of, share
+from reldl.data.discovery.words import akin, has_word, names_entities, noun, words
+from reldl.data.schema import Link
 from reldl.data.snapshot.arrays import sampled
 from reldl.data.snapshot.snapshot import Snapshot
 
+UNRELATED = 0.3
+"""Below this correlation, two tables' times say nothing about each other."""
 _DECADE = 3652
+_FEWEST_COPIES = 10
 
 
 class Fitness(IntEnum):
@@ -45,7 +49,7 @@ class Candidate:
 
 def candidates_of(findings: Findings, snapshot: Snapshot, name: str) -> list[Candidate]:
     entry = findings.entries[name]
-    if "time" in entry or entry.get("time_from"):
+    if "time" in entry or entry.get("time_from") or entry.get("derived"):
         return []
     late = {*entry.get("ignore", ()), *entry.get("known_at", {})}
     columns = [column for column in findings.time_columns(name) if column not in late]
@@ -68,33 +72,83 @@ def _by_name(table: str, column: str) -> tuple[Fitness, str]:
         return Fitness.LATE, "it is named as a later time"
     if has_word(column, hints.INSERTION):
         return Fitness.INSERTION, "it is named as when the row was made"
-    if others <= hints.TIME_WORDS | {"key", "id", "of"} or others & {"event", "occurred"}:
+    if others <= hints.TIME_WORDS | hints.CALENDAR | {"key", "id", "of"} or others & {"event", "occurred"}:
         return Fitness.OWN, "it is named as the row's own time"
     if others & hints.BEGINNING:
         return Fitness.BEGINNING, "it is named as a beginning"
     return Fitness.PLAIN, "nothing marks it as a birth date or a later time"
 
 
-def judge_by_neighbours(table: str, candidate: Candidate, timeline: Timeline) -> None:
-    """Demote a column that is often missing, or that the times of parents and children contradict."""
-    days = candidate.days
-    named = candidate.fitness > Fitness.PLAIN
-    missing = share(np.isnan(days))
-    if missing > (0.5 if named else 0.2):
-        candidate.demote(Fitness.LATE, f"{missing:.0%} of it is missing")
-    lags = gaps(timeline.references(table).first, days)
-    # A telling name takes more contradicting: imports often backdate a part of the children.
-    needed = 20 if named and not is_stamp(days) else 3
-    if len(lags) >= needed and (late := share(lags < -1)) > (0.9 if named else 0.3):
-        candidate.demote(
-            Fitness.OVERWRITTEN, f"on {late:.0%} of rows it is later than a row that refers to them"
-        )
-    if not named:
-        leads = [gaps(timeline.parent_days(link), days) for link in timeline.timed_links(table)]
-        if any(share(lead > _DECADE) > 0.95 for lead in (lags, *leads)):
-            candidate.demote(
-                Fitness.NEVER, "like a birth date, it is over ten years before the rows linked to it"
-            )
+def judge_by_neighbours(table: str, candidates: list[Candidate], timeline: Timeline) -> None:
+    """Demote each column that is often missing, or that the times of parents and children contradict."""
+    firsts = [references.first for references in timeline.references_by_link(table)]
+    for candidate in candidates:
+        days = candidate.days
+        named = candidate.fitness > Fitness.PLAIN
+        missing = share(np.isnan(days))
+        if missing > (0.5 if named else 0.2):
+            candidate.demote(Fitness.LATE, f"{missing:.0%} of it is missing")
+
+        # A row for a whole year is rightly referred to during that year.
+        starts = days - (length_of(timeline.snapshot.schema[table].types[candidate.column]) - 1)
+        witnesses = [first for first in firsts if _is_witness(table, first, candidate, candidates, timeline)]
+        # Every foreign key has its say, so that one table of earlier rows does not outvote all the others.
+        # Against what looks like the day of a load, one is enough.
+        if witnesses and is_stamp(days):
+            witnesses = [np.fmin.reduce(witnesses)]
+        lags = np.concatenate([np.empty(0), *(gaps(first, starts) for first in witnesses)])
+        # A telling name takes more contradicting: imports often backdate a part of the children.
+        needed = 20 if named and not is_stamp(days) else 3
+        if len(lags) >= needed and (late := share(lags < -1)) > (0.9 if named else 0.3):
+            why = f"on {late:.0%} of rows it is later than a row that refers to them"
+            candidate.demote(Fitness.OVERWRITTEN, why)
+
+        if not named:
+            leads = [gaps(timeline.parent_days(link), days) for link in timeline.timed_links(table)]
+            leads.append(gaps(timeline.references(table).first, days))
+            if any(share(lead > _DECADE) > 0.95 for lead in leads):
+                why = "like a birth date, it is over ten years before the rows linked to it"
+                candidate.demote(Fitness.NEVER, why)
+
+
+def _is_witness(
+    table: str, first: Days, candidate: Candidate, siblings: list[Candidate], timeline: Timeline
+) -> bool:
+    """Not if the rows have a start and an end, and their children's times bear no relation to either."""
+    has_end = any(is_end(candidate.days, other.days) for other in siblings if other is not candidate)
+    if not has_end or names_entities(table):
+        return True
+    return correlation(first, candidate.days) > UNRELATED
+
+
+def is_end(starts: Days, ends: Days) -> bool:
+    """Whether most rows have the second time, and it follows the first by a spell that is short for the table."""
+    spells = gaps(ends, starts)
+    known = starts[sampled(len(starts))]
+    known = known[~np.isnan(known)]
+    if len(spells) <= len(known) / 2 or share(spells < -1) > 0.02 or share(spells > 0) < 0.25:
+        return False
+    return bool(np.quantile(spells, 0.75) < np.ptp(known) / 8)
+
+
+def has_happened(table: str, candidate: Candidate, timeline: Timeline) -> bool:
+    """Whether every row has this time, and it is neither overwritten nor a plan."""
+    if candidate.fitness < Fitness.LATE or share(np.isnan(candidate.days)) > 0.002:
+        return False
+    return not is_stamp(candidate.days) and not timeline.runs_ahead(table, candidate.days)
+
+
+def copies_parent(days: Days, link: Link, timeline: Timeline) -> bool:
+    """Whether the times are those of the rows' parents, to the hour, or to the day if either is a date."""
+    parent_days = timeline.parent_days(link)
+    differences = np.abs(gaps(days, parent_days))
+    tolerance = 1 if _are_dates(days) != _are_dates(parent_days) else 1 / 24
+    return len(differences) >= _FEWEST_COPIES and share(differences < tolerance) > 0.95
+
+
+def _are_dates(days: Days) -> bool:
+    days = days[sampled(len(days))]
+    return len(np.unique(np.round(days[~np.isnan(days)] % 1, 4))) <= 2
 
 
 def judge_by_siblings(candidates: list[Candidate]) -> None:

@@ -8,14 +8,21 @@ from reldl.data.discovery.clock_evidence import (
     Candidate,
     Fitness,
     candidates_of,
+    copies_parent,
+    has_happened,
     is_stamp,
     judge_by_neighbours,
     judge_by_siblings,
 )
 from reldl.data.discovery.findings import Findings
-from reldl.data.discovery.timeline import Days, Timeline, column_days, gaps, share
+from reldl.data.discovery.periods import at_end_of_period
+from reldl.data.discovery.timeline import Days, Timeline, are_fewer, column_days, correlation, gaps, share
+from reldl.data.schema import Decision, Link
 from reldl.data.snapshot.snapshot import Snapshot
-from reldl.utils.errors import Error
+
+_SOON = 90
+"""In days. A time that follows another within so long is taken for a later step of the same row."""
+_FEWEST_EXPECTED = 10
 
 
 def likely_times(findings: Findings, snapshot: Snapshot) -> dict[str, Days]:
@@ -38,19 +45,24 @@ def find_time_columns(findings: Findings, timeline: Timeline) -> None:
         candidates = candidates_of(findings, timeline.snapshot, name)
         if not candidates:
             continue
-        for candidate in candidates:
-            judge_by_neighbours(name, candidate, timeline)
+        judge_by_neighbours(name, candidates, timeline)
         judge_by_siblings(candidates)
-        chosen = _choose(name, candidates, timeline)
+        chosen = _choose(name, candidates, findings, timeline)
+        if chosen:
+            chosen = _instead_of_copy(name, chosen, candidates, findings, timeline)
+            chosen = at_end_of_period(name, chosen, candidates, findings, timeline)
         findings.entries[name]["time"] = chosen.column if chosen else None
         for candidate in candidates:
             verdict = "The clock" if candidate is chosen else "Not the clock"
             findings.note(name, candidate.column, f"{verdict}: {candidate.why}.")
 
 
-def _choose(table: str, candidates: list[Candidate], timeline: Timeline) -> Candidate | None:
+def _choose(
+    table: str, candidates: list[Candidate], findings: Findings, timeline: Timeline
+) -> Candidate | None:
     fitness = max(candidate.fitness for candidate in candidates)
-    best, *rivals = (candidate for candidate in candidates if candidate.fitness == fitness)
+    equals = [candidate for candidate in candidates if candidate.fitness == fitness]
+    best = equals[0]
     wholes = [link for link in timeline.timed_links(table) if not timeline.holds_entities(link.parent)]
     is_load = is_stamp(best.days) and any(
         share(gaps(best.days, timeline.parent_days(link)) > 30) > 0.5 for link in wholes
@@ -60,8 +72,7 @@ def _choose(table: str, candidates: list[Candidate], timeline: Timeline) -> Cand
             candidate.demote(Fitness.LATE, "these rows are parts of their parent, which has a better time")
         return None
     if fitness >= Fitness.PLAIN:
-        for rival in rivals:
-            best = _better(table, best, rival, timeline.snapshot)
+        best = _best_of_equals(table, equals, findings, timeline)
         for other in candidates:
             if other is not best and other.fitness >= Fitness.PLAIN:
                 other.why = f"{best.column} is the better one"
@@ -71,7 +82,7 @@ def _choose(table: str, candidates: list[Candidate], timeline: Timeline) -> Cand
     happened = ended and np.isnan(timeline.references(table).first).all()
     if fitness == Fitness.NEVER or (timeline.holds_entities(table) and not happened):
         return None
-    # A static table of events would show the future. A late time only shows the past late.
+    # A static table of events would show the future. As an input, a late time only shows the past late.
     usable = [candidate for candidate in candidates if candidate.fitness > Fitness.NEVER]
     best = min(usable, key=_fullest_then_fittest_then_earliest)
     if wholes and share(np.isnan(best.days)) > 0.5:
@@ -79,7 +90,12 @@ def _choose(table: str, candidates: list[Candidate], timeline: Timeline) -> Cand
     if is_stamp(best.days) and not hints.names_events(table):
         best.why += ", and the rows got it on one day"
         return None
-    best.why += ", but these events have no better time, and a late one cannot leak"
+    best.why += ", but these events have no better time"
+    # For `closed_accounts`, `closed_at` is no later than the row.
+    if not any(
+        hints.akin(word, own) for word in hints.words(best.column) for own in hints.table_words(table)
+    ):
+        findings.entries[table].setdefault("late_time", True)
     return best
 
 
@@ -88,27 +104,53 @@ def _fullest_then_fittest_then_earliest(candidate: Candidate) -> tuple[float, in
     return missing, -candidate.fitness, float(np.nansum(candidate.days))
 
 
-def _better(table: str, first: Candidate, second: Candidate, snapshot: Snapshot) -> Candidate:
-    """The better of two that are equally well named."""
+def _best_of_equals(table: str, equals: list[Candidate], findings: Findings, timeline: Timeline) -> Candidate:
+    """Of those that are equally well named. Where the rows do not tell, no row shows before both its times."""
+    best, *rivals = equals
+    awaited = None
+    for rival in rivals:
+        first, second = _in_order(best, rival)
+        better = _better(table, first, second, timeline)
+        if better is not best:
+            awaited = None
+        if better is None:
+            first.why = f"it is as likely as {second.column}, and no row shows before both"
+            awaited = second
+        best = better or first
+    if awaited:
+        findings.entries[table].setdefault("known_at", {})[best.column] = awaited.column
+        reading = f"Rows of {table} show only after both {best.column} and {awaited.column}"
+        evidence = "either could say when a row came to be"
+        declaration = {table: {"time": best.column}}
+        findings.decisions.append(Decision((table,), reading, evidence, declaration, withholds=True))
+    return best
+
+
+def _in_order(one: Candidate, other: Candidate) -> tuple[Candidate, Candidate]:
+    lead = gaps(other.days, one.days)
+    return (other, one) if share(lead < 0) > share(lead > 0) else (one, other)
+
+
+def _better(table: str, first: Candidate, second: Candidate, timeline: Timeline) -> Candidate | None:
+    """The better of two, of which the first is mostly the earlier. None if the rows do not tell."""
     lead = gaps(second.days, first.days)
-    if share(lead < 0) > share(lead > 0):
-        first, second = second, first
-        lead = -lead
     in_order = share(lead < -1) < 0.01
-    if in_order and (not len(lead) or np.median(lead) <= 90):
+    if in_order and (not len(lead) or np.median(lead) <= _SOON):
         first.why = f"it comes just before {second.column}"
         return first
     for one, other in ((first, second), (second, first)):
-        if _follows_key(table, one, snapshot) and not _follows_key(table, other, snapshot):
+        if _follows_key(table, one, timeline.snapshot) and not _follows_key(table, other, timeline.snapshot):
             one.why = f"it rises with the key, and {other.column} does not"
             return one
-    if in_order:
-        second.why = f"it is as likely as {first.column}, and the later of the two cannot leak"
+    if in_order and timeline.runs_ahead(table, second.days):
+        first.why = f"{second.column} runs past the end of the data, so it is a plan"
+        return first
+    if in_order and np.nanstd(first.days) > 2 * np.nanstd(second.days):
+        second.why = (
+            f"{first.column} reaches much further back, like the date of a thing that the row is about"
+        )
         return second
-    raise Error(
-        f"Either {first.column!r} or {second.column!r} could say when a row of table {table!r} came to be. "
-        f"Name the one that does, as in schema={{{table!r}: {{'time': {first.column!r}}}}}, or give None."
-    )
+    return None
 
 
 def _follows_key(table: str, candidate: Candidate, snapshot: Snapshot) -> bool:
@@ -116,6 +158,35 @@ def _follows_key(table: str, candidate: Candidate, snapshot: Snapshot) -> bool:
     key = snapshot.frames[table][list(snapshot.schema[table].primary_key)]
     if key.width != 1 or key.height < 20 or not key.dtypes[0].is_integer():
         return False
-    pairs = pl.DataFrame({"key": key.to_series(), "days": candidate.days}).drop_nans()
-    correlation = pl.corr("key", "days", method="spearman").fill_nan(0).fill_null(0)
-    return bool(pairs.select(correlation).item() > 0.98)
+    return correlation(key.to_series().cast(pl.Float64).to_numpy(), candidate.days) > 0.98
+
+
+def _instead_of_copy(
+    table: str, clock: Candidate, candidates: list[Candidate], findings: Findings, timeline: Timeline
+) -> Candidate:
+    """A time that repeats the parent's says nothing of the row. A later one that every row has may be its own."""
+    others = [other for other in candidates if other is not clock and has_happened(table, other, timeline)]
+    for link in timeline.timed_links(table) if others else ():
+        if not copies_parent(clock.days, link, timeline):
+            continue
+        for other in sorted(others, key=lambda other: float(np.nanmean(other.days))):
+            lags = gaps(other.days, clock.days)
+            if share(lags > 1 / 24) > 0.5 and share(lags < -1) < 0.02 and _awaits(link, lags, timeline):
+                evidence = f"{clock.column} only repeats the time of {link.parent}, and every row has both"
+                reading = f"Rows of {table} date from {other.column}"
+                declaration = {table: {"time": clock.column}}
+                findings.decisions.append(Decision((table,), reading, evidence, declaration, withholds=True))
+                clock.why = f"it only repeats the time of {link.parent}"
+                other.why = evidence
+                return other
+    return clock
+
+
+def _awaits(link: Link, lags: Days, timeline: Timeline) -> bool:
+    """Whether the rows may come only after these lags: parents too young for that have few, or there are none."""
+    counts = timeline.child_counts(link)
+    born = timeline.days(link.parent)
+    is_young = born > np.nanmax(born) - np.median(lags)
+    if are_fewer(counts[is_young], counts[~is_young]):
+        return True
+    return bool(is_young.sum() * share(counts > 0) < _FEWEST_EXPECTED and share(counts > 0) < 0.95)

@@ -3,9 +3,8 @@
 import polars as pl
 
 from reldl.data.discovery.findings import Findings
-from reldl.data.discovery.time_types import Reading, find_faint_time, find_time, unreadable_time
+from reldl.data.discovery.time_types import Reading, find_time, unreadable_time
 from reldl.data.discovery.value_types import find_type
-from reldl.data.discovery.words import names_entities, names_events
 from reldl.data.schema import ColumnType
 from reldl.utils.errors import Error
 from reldl_connectors import Catalog
@@ -31,32 +30,9 @@ def type_times(findings: Findings, catalog: Catalog) -> None:
                 )
 
 
-def type_faint_times(findings: Findings) -> None:
-    """Look harder for a time column in tables of events that have no other source of time."""
-    schema = findings.schema()
-    timed = {name for name in findings.frames if findings.time_columns(name)}
-    for name in findings.frames:
-        table = schema[name]
-        parents = [link.parent for link in table.links]
-        if names_entities(name, parents) or "time" in findings.entries[name] or table.time_from:
-            continue
-        # An order may take a year for its time though its customer is dated, but a line not if its order is.
-        neighbours = {parent for parent in parents if not names_entities(parent)}
-        if not names_events(name):
-            neighbours |= {link.child for link in findings.links_to(name)}
-        if name in timed or neighbours & timed:
-            continue
-        # A year may be a part of a key, as in (player, season), but a whole key is only a key.
-        keys = [table.primary_key, *(link.columns for link in table.links)]
-        whole_keys = {key[0] for key in keys if len(key) == 1}
-        for column in _untyped(findings, name, whole_keys):
-            if reading := find_faint_time(column, findings.timezone):
-                findings.set_type(name, column.name, reading)
-
-
 def type_values(findings: Findings, catalog: Catalog) -> None:
     """Type all other columns, once keys are known."""
-    _match_linked_times(findings)
+    match_linked_times(findings)
     schema = findings.schema()
     for name in findings.frames:
         declared = catalog.tables[name].columns
@@ -76,7 +52,7 @@ def _untyped(findings: Findings, table: str, keys: set[str]) -> list[pl.Series]:
     return [column for column in findings.frames[table] if column.name not in settled]
 
 
-def _match_linked_times(findings: Findings) -> None:
+def match_linked_times(findings: Findings) -> None:
     """A column that is read as a date at one end of a foreign key must be at the other, or no row would match."""
     ends = []
     for link in findings.schema().links:

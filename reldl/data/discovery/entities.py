@@ -23,7 +23,7 @@ def with_positions(snapshot: Snapshot, name: str) -> Snapshot:
         evidence={**schema.evidence, (name, key): "The row's position."},
     )
     frames = snapshot.frames | {name: with_numbers(table, frame)}
-    return Snapshot(schema, frames, snapshot.timezone, snapshot.array_cache)
+    return Snapshot(schema, frames, snapshot.timezone, snapshot.array_cache, snapshot.stored)
 
 
 def with_entity(snapshot: Snapshot, entity: str) -> Snapshot:
@@ -46,7 +46,8 @@ def with_entity(snapshot: Snapshot, entity: str) -> Snapshot:
     tables[entity] = Table(entity, primary_key=(column,), derived=True)
     why = f"The distinct values of this column in {', '.join(holders)}."
     schema = replace(schema, tables=tables, evidence={**schema.evidence, (entity, column): why})
-    return Snapshot(schema, with_derived(schema, snapshot.frames), snapshot.timezone, snapshot.array_cache)
+    frames = with_derived(schema, snapshot.frames)
+    return Snapshot(schema, frames, snapshot.timezone, snapshot.array_cache, snapshot.stored)
 
 
 def _find_column(snapshot: Snapshot, entity: str) -> tuple[str, list[str]]:

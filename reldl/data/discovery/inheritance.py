@@ -29,6 +29,12 @@ def find_inheritance(findings: Findings, timeline: Timeline) -> None:
                 f"Table {link.child!r} takes its time from table {link.parent!r}, which has none. "
                 f"Give that table a time, or remove {link.name!r} from time_from."
             )
+    for table in tables.values():
+        if table.known_after and not table.is_timed:
+            raise Error(
+                f"Table {table.name!r} has no time, so it cannot be known_after another. Give it a time or a "
+                "time_from, or remove known_after."
+            )
 
 
 def _settle(
@@ -51,6 +57,7 @@ def _settle(
         # This table has no time yet, so a parent whose time would come back from it is ruled out.
         links = [link for link in table.links if _gives_time(tables, link.parent)]
         chosen, why = _choose(name, links, snapshot, timeline)
+        chosen += [link for link in links if link in table.known_after and link not in chosen]
         # On a cycle, a table that found no timed parent may find one when it is reached again.
         if not chosen and any(link.parent in path for link in table.links):
             return

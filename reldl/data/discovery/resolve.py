@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from reldl.data.discovery.clocks import find_time_columns, likely_times
-from reldl.data.discovery.columns import type_faint_times, type_times, type_values
+from reldl.data.discovery.coded_times import type_coded_times
+from reldl.data.discovery.columns import match_linked_times, type_times, type_values
 from reldl.data.discovery.composite_links import find_composite_links
 from reldl.data.discovery.findings import Findings
 from reldl.data.discovery.inheritance import find_inheritance
@@ -17,11 +18,12 @@ from reldl.data.discovery.links import find_links, key_columns
 from reldl.data.discovery.primary_keys import adopt_referenced_keys, adopt_unlinked_keys, find_primary_keys
 from reldl.data.discovery.timeline import Timeline
 from reldl.data.discovery.undated import check_dated
+from reldl.data.discovery.waits import find_waits
 from reldl.data.schema import Decision, Entry, Schema
 from reldl.data.schema.entries import infers_links
 from reldl.data.snapshot.array_cache import ArrayCache
 from reldl.data.snapshot.arrays import Chunks
-from reldl.data.snapshot.conforming import conformed
+from reldl.data.snapshot.conforming import conformed, retyped
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.utils.caller import warn
 from reldl_connectors import Catalog
@@ -66,14 +68,19 @@ def _infer(
     # Plain times come first, so that they are not taken for keys. The other types depend on the keys.
     type_times(findings, catalog)
     _find_keys(findings, catalog)
-    type_faint_times(findings)
     type_values(findings, catalog)
 
     # To choose each table's source of time, rows are compared with their parents and children.
     snapshot = conformed(findings.schema(), stored, timezone, array_cache)
     timeline = Timeline(snapshot, likely_times(findings, snapshot))
+    type_coded_times(findings, declared, timeline)
+    match_linked_times(findings)
+    if findings.schema() != snapshot.schema:
+        snapshot = retyped(snapshot, findings.schema())
+        timeline = Timeline(snapshot, likely_times(findings, snapshot))
     find_time_columns(findings, timeline)
     find_inheritance(findings, timeline)
+    find_waits(findings, declared, timeline)
 
     schema = findings.schema()
     for name in schema.tables:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reldl.data.discovery.key_names import match_table
 from reldl.data.discovery.time_types import is_time_type
@@ -11,6 +12,7 @@ from reldl.data.discovery.words import BEGINNING, INSERTION, has_word, names_ent
 from reldl.data.schema import Entry, Schema
 from reldl.data.schema.assembly import inheritance_order
 from reldl.data.schema.entries import infers_links
+from reldl.data.snapshot.columns import instants
 from reldl.data.snapshot.conforming import with_derived
 from reldl.data.snapshot.keys import ABSENT
 from reldl.data.snapshot.snapshot import Snapshot
@@ -74,11 +76,11 @@ class Since:
             current = Snapshot(schema, frames, snapshot.timezone)
             tests = [current.parents(link) != ABSENT for link in table.time_from if link.parent in cut]
             if name in bounds:
-                tests.append(current.times(name) - table.delay.longest >= bounds[name])
+                tests.append(_dated(current, name) >= bounds[name])
             if tests:
                 frames[name] = array_cache.cached_rows(name, frames[name], np.logical_and.reduce(tests))
                 cut.add(name)
-        return Snapshot(schema, with_derived(schema, frames), snapshot.timezone, array_cache)
+        return Snapshot(schema, with_derived(schema, frames), snapshot.timezone, array_cache, snapshot.stored)
 
     def _certain_time_column(self, name: str, entry: Entry) -> str | None:
         """The declared one, or else the only column of times if it is named as when the row was made."""
@@ -106,6 +108,14 @@ class Since:
                     f"Table {name!r} has no time, so since cannot bound it. Give it one in the schema."
                 )
         return {name: bound for name, bound in self._named.items() if name in schema.tables}
+
+
+def _dated(snapshot: Snapshot, name: str) -> NDArray[np.int64]:
+    """Each row's time as the source would compare it with a bound, however much later the row is known."""
+    table = snapshot.schema[name]
+    if table.time:
+        return instants(snapshot.frames[name][table.time], table.types[table.time], snapshot.timezone)
+    return snapshot.times(name) - table.delay.longest
 
 
 def _holds_events(schema: Schema, name: str) -> bool:

@@ -9,7 +9,9 @@ from reldl.data.discovery.centuries import with_century
 from reldl.data.discovery.words import (
     BEGINNING,
     BIRTH,
+    CALENDAR,
     CODES,
+    IDENTIFIERS,
     INSERTION,
     LATER,
     MEASURES,
@@ -22,10 +24,11 @@ from reldl.data.discovery.words import (
 from reldl.data.schema import ColumnType
 from reldl.data.schema.tables import EPOCH_UNITS
 from reldl.data.snapshot.arrays import sampled
-from reldl.data.snapshot.columns import TOLERATED
+from reldl.data.snapshot.columns import TOLERATED, unit_of
 from reldl.data.snapshot.moments import INFINITIES, as_dates, is_blank, is_midnight, is_real, read_moments
 from reldl.utils.errors import Error
 
+_FIRST_YEAR = 1800
 _YEAR = 365.25 * 86_400e6
 _SHORTEST_FAINT_SPAN = 3600e6
 """In microseconds. Unnamed numbers that would all lie within an hour are likelier a measurement far from zero."""
@@ -83,21 +86,34 @@ def find_time(
     return None
 
 
-def find_faint_time(column: pl.Series, timezone: str) -> Reading | None:
-    """Years, and counts since 1970 with no telling name: numbers, unless their table has no other time."""
+def possible_time(column: pl.Series) -> ColumnType | None:
+    """How a column with no telling name would spell times, if it held them: as years, say, or counts since 1970."""
     name = column.name
-    if has_word(name, BIRTH | MEASURES | CODES | {"model", "no", "number"}):
+    is_named = has_word(name, CALENDAR)
+    # `yearID` is a year, but `customer_id` only a key.
+    codes = CODES | {"no", "number"}
+    if has_word(name, BIRTH | MEASURES | {"model"} | (codes - IDENTIFIERS if is_named else codes)):
         return None
-    numbers = column.cast(pl.Float64, strict=False) if column.dtype == pl.String else column
-    if not numbers.dtype.is_numeric() or numbers.count() < column.count():
+    if column.dtype == pl.String and column.head(100).cast(pl.Float64, strict=False).count():
+        numbers = column.cast(pl.Float64, strict=False)
+    else:
+        numbers = column
+    if not numbers.dtype.is_numeric() or not 0 < column.count() <= numbers.count():
         return None
-    yearly = has_word(name, frozenset({"year", "yr", "season", "month", "period"}))
-    format = _numeric_format(numbers, 2000, years=yearly)
+    # Most columns are ruled out by their largest value, which spares sorting them.
+    if not (numbers.cast(pl.Float64) >= _FIRST_YEAR).any():
+        return None
+    format = _numeric_format(numbers, 2000, years=True)
+    if not format or (not is_named and (format == "julian" or column.n_unique() <= 2)):
+        return None
     if format in EPOCH_UNITS and _span(numbers) * EPOCH_UNITS[format] < _SHORTEST_FAINT_SPAN:
         return None
-    if format and (yearly or (format not in ("%Y%m", "julian") and column.n_unique() > 2)):
-        return _reading(column, format, timezone, "The table has no other time, and these numbers fit")
-    return None
+    return _reading(column, format, "UTC", "").column_type
+
+
+def is_coarse(column_type: ColumnType) -> bool:
+    """Whether each value stands for a whole month or year."""
+    return column_type.kind == "date" and unit_of(column_type) != "1d"
 
 
 def is_spreadsheet_serial(numbers: pl.Series) -> bool:
@@ -197,7 +213,7 @@ def _numeric_format(numbers: pl.Series, first_year: int, *, years: bool) -> str 
         calendars |= {"%Y": 1, "%Y%m": 100}
     for format, scale in calendars.items():
         year = numbers // scale
-        if (year.is_between(1800, 2199) | (year == 9999)).all() and (numbers % 1 == 0).all():
+        if (year.is_between(_FIRST_YEAR, 2199) | (year == 9999)).all() and (numbers % 1 == 0).all():
             unreadable = read_moments(numbers.cast(pl.Int64), format)["unreadable"]
             if unreadable.sum() <= TOLERATED * len(numbers):
                 return format

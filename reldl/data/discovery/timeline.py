@@ -1,28 +1,42 @@
 """When rows are referred to: the evidence that time columns are judged against."""
 
+import time
 from collections import defaultdict
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from reldl.data.discovery.words import names_entities, names_events
-from reldl.data.schema import Link
+from reldl.data.schema import ColumnType, Link
 from reldl.data.snapshot.arrays import sampled
-from reldl.data.snapshot.columns import instants
+from reldl.data.snapshot.columns import instants, unit_of
 from reldl.data.snapshot.keys import at_parents
 from reldl.data.snapshot.snapshot import Snapshot
-from reldl.utils.times import DAY, NEVER
+from reldl.utils.times import DAY, NEVER, SECOND
 
 Days = NDArray[np.float64]
 """Times as days since 1970, with NaN where there is none."""
+_AHEAD = 3
+"""The days by which one table may outlast the others in an ordinary copy."""
 
 
 def as_days(times: NDArray[np.int64]) -> Days:
     days = times / DAY
     days[times == NEVER] = np.nan
     return days
+
+
+def today() -> float:
+    return time.time() * SECOND / DAY
+
+
+def length_of(column_type: ColumnType) -> int:
+    """The most days that one value of a time column stands for."""
+    return {"1y": 366, "1mo": 31}.get(unit_of(column_type), 1) if column_type.kind == "date" else 1
 
 
 def column_days(snapshot: Snapshot, table: str, column: str) -> Days:
@@ -39,6 +53,24 @@ def gaps(later: Days, earlier: Days) -> Days:
 
 def share(truths: NDArray[np.bool_]) -> float:
     return float(truths.mean()) if len(truths) else 0.0
+
+
+def correlation(first: NDArray[Any], second: NDArray[Any]) -> float:
+    """Spearman's, on the rows that have both. It is 0 where either is constant."""
+    rows = sampled(len(first))
+    pairs = pl.DataFrame({"first": first[rows], "second": second[rows]}).drop_nans()
+    ranked = pl.corr("first", "second", method="spearman").fill_nan(0).fill_null(0)
+    return float(pairs.select(ranked).item())
+
+
+def are_fewer(counts: NDArray[np.int64], usual: NDArray[np.int64]) -> bool:
+    """Whether some parents have clearly fewer children than others do, by more than chance would give."""
+    if not len(counts) or not usual.any():
+        return False
+    if not counts.any():
+        return bool(len(counts) * share(usual > 0) >= 3)
+    error = usual.std() / np.sqrt(len(counts))
+    return bool(counts.mean() < min(0.7 * usual.mean(), usual.mean() - 3 * error))
 
 
 class References(NamedTuple):
@@ -60,6 +92,30 @@ class Timeline:
             if link.child != link.parent:
                 self._referrers[link.parent].append(link)
 
+    def is_timed(self, table: str) -> bool:
+        return table in self._times
+
+    def days(self, table: str) -> Days:
+        return self._times[table]
+
+    def end(self, without: str | None = None) -> float:
+        """When the last event happened, in any table but the one named. Infinite if there are none."""
+        ends = [end for table, end in self._ends.items() if table != without]
+        return max(ends, default=np.inf)
+
+    @cached_property
+    def _ends(self) -> dict[str, float]:
+        ends = {}
+        for table, days in self._times.items():
+            known = days[sampled(len(days))]
+            known = known[~np.isnan(known)]
+            if len(known) and not names_entities(table):
+                # A few rows that are planned or mistyped do not move the end.
+                usual, latest = np.quantile(known, [0.99, 1], method="higher")
+                stretch = usual - np.quantile(known, 0.9)
+                ends[table] = float(min(latest, usual + stretch / 4))
+        return ends
+
     def parent_days(self, link: Link) -> Days:
         return at_parents(self._times[link.parent], self.snapshot.parents(link), np.nan, np.nan)
 
@@ -69,15 +125,36 @@ class Timeline:
 
     def references(self, table: str) -> References:
         if table not in self._references:
-            # NULL and ABSENT are negative, so they index two spare entries at the end.
-            first, last = np.full((2, self.snapshot.frames[table].height + 2), np.nan)
-            for link in self._referrers[table]:
-                if not names_entities(link.child, [table]) and (days := self._event_days(link)) is not None:
-                    parents = self.snapshot.parents(link)
-                    np.fmin.at(first, parents, days)
-                    np.fmax.at(last, parents, days)
-            self._references[table] = References(first[:-2], last[:-2])
+            first, last = np.full((2, self.snapshot.frames[table].height), np.nan)
+            for references in self.references_by_link(table):
+                np.fmin(first, references.first, out=first)
+                np.fmax(last, references.last, out=last)
+            self._references[table] = References(first, last)
         return self._references[table]
+
+    def references_by_link(self, table: str) -> Iterator[References]:
+        """The references of each foreign key from dated events to the table."""
+        for link in self._referrers[table]:
+            if not names_entities(link.child, [table]) and (days := self._event_days(link)) is not None:
+                # NULL and ABSENT are negative, so they index two spare entries at the end.
+                first, last = np.full((2, self.snapshot.frames[table].height + 2), np.nan)
+                parents = self.snapshot.parents(link)
+                np.fmin.at(first, parents, days)
+                np.fmax.at(last, parents, days)
+                yield References(first[:-2], last[:-2])
+
+    def child_counts(self, link: Link) -> NDArray[np.int64]:
+        """For each row of the parent, how many rows refer to it by this foreign key."""
+        parents = self.snapshot.parents(link)
+        return np.bincount(parents[parents >= 0], minlength=self.snapshot.frames[link.parent].height)
+
+    def runs_ahead(self, table: str, days: Days) -> bool:
+        """Whether some of a table's times lie past all that has happened elsewhere, so that they are plans."""
+        end = self.end(without=table)
+        if np.isinf(end):
+            end = max(today(), np.nanmax(self._times.get(table, days), initial=-np.inf))
+        own_end = self._ends.get(table, end)
+        return share(days[sampled(len(days))] > max(end, own_end) + _AHEAD) > 0.005
 
     def holds_entities(self, table: str) -> bool:
         """Whether the rows are things that last, such as customers, rather than things that happen."""

@@ -3,6 +3,7 @@
 import polars as pl
 
 from reldl.data.discovery import words as hints
+from reldl.data.discovery.key_names import key_name
 from reldl.data.discovery.time_types import is_spreadsheet_serial, unreadable_time
 from reldl.data.discovery.timeline import Timeline
 from reldl.data.discovery.words import has_word, names_events, words
@@ -73,7 +74,9 @@ def _seems_time_column(table: str, column: pl.Series, timeline: Timeline) -> boo
     hinted = (named and named <= _HINTS) or words(column.name)[-1:] == ("on",)
     if hinted and len(values) > (2 if names_events(table) else _CYCLE):
         return True
-    return not is_text and len(values) > 2 and is_spreadsheet_serial(values)
+    # A column such as `itemid` is a key, whatever range its numbers lie in.
+    is_key = key_name(column.name).marker
+    return not (is_text or is_key) and len(values) > 2 and is_spreadsheet_serial(values)
 
 
 def _spells_moments(text: pl.Series) -> bool:

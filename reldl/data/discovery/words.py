@@ -132,6 +132,8 @@ TIME_WORDS = vocabulary(
     """at date datetime day dt epoch on since stamp t time timestamp ts unix until utc when"""
 )
 PERIODS = vocabulary("day month period quarter season week year yr")
+CALENDAR = vocabulary("month period season year yearid yearkey yr")
+"""Words for a column whose numbers count years or months."""
 BIRTH = vocabulary(
     """bday birth birthday birthyear born built dateofbirth dob established founded manufactured yob"""
 )

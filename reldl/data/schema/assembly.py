@@ -31,9 +31,11 @@ def inheritance_order(tables: Mapping[str, Table]) -> list[str]:
 
 def _table(name: str, entry: Entry, entries: Mapping[str, Entry]) -> Table:
     links = {label: _complete(link, entries) for label, link in entry.get("foreign_keys", {}).items()}
-    for label in entry.get("time_from", ()):
-        if label not in links:
-            raise unknown("link", label, links, f"time_from of table {name!r}")
+    known_after = entry.get("known_after", {})
+    for option, labels in {"time_from": entry.get("time_from", ()), "known_after": known_after}.items():
+        for label in labels:
+            if label not in links:
+                raise unknown("link", label, links, f"{option} of table {name!r}")
     return Table(
         name,
         primary_key=entry.get("primary_key", ()),
@@ -49,6 +51,9 @@ def _table(name: str, entry: Entry, entries: Mapping[str, Entry]) -> Table:
         numbered=entry.get("numbered", False),
         shared=entry.get("shared", ()),
         nearest=entry.get("nearest"),
+        period=entry.get("period", Duration()),
+        known_after={links[label]: column for label, column in known_after.items()},
+        late_time=entry.get("late_time", False),
     )
 
 

@@ -23,6 +23,10 @@ class Entry(TypedDict, total=False):
     time: str | None
     time_from: tuple[str, ...]
     delay: Duration
+    period: Duration
+    known_after: dict[str, str]
+    """By a foreign key's label, a column of its parent."""
+    late_time: bool
     types: dict[str, ColumnType]
     ignore: tuple[str, ...]
     keep: tuple[str, ...]
@@ -39,6 +43,9 @@ _OPTIONS = (
     "time",
     "time_from",
     "delay",
+    "period",
+    "known_after",
+    "late_time",
     "types",
     "ignore",
     "keep",
@@ -78,6 +85,14 @@ def write_entry(table: Table, primary_keys: Mapping[str, tuple[str, ...]]) -> di
         "known_at": dict(table.known_at),
         "types": _write_types(table.types),
     }
+    if table.period:
+        plain["period"] = str(table.period)
+    if waits := {
+        label: table.known_after[link] for label, link in links.items() if link in table.known_after
+    }:
+        plain["known_after"] = waits
+    if table.late_time:
+        plain["late_time"] = True
     if table.derived:
         plain["derived"] = True
     if table.numbered:
@@ -96,11 +111,11 @@ def write_override(entry: Entry) -> dict[str, Any]:
         match option:
             case "primary_key" | "time_from" | "ignore" | "keep":
                 plain[option] = list(entry[option])
-            case "time" | "known_at" | "derived" | "numbered":
+            case "time" | "known_at" | "known_after" | "late_time" | "derived" | "numbered":
                 plain[option] = entry[option]
             case "foreign_keys":
                 plain[option] = {label: _write_link(link) for label, link in entry[option].items()}
-            case "delay":
+            case "delay" | "period":
                 plain[option] = _write_delay(entry[option])
             case "types":
                 plain[option] = _write_types(entry[option])
@@ -137,16 +152,16 @@ def _entry(table: str, options: object) -> Entry:
                 entry[option] = {label: _link(table, label, target, where) for label, target in targets}
             case "time":
                 entry[option] = None if value is None else _name(value, where)
-            case "delay":
+            case "delay" | "period":
                 entry[option] = Duration.parse(value, where) if value else Duration()
             case "types":
                 types = _mapping(value, where).items()
                 entry[option] = {column: ColumnType.parse(str(text), where) for column, text in types}
-            case "known_at":
+            case "known_at" | "known_after":
                 entry[option] = {
                     column: _name(time, where) for column, time in _mapping(value, where).items()
                 }
-            case "derived" | "numbered":
+            case "late_time" | "derived" | "numbered":
                 entry[option] = str(value).lower() == "true"
             case "shared":
                 entry[option] = _column_groups(value, where)

@@ -12,7 +12,7 @@ from reldl.utils.errors import Error, unknown
 Columns = Mapping[str, Collection[str]]
 """Each table's columns."""
 
-_ITEMISED = ("foreign_keys", "types", "ignore", "keep", "known_at", "shared")
+_ITEMISED = ("foreign_keys", "types", "ignore", "keep", "known_at", "known_after", "shared")
 """Options whose items each apply on their own, and add to what another entry says."""
 _RIVALS = {"time": "time_from", "time_from": "time", "ignore": "keep", "keep": "ignore"}
 
@@ -82,7 +82,8 @@ def _parts(entry: Entry) -> Iterator[Entry]:
 
 def _named_columns(pattern: str, entry: Entry) -> list[str]:
     named = [mention.column for mention in mentions(pattern, entry) if mention.table == pattern]
-    named += [column for label in entry.get("time_from", ()) for column in label.split("+")]
+    labels = [*entry.get("time_from", ()), *entry.get("known_after", {})]
+    named += [column for label in labels for column in label.split("+")]
     return [column for column in named if column is not None]
 
 

@@ -112,6 +112,8 @@ class Schema:
         columns = self.key_columns(name) | self.inputs(name).keys()
         if table.time:
             columns.add(table.time)
+        for child in self:
+            columns.update(column for link, column in child.known_after.items() if link.parent == name)
         if table.numbered:
             columns -= set(table.primary_key)
         return columns | {known_at for column, known_at in table.known_at.items() if column in columns}

@@ -113,7 +113,18 @@ class Table:
     shared: tuple[tuple[str, ...], ...] = ()
     """Each is one or more columns. Rows that agree in all of them meet at a node for that value."""
     nearest: Nearest | None = None
+    period: Duration = field(default_factory=Duration)
+    """How long a stretch each row sums up, from its time on. The row is known only at the end of it."""
+    known_after: dict[Link, str] = field(default_factory=dict)
+    """For a foreign key, a time column of the parent, such as its end. No row is known before that time."""
+    late_time: bool = False
+    """The time column is set some while after a row came to be, so no row can be predicted as of it."""
 
     @property
     def is_timed(self) -> bool:
         return bool(self.time or self.time_from)
+
+    @property
+    def dating_links(self) -> tuple[Link, ...]:
+        """The foreign keys on which it depends when a row is known."""
+        return tuple(dict.fromkeys([*self.time_from, *self.known_after]))

@@ -23,7 +23,13 @@ def _timing(table: Table) -> str:
         timing = f"time {table.time}"
     else:
         timing = "static"
-    return f"{timing}, delay {table.delay}" if table.delay else timing
+    parts = [f"late {timing}" if table.late_time else timing]
+    if table.period:
+        parts.append(f"period {table.period}")
+    parts += [f"known after {link.parent}.{column}" for link, column in table.known_after.items()]
+    if table.delay:
+        parts.append(f"delay {table.delay}")
+    return ", ".join(parts)
 
 
 def _roles(table: Table) -> dict[str, list[str]]:

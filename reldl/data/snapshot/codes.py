@@ -38,7 +38,9 @@ def respelt(snapshot: Snapshot, widths: Widths) -> Snapshot | None:
     if not frames:
         return None
     array_cache = snapshot.array_cache.within("codes", widths)
-    return Snapshot(snapshot.schema, snapshot.frames | frames, snapshot.timezone, array_cache)
+    return Snapshot(
+        snapshot.schema, snapshot.frames | frames, snapshot.timezone, array_cache, snapshot.stored
+    )
 
 
 def _width(cells: pl.Series) -> int | None:

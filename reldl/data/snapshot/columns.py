@@ -21,7 +21,7 @@ from reldl.data.snapshot.moments import (
 )
 from reldl.utils.caller import warn
 from reldl.utils.errors import Error
-from reldl.utils.times import NEVER
+from reldl.utils.times import NEVER, Duration
 
 TOLERATED = 0.01
 """The share of a column's values that may be unreadable, and so count as missing."""
@@ -60,21 +60,35 @@ def is_converted(column: pl.Series, column_type: ColumnType, timezone: str) -> b
     return column.dtype == pl.String and column_type.kind in _DECODED
 
 
-def instants(column: pl.Series, column_type: ColumnType, timezone: str) -> NDArray[np.int64]:
+def instants(
+    column: pl.Series, column_type: ColumnType, timezone: str, period: Duration | None = None
+) -> NDArray[np.int64]:
     """A conformed time or date column in UTC microseconds, with `NEVER` for missing and sentinel values.
 
-    A date stands for the last instant of its day in the zone; a year or a month likewise.
+    A date stands for the last instant of its day in the zone; a year or a month likewise. Given a `period`,
+    each value stands for the last instant of the period that starts with it.
     """
     moments = pl.first().cast(MICROSECONDS)
     moments = pl.when(is_real(moments)).then(moments)
     if column_type.kind == "date":
-        period = _PERIODS.get(column_type.format, "1d")
-        moments = to_utc(moments.dt.truncate(period).dt.offset_by(period), timezone).cast(pl.Int64) - 1
+        unit = unit_of(column_type)
+        first = moments.dt.truncate(unit)
+        after = first.dt.offset_by(unit)
+        if period:
+            after = pl.max_horizontal(after, first.dt.offset_by(f"{period.months}mo{period.seconds}s"))
+        moments = to_utc(after, timezone).cast(pl.Int64) - 1
+    elif period:
+        moments = moments.cast(pl.Int64) + period.longest - 1
     as_counts = moments.cast(pl.Int64).fill_null(NEVER)
     times = np.empty(len(column), np.int64)
     for rows in slices(len(column)):
         times[rows] = column[rows].to_frame("cells").select(as_counts).to_series().to_numpy()
     return times
+
+
+def unit_of(column_type: ColumnType) -> str:
+    """What one value of a date column stands for: "1d", "1mo" or "1y"."""
+    return _PERIODS.get(column_type.format, "1d")
 
 
 def is_number(dtype: pl.DataType) -> bool:

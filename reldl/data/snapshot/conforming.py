@@ -9,7 +9,7 @@ from reldl.data.snapshot.array_cache import ArrayCache
 from reldl.data.snapshot.columns import conform, is_converted
 from reldl.data.snapshot.keys import distinct_keys, repeated
 from reldl.data.snapshot.snapshot import Snapshot
-from reldl.utils.errors import Error
+from reldl.utils.errors import Error, unknown
 
 
 def conformed(
@@ -27,14 +27,29 @@ def conformed(
                 if column.name in table.types
             ]
             frames[table.name] = frame.with_columns(typed)
-    snapshot = Snapshot(schema, with_derived(schema, frames), timezone, array_cache)
+    snapshot = Snapshot(schema, with_derived(schema, frames), timezone, array_cache, stored)
     for table in schema:
+        _check_awaited(table, schema)
         references = (link.references for link in schema.links if link.parent == table.name)
         for key in sorted({table.primary_key, *references} - {()}):
             _check_unique(snapshot, table.name, key)
     for link in schema.links:
         _check_comparable(snapshot, link)
     return snapshot
+
+
+def retyped(snapshot: Snapshot, schema: Schema) -> Snapshot:
+    """A snapshot of all the stored rows, under a schema that gives some more of their columns a type of time."""
+    frames = dict(snapshot.frames)
+    for table in schema:
+        typed = [
+            _conformed(table.name, column, table.types[column.name], snapshot.timezone, snapshot.array_cache)
+            for column in snapshot.stored.get(table.name, ())
+            if table.types.get(column.name) != snapshot.schema[table.name].types.get(column.name)
+        ]
+        frames[table.name] = frames[table.name].with_columns(typed)
+    frames = with_derived(schema, frames)
+    return Snapshot(schema, frames, snapshot.timezone, snapshot.array_cache, snapshot.stored)
 
 
 def with_numbers(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
@@ -69,6 +84,14 @@ def _conformed(
 
     cached = array_cache.cached_frame(("conformed", table, column.name), lambda: column_type, convert)
     return cached["cells"].alias(column.name)
+
+
+def _check_awaited(table: Table, schema: Schema) -> None:
+    for link, column in table.known_after.items():
+        times = [name for name, column_type in schema[link.parent].types.items() if column_type.is_temporal]
+        if column not in times:
+            where = f"table {link.parent!r}, which known_after of table {table.name!r} refers to"
+            raise unknown("time column", column, times, where)
 
 
 def _check_unique(snapshot: Snapshot, table: str, key: tuple[str, ...]) -> None:

@@ -1,7 +1,7 @@
 """Times in all the forms that databases store them, read value by value."""
 
 import re
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 
 import polars as pl
 
@@ -15,6 +15,14 @@ BLANKS = (*MISSING_WORDS, "", "\\n", "unknown")
 
 _FIRST = datetime(1, 1, 1)
 _LAST = datetime(9999, 12, 31)
+_FIRST_FAR = datetime(2200, 1, 1)
+_FAR_DAYS = [
+    *(date(year, 1, 1) for year in range(2300, 3000, 100)),
+    *(date(year, 12, 31) for century in range(2200, 3000, 100) for year in (century, century + 99)),
+    date(2222, 2, 22),
+    date(2222, 12, 31),
+    date(2262, 4, 11),  # The last day that a count of nanoseconds reaches.
+]
 _COUNT_AT_1970 = {"julian": 2_440_587.5, "excel": 25_569}
 _LOCAL_COUNTS = ("d", "excel")
 _ZERO = r"^(0[0\-/.: ]*|-1)$"
@@ -28,8 +36,12 @@ _OFFSET = (
 
 
 def is_real(moments: pl.Expr) -> pl.Expr:
-    """False for the far dates that stand for "always" and "never", such as 9999-12-31."""
-    return moments.is_between(datetime(1000, 1, 1), datetime(2200, 1, 1), closed="left")
+    """False for the far dates that stand for "always" and "never", such as 9999-12-31.
+
+    A database may be shifted centuries ahead to hide whom it is about, so until 2999 only round dates do.
+    """
+    is_round = moments.cast(pl.Date).is_in(_FAR_DAYS) | (moments == _FIRST_FAR)
+    return moments.is_between(datetime(1000, 1, 1), datetime(2999, 1, 1), closed="left") & ~is_round
 
 
 def is_in_calendar(moments: pl.Series) -> bool:

@@ -35,12 +35,14 @@ class ColumnNames:
 def declared_columns(catalog: Catalog, entries: Mapping[str, Entry]) -> dict[str, list[str]]:
     """Every column but the ignored ones. One that serves as a key or a time is needed even so."""
     links = [link for entry in entries.values() for link in entry.get("foreign_keys", {}).values()]
+    # The foreign key that leads to an awaited time may be still to be inferred, so any table may hold it.
+    awaited = {column for entry in entries.values() for column in entry.get("known_after", {}).values()}
     columns = {}
     for name, table in catalog.tables.items():
         entry = entries[name]
         serving = {entry.get("time"), *entry.get("primary_key", ()), *entry.get("known_at", {}).values()}
         serving.update(column for link in links if link.parent == name for column in link.references)
-        unread = set(entry.get("ignore", ())) - serving
+        unread = set(entry.get("ignore", ())) - serving - awaited
         columns[name] = [column for column in table.columns if column not in unread]
         if odd := next(filter(_PATTERN.fullmatch, columns[name]), None):
             raise Error(

@@ -1,6 +1,6 @@
 """The local copy of a database, read under one schema."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -36,6 +36,7 @@ class Snapshot:
         frames: Each table's rows, with every typed column in the form that its type promises.
         timezone: The zone in which times without one were read.
         array_cache: Where derived arrays are stored. One with a folder must belong to just these rows.
+        stored: The frames as the source has them, before they were typed or cut, if they are at hand.
     """
 
     def __init__(
@@ -44,11 +45,13 @@ class Snapshot:
         frames: dict[str, pl.DataFrame],
         timezone: str,
         array_cache: ArrayCache | None = None,
+        stored: Mapping[str, pl.DataFrame] | None = None,
     ) -> None:
         self.schema = schema
         self.frames = frames
         self.timezone = timezone
         self.array_cache = array_cache or ArrayCache()
+        self.stored = stored or {}
         self._parents: dict[Link, NDArray[np.int64]] = {}
         self._times: dict[str, NDArray[np.int64]] = {}
         self._memos: dict[Hashable, _Memo] = {}
@@ -80,7 +83,7 @@ class Snapshot:
 
     def under(self, schema: Schema) -> "Snapshot":
         """The same rows under a schema with other time columns. Foreign keys are not looked up again."""
-        other = Snapshot(schema, self.frames, self.timezone, self.array_cache)
+        other = Snapshot(schema, self.frames, self.timezone, self.array_cache, self.stored)
         other._parents = self._parents
         return other
 
@@ -161,14 +164,31 @@ class Snapshot:
 
     def _times_of(self, table: Table) -> Chunks:
         frame = self.frames[table.name]
+        awaited = {link: self._stamps(link.parent, column) for link, column in table.known_after.items()}
         for rows in slices(frame.height):
             if table.time:
-                times = instants(frame[table.time][rows], table.types[table.time], self.timezone)
+                times = instants(
+                    frame[table.time][rows], table.types[table.time], self.timezone, table.period
+                )
             elif table.time_from:
                 times = self.inherited(table.time_from, rows)
             else:
                 times = np.full(rows.stop - rows.start, ALWAYS)
-            if table.delay:
-                is_sentinel = (times == NEVER) | (times == ALWAYS)
-                times = np.where(is_sentinel, times, times + table.delay.longest)
-            yield (times,)
+            if table.time_from and awaited:
+                # A row that shares its parent's very instant counts as a part of it, and shows with it.
+                times = _later_by(times, 1)
+            for link, stamps in awaited.items() if table.is_timed else ():
+                times = np.maximum(times, at_parents(stamps, self.parents(link)[rows], ALWAYS, ALWAYS))
+            yield (_later_by(times, table.delay.longest),)
+
+    def _stamps(self, name: str, column: str) -> NDArray[np.int64]:
+        """When the event that a time column records reaches the database, or `NEVER` if it has not come."""
+        table = self.schema[name]
+        stamps = instants(self.frames[name][column], table.types[column], self.timezone)
+        return _later_by(stamps, table.delay.longest)
+
+
+def _later_by(times: NDArray[np.int64], wait: int) -> NDArray[np.int64]:
+    if not wait:
+        return times
+    return np.where((times == NEVER) | (times == ALWAYS), times, times + wait)

@@ -44,7 +44,7 @@ def point_in_time_schema(schema: Schema, outcomes: Outcomes, horizon: Duration) 
         stamps = set(table.known_at.values())
         moved = stamps.union(*(event.columns for event in events.values()))
         staying_links = tuple(
-            link for link in table.links if moved.isdisjoint(link.columns) or link in table.time_from
+            link for link in table.links if moved.isdisjoint(link.columns) or link in table.dating_links
         )
         for title, event in events.items():
             links = [
@@ -59,11 +59,11 @@ def point_in_time_schema(schema: Schema, outcomes: Outcomes, horizon: Duration) 
             }
             to_original = Link(title, (ROW,), name, (ROW,))
             tables[title] = Table(title, links=(to_original, *links), time=TIME, types=types | CLOCK)
-        dating = {table.time, *(link.name for link in table.time_from)}
+        dating = {table.time, *(link.name for link in table.dating_links)}
         held_back = dating.intersection(outcomes.get(name, ()))
         if table.time in table.known_at:
             moved.add(table.time)
-            table = replace(table, time=TIME, delay=Duration(), types=table.types | CLOCK)
+            table = replace(table, time=TIME, delay=Duration(), period=Duration(), types=table.types | CLOCK)
         if held_back:
             table = replace(table, delay=Duration(seconds=(table.delay.longest + horizon.longest) // SECOND))
         tables[name] = replace(
@@ -98,7 +98,7 @@ def to_point_in_time(snapshot: Snapshot, outcomes: Outcomes, horizon: Duration) 
 
 def _events(table: Table, outcomes: Outcomes) -> dict[str, _Event]:
     """By the name of the table that will hold them."""
-    dating = [link.name for link in table.time_from]
+    dating = [link.name for link in table.dating_links]
     stamps: dict[str, str | None] = dict.fromkeys(outcomes.get(table.name, ())) | table.known_at
     groups = defaultdict(list)
     for column, stamp in sorted(stamps.items()):

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from reldl.data.snapshot.columns import instants
+from reldl.data.snapshot.columns import instants, unit_of
 from reldl.data.snapshot.keys import at_parents
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.utils.errors import Error
@@ -16,19 +16,24 @@ Times = NDArray[np.int64]
 
 
 def latest_instants(snapshot: Snapshot, table: str, column: str) -> Times:
-    """A time column's values, with a date as the last instant of its day."""
-    return instants(snapshot.frames[table][column], snapshot.schema[table].types[column], snapshot.timezone)
+    """A time column's values, with a date as the last instant of its day; a row's period likewise."""
+    declared = snapshot.schema[table]
+    period = declared.period if column == declared.time else None
+    return instants(snapshot.frames[table][column], declared.types[column], snapshot.timezone, period)
 
 
 def earliest_instants(snapshot: Snapshot, table: str, column: str, timezone: str | None = None) -> Times:
     """A time column's values, with a date as the start of its day; a month or a year likewise."""
     column_type = snapshot.schema[table].types[column]
     if column_type.kind != "date":
-        return latest_instants(snapshot, table, column)
+        return instants(snapshot.frames[table][column], column_type, snapshot.timezone)
     # A day starts one microsecond after the last instant of the day before.
-    eve = snapshot.frames[table][column].cast(pl.Datetime("us")).dt.offset_by("-1d")
+    first_days = snapshot.frames[table][column].cast(pl.Datetime("us")).dt.truncate(unit_of(column_type))
+    eve = first_days.dt.offset_by("-1d")
     known = latest_instants(snapshot, table, column) != NEVER
-    return np.where(known, instants(eve, column_type, timezone or snapshot.timezone) + known, NEVER)
+    eves = instants(eve, column_type, timezone or snapshot.timezone)
+    known &= eves != NEVER
+    return np.where(known, eves + known, NEVER)
 
 
 def starts(snapshot: Snapshot, table: str, timezone: str | None = None) -> Times:
@@ -83,6 +88,23 @@ def own_cutoffs(snapshot: Snapshot, entity: str) -> Times:
         ("own cutoffs", entity),
         lambda: np.where((times == NEVER) | (times == ALWAYS), NEVER, starts(snapshot, entity)),
     )
+
+
+def check_not_late(snapshot: Snapshot, entity: str) -> None:
+    """Refuse to label rows as of a time that is set after they came to be, if any other row could then show."""
+    schema = snapshot.schema
+    pending = [schema[entity]] if schema.links else []
+    while pending:
+        table = pending.pop()
+        if table.late_time and table.time:
+            raise Error(
+                f"Without $cutoff each row of {entity!r} is predicted as of its own time, but the only time of "
+                f"table {table.name!r} is {table.time!r}, which is set after a row came to be. A model would see "
+                "what happened in between, so no reading is safe. Add the time at which each row began, or use "
+                f"$cutoff and $until. If you will predict at {table.time!r}, declare "
+                f"schema={{{table.name!r}: {{'time': {table.time!r}}}}}, without `late_time`."
+            )
+        pending += [schema[link.parent] for link in table.time_from]
 
 
 def _inherit(snapshot: Snapshot, name: str, read: Callable[[str, str], Times]) -> Times:

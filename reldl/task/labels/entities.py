@@ -7,6 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from reldl.data.schema import Schema
+from reldl.data.snapshot.columns import conform
 from reldl.data.snapshot.keys import find_rows
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.utils.errors import Error, unknown
@@ -42,7 +43,7 @@ def keys_at(
 def rows_of(snapshot: Snapshot, entity: str, keys: pl.DataFrame, origin: str) -> NDArray[np.int64]:
     """The entity table's row for each key. One that it lacks is an error."""
     key = key_of(snapshot.schema, entity)
-    rows = find_rows(keys, snapshot.frames[entity][key], snapshot.array_cache)
+    rows = find_rows(_as_typed(snapshot, entity, keys), snapshot.frames[entity][key], snapshot.array_cache)
     if (rows < 0).any():
         absent = keys.filter(rows < 0).unique(maintain_order=True)
         others = f" (nor are {absent.height - 1:,} others)" if absent.height > 1 else ""
@@ -51,6 +52,15 @@ def rows_of(snapshot: Snapshot, entity: str, keys: pl.DataFrame, origin: str) ->
             f"Give only values of its key ({', '.join(key)}); in SQL, join that table to drop the rest."
         )
     return rows
+
+
+def _as_typed(snapshot: Snapshot, entity: str, keys: pl.DataFrame) -> pl.DataFrame:
+    """Where a part of the key is read as a time, it may still be given as stored, such as the year 2024."""
+    table = snapshot.schema[entity]
+    for cells, column in zip(keys, table.primary_key, strict=False):
+        if column in table.types and table.types[column].is_temporal and not cells.dtype.is_temporal():
+            keys = keys.with_columns(conform(entity, cells, table.types[column], snapshot.timezone))
+    return keys
 
 
 def show_key(keys: pl.DataFrame) -> str:

@@ -8,7 +8,7 @@ from reldl.data.schema import Table
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.labels.clocks import earliest_instants, latest_instants
 from reldl.task.labels.query import Query
-from reldl.utils.times import NEVER
+from reldl.utils.times import NEVER, Duration
 
 
 def by_event_time(snapshot: Snapshot, query: Query) -> Snapshot:
@@ -20,7 +20,8 @@ def by_event_time(snapshot: Snapshot, query: Query) -> Snapshot:
             continue
         event_time = _event_time(snapshot, table, table.time, query)
         if event_time:
-            tables[name] = replace(table, time=event_time, known_at=table.known_at | {event_time: table.time})
+            known_at = table.known_at | {event_time: table.time}
+            tables[name] = replace(table, time=event_time, period=Duration(), known_at=known_at)
     if tables == snapshot.schema.tables:
         return snapshot
     return snapshot.under(replace(snapshot.schema, tables=tables))

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, Protocol
 
 import duckdb
@@ -13,6 +13,7 @@ from reldl.data.snapshot.selection import ColumnNames
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.labels.loading import Arrivals, load, show_before
 from reldl.task.labels.spelling import meant_by, renamed_apart
+from reldl.task.labels.time_forms import Form, in_form, possible_forms
 from reldl.utils.errors import Error, unknown
 from reldl.utils.times import NEVER, to_datetime
 
@@ -22,6 +23,7 @@ _SEALED: dict[str, Any] = {
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
 }
+_OF_TYPES = (duckdb.BinderException, duckdb.ConversionException)
 _MANY_RUNS = 8
 _FEW_CELLS = 2**20
 
@@ -99,29 +101,67 @@ class Query:
         Given each table's `arrivals`, that function can also run it on the tables as they stood earlier.
         For many `runs`, large tables are sorted by time, so that each run skips the rows outside its window.
         """
+        typed = {**snapshot.frames, **(changed or {})}
+        typed = {name: self._needed(typed[name]) for name in self.tables(typed)}
+        forms = self._forms(snapshot, typed)
+        failures: dict[Form, Exception] = {}
+
+        def opened(form: Form) -> duckdb.DuckDBPyConnection:
+            stack.close()
+            frames = in_form(snapshot, typed, form)
+            return stack.enter_context(self._loaded(snapshot, frames, arrivals, runs))
 
         def run(cutoff: int, until: int, before: int = NEVER) -> pl.DataFrame:
-            window = {"cutoff": to_datetime(cutoff), "until": to_datetime(until)}
-            try:
-                if arrivals:
-                    show_before(connection, before)
-                with duckdb_room():
-                    result = connection.sql(self.sql, params={name: window[name] for name in self.parameters})
-                    if "INTERVAL" in map(str, result.types):
-                        raise Error(
-                            "The task's SQL returns an INTERVAL. Make it a number, such as epoch(...) / 86400."
-                        )
-                    return pl.DataFrame(result.pl())
-            except (duckdb.Error, pl.exceptions.PolarsError) as error:
-                raise Error(f"The task's SQL failed. Correct it as DuckDB says:\n{error}") from None
+            nonlocal connection
+            while True:
+                try:
+                    if arrivals:
+                        show_before(connection, before)
+                    result = self._result(connection, cutoff, until)
+                except (duckdb.Error, pl.exceptions.PolarsError) as error:
+                    # Some comparisons bind in any form, and fail only on the first row that they meet.
+                    failures[forms[0]] = error
+                    if len(forms) == 1 or not isinstance(error, _OF_TYPES):
+                        raise _failed(failures) from None
+                    forms.pop(0)
+                    connection = opened(forms[0])
+                else:
+                    return result
 
-        frames = {**snapshot.frames, **(changed or {})}
+        with ExitStack() as stack:
+            connection = opened(forms[0])
+            yield run
+
+    def _forms(self, snapshot: Snapshot, frames: Mapping[str, pl.DataFrame]) -> list[Form]:
+        """The forms of its time columns in which the SQL binds, the preferred first."""
+        forms = possible_forms(snapshot, frames, self.names)
+        if len(forms) == 1:
+            return forms
+        empty = {name: frame.clear() for name, frame in frames.items()}
+        failures: dict[Form, Exception] = {}
+        for position, form in enumerate(forms):
+            with self._loaded(snapshot, in_form(snapshot, empty, form), None, runs=1) as connection:
+                try:
+                    self._result(connection, 0, 0)
+                except (duckdb.Error, Error) as error:
+                    failures[form] = error
+                else:
+                    return forms[position:]
+        raise _failed(failures)
+
+    @contextmanager
+    def _loaded(
+        self,
+        snapshot: Snapshot,
+        frames: Mapping[str, pl.DataFrame],
+        arrivals: Callable[[str], Arrivals] | None,
+        runs: int,
+    ) -> Iterator[duckdb.DuckDBPyConnection]:
         with (
             snapshot.array_cache.duckdb_settings() as spill,
             duckdb.connect(config=_SEALED | spill) as connection,
         ):
-            for name in self.tables(frames):
-                frame = self._needed(frames[name])
+            for name, frame in frames.items():
                 renames = renamed_apart(self._named, frame.columns, name)
                 frame = frame.rename(renames)
                 arrived = arrivals(name).renamed(renames) if arrivals else None
@@ -131,7 +171,17 @@ class Query:
                     load(connection, name, frame, arrived, order)
             # A read-only transaction also stops the writes that a SELECT can hide in a WITH.
             connection.sql("SET TimeZone = 'UTC'; SET lock_configuration = true; BEGIN READ ONLY")
-            yield run
+            yield connection
+
+    def _result(self, connection: duckdb.DuckDBPyConnection, cutoff: int, until: int) -> pl.DataFrame:
+        window = {"cutoff": to_datetime(cutoff), "until": to_datetime(until)}
+        with duckdb_room():
+            result = connection.sql(self.sql, params={name: window[name] for name in self.parameters})
+            if "INTERVAL" in map(str, result.types):
+                raise Error(
+                    "The task's SQL returns an INTERVAL. Make it a number, such as epoch(...) / 86400."
+                )
+            return pl.DataFrame(result.pl())
 
     def _needed(self, frame: pl.DataFrame) -> pl.DataFrame:
         """A small table keeps all its columns, from which DuckDB suggests the one that a typo meant."""
@@ -154,6 +204,21 @@ class Query:
                 if is_read_whole or node["column_name_alias"]:
                     return True
         return False
+
+
+def _failed(failures: Mapping[Form, Exception]) -> Error:
+    """What DuckDB said of the SQL, for the first two forms of which it said different things."""
+    forms: dict[str, Form] = {}
+    for form, error in failures.items():
+        forms.setdefault(str(error), form)
+    said = list(forms)[:2]
+    if len(said) > 1:
+        said = [f"With {_described(forms[message])}: {message}" for message in said]
+    return Error("\n".join(["The task's SQL failed. Correct it as DuckDB says:", *said]))
+
+
+def _described(form: Form) -> str:
+    return f"{', '.join(sorted(form))} as stored" if form else "all times as dates and timestamps"
 
 
 def _is_time(column: pl.Series) -> bool:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import reldl
+from reldl.task.labels.clocks import known_times
 from reldl.utils.times import to_instant
 from tests.data.discovery.builders import connect, days, draw, shop
 
@@ -85,15 +86,17 @@ def test_a_stamp_left_by_a_load_hides_no_reference_table():
 def test_of_two_likely_clocks_the_one_that_cannot_leak_is_taken():
     early = np.array(draw(range(100), 50))
     schema = connect({"sales": {"a": days(early), "b": days(early + 300)}}).schema
-    assert schema["sales"].time == "b"
-    assert "cannot leak" in schema.evidence["sales", "b"]
+    assert (schema["sales"].time, schema["sales"].known_at) == ("a", {"a": "b"})
+    (decision,) = schema.decisions
+    other = connect({"sales": {"a": days(early), "b": days(early + 300)}}, schema=decision.declaration).schema
+    assert (other["sales"].time, other["sales"].known_at) == ("a", {})
 
 
-def test_two_unordered_clocks_are_settled_by_the_key_or_by_the_user():
+def test_two_unordered_clocks_are_settled_by_the_key_or_both_awaited():
     columns = {"a": days(draw(range(50), 50)), "b": days(range(50))}
     assert clocks({"sales": {"id": range(50), **columns}}) == {"sales": "b"}
-    with pytest.raises(reldl.Error, match=r"Either '.' or '.'.*'sales'.*'time'"):
-        clocks({"sales": columns})
+    latest = np.maximum(*(list(map(to_instant, times)) for times in columns.values()))
+    assert known_times(connect({"sales": columns}).snapshot(), "sales").tolist() == latest.tolist()
 
 
 def test_inheritance_runs_down_chains_and_survives_being_referred_to():

@@ -1,0 +1,175 @@
+"""Rows that may be known only when their parent has ended, as a stay's diagnoses are at discharge."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from reldl.data.discovery import words as hints
+from reldl.data.discovery.clock_evidence import UNRELATED, copies_parent, is_end, is_stamp
+from reldl.data.discovery.findings import Findings
+from reldl.data.discovery.timeline import (
+    Days,
+    Timeline,
+    are_fewer,
+    column_days,
+    correlation,
+    gaps,
+    length_of,
+    share,
+    today,
+)
+from reldl.data.discovery.words import has_word, names_entities, noun
+from reldl.data.schema import Decision, Entry, Link, Schema, Table
+from reldl.data.snapshot.keys import at_parents
+
+_PLANS = hints.vocabulary(
+    """deadline due estimated expected expiration expire expires expiry planned promised renewal required
+    scheduled"""
+)
+_PURCHASES = hints.vocabulary("basket cart invoice order purchase receipt sale")
+_FEWEST_CONTRADICTED = 20
+
+
+class _Life(NamedTuple):
+    """When each row of a table began, and the times at which it may have ended, the latest column first."""
+
+    starts: Days
+    ends: dict[str, Days]
+
+
+class _Wait(NamedTuple):
+    column: str
+    evidence: str
+
+
+def find_waits(findings: Findings, declared: Mapping[str, Entry], timeline: Timeline) -> None:
+    """Give a `known_after` to the tables whose own time, or lack of one, does not show that they came earlier."""
+    schema = findings.schema()
+    lives: dict[str, _Life] = {}
+    waiting: dict[tuple[str, _Wait], list[str]] = defaultdict(list)
+    for table in schema:
+        if declared[table.name].keys() & {"time", "time_from", "known_after"}:
+            continue
+        for link in table.links if table.time else table.time_from:
+            parent = schema[link.parent]
+            if not parent.time or parent is table or names_entities(parent.name):
+                continue
+            if any(other.parent == link.parent for other in _awaited(findings, table.name)):
+                continue
+            if parent.name not in lives:
+                lives[parent.name] = _life(parent, timeline)
+            if wait := _wait(link, lives[parent.name], schema, timeline):
+                _declare(findings, link, wait)
+                waiting[parent.name, wait].append(table.name)
+
+    for (name, wait), tables in waiting.items():
+        reading = f"Rows of {', '.join(tables)} show only after {name}.{wait.column}"
+        declaration = {child: {"known_after": None} for child in tables}
+        findings.decisions.append(
+            Decision(tuple(tables), reading, wait.evidence, declaration, withholds=True)
+        )
+
+
+def _awaited(findings: Findings, table: str) -> list[Link]:
+    entry = findings.entries[table]
+    return [entry["foreign_keys"][label] for label in entry.get("known_after", {})]
+
+
+def _declare(findings: Findings, link: Link, wait: _Wait) -> None:
+    entry = findings.entries[link.child]
+    for label, other in entry["foreign_keys"].items():
+        if (other.columns, other.parent) == (link.columns, link.parent):
+            entry.setdefault("known_after", {})[label] = wait.column
+    findings.note(link.child, link.name, f"Rows are known only after {wait.column}: {wait.evidence}.")
+
+
+def _life(table: Table, timeline: Timeline) -> _Life:
+    assert table.time
+    starts = column_days(timeline.snapshot, table.name, table.time)
+    ends = {}
+    for column, column_type in table.types.items():
+        if (
+            column_type.is_temporal
+            and column != table.time
+            and column in timeline.snapshot.frames[table.name]
+        ):
+            days = column_days(timeline.snapshot, table.name, column)
+            if is_end(starts, days) and _records_an_event(column, starts, days):
+                ends[column] = days
+    latest_first = sorted(ends, key=lambda column: -np.median(gaps(ends[column], starts)))
+    return _Life(starts, {column: ends[column] for column in latest_first})
+
+
+def _records_an_event(column: str, starts: Days, days: Days) -> bool:
+    """Not a stamp that is overwritten, nor a date that was set in advance."""
+    if has_word(column, hints.OVERWRITTEN | _PLANS) or is_stamp(days):
+        return False
+    if share(days > today() + 1) > 0.002 and share(starts > today() + 1) < 0.002:
+        return False
+    # A term of 14 or 28 days is a plan, even if it has passed on every row.
+    _, counts = np.unique(np.round(gaps(days, starts), 3), return_counts=True)
+    return len(counts) > 3 or bool(np.isnan(days).any())
+
+
+def _wait(link: Link, life: _Life, schema: Schema, timeline: Timeline) -> _Wait | None:
+    table = schema[link.child]
+    if table.time:
+        days = column_days(timeline.snapshot, table.name, table.time)
+        if wait := _for_contradiction(link, days, life, schema, timeline):
+            return wait
+        if not (life.ends and timeline.is_timed(link.parent) and copies_parent(days, link, timeline)):
+            return None
+        # Rows with a start and an end of their own run beside their parent, as a stay in one ward does.
+        if _life(table, timeline).ends:
+            return None
+    return _for_end(link, life, timeline) if life.ends else None
+
+
+def _for_contradiction(
+    link: Link, days: Days, life: _Life, schema: Schema, timeline: Timeline
+) -> _Wait | None:
+    """A row cannot be older than the event that it is about. If it says so, its time is not trusted."""
+    parent = schema[link.parent]
+    assert parent.time
+    if names_entities(link.child) or (timeline.holds_entities(parent.name) and not life.ends):
+        return None
+    starts = at_parents(life.starts, timeline.snapshot.parents(link), np.nan, np.nan)
+    lags = gaps(days, starts)
+    early = lags < -length_of(parent.types[parent.time])
+    if early.sum() < _FEWEST_CONTRADICTED or share(early) < 0.1:
+        return None
+    # Bookings all come before their flight, and orders before the invoice that they are later put on.
+    if share(lags > 1) < 0.02 and (correlation(days, starts) > UNRELATED or not life.ends):
+        return None
+    evidence = f"{share(early):.0%} of them are dated before the row of {parent.name} that they belong to"
+    return _Wait(next(iter(life.ends), parent.time), evidence)
+
+
+def _for_end(link: Link, life: _Life, timeline: Timeline) -> _Wait | None:
+    """Parents that are still open show whether their rows come at the start. Without any, none is trusted to."""
+    counts = timeline.child_counts(link)
+    still_open = {column: _is_open(life.starts, days) for column, days in life.ends.items()}
+    for column, is_open in still_open.items():
+        if are_fewer(counts[is_open], counts[~np.isnan(life.ends[column])]):
+            return _Wait(column, f"the rows of {link.parent} that are still open have fewer of them, or none")
+    column, is_open = next(iter(still_open.items()))
+    if counts[is_open].any() or _are_lines(link, counts, timeline):
+        return None
+    return _Wait(column, "they have no time of their own, and nothing shows that they are there any earlier")
+
+
+def _is_open(starts: Days, ends: Days) -> np.ndarray:
+    """An old row with no end was abandoned, or its end was not written down. Only a young one is still open."""
+    longest = np.quantile(gaps(ends, starts), 0.99)
+    is_open: np.ndarray = np.isnan(ends) & (starts >= np.nanmax(starts) - longest)
+    return is_open
+
+
+def _are_lines(link: Link, counts: np.ndarray, timeline: Timeline) -> bool:
+    """Whether the rows are named as what their parent consists of, or list the goods of every purchase."""
+    if share(counts > 0) < 0.8:
+        return False
+    has_goods = len(timeline.snapshot.schema[link.child].links) > 1 or noun(link.child) == "item"
+    return hints.names_details(link.child) or (noun(link.parent) in _PURCHASES and has_goods)
