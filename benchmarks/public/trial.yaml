@@ -26,12 +26,14 @@ tables:
     links: {USUBJID: dm}
     late: [AEENDTC, AEENDY]
     either: [AEOUT, AESDTH, AESTDTC, AESEQ]
+    types: {AESTDTC: unused}
   cm:
     clock: [CMDTC]
     primary_key: [USUBJID, CMSEQ]
     links: {USUBJID: dm}
     late: [CMENDTC, CMENDY, CMENRTPT]
     either: [CMSEQ, CMSTDY]
+    types: {CMSTDTC: unused}
   ds:
     clock: [DSDTC, DSSTDTC]
     primary_key: [USUBJID, DSSEQ]
@@ -57,6 +59,7 @@ tables:
     primary_key: [USUBJID, MHSEQ]
     links: {USUBJID: dm}
     either: [MHENDTC, MHDY, MHDTC]
+    types: {MHSTDTC: unused, MHENDTC: unused}
   sv:
     clock: [SVSTDTC, SVENDTC]
     links: {USUBJID: dm}
