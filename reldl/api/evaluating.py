@@ -1,6 +1,7 @@
 """Evaluating a fitted model against a database."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -89,6 +90,9 @@ def _labels_of_the_fit(fitted: Fitted, db: Database, snapshot: Snapshot) -> Labe
         # The columns that the audit left out may have told duplicates apart, and so decided the splits.
         with suppress(Error):
             labels = label(fitted.task, fitted.task.snapshot(db))
+            if not _match_the_holdouts(fitted, labels):
+                # A model from before subjects were inferred has no `split_by`, and was split row by row.
+                labels = label(replace(fitted.task, split_by=False), fitted.task.snapshot(db))
     if not _match_the_holdouts(fitted, labels):
         raise Error(
             "Without time, the held-out rows can be found only in the database that the model was "

@@ -12,6 +12,7 @@ from reldl.api.baselines import fit_baselines
 from reldl.api.database import Database
 from reldl.api.fit_options import FitOptions, read_options
 from reldl.api.fitted import Fitted
+from reldl.api.known_subjects import subject_notes
 from reldl.api.model import Model
 from reldl.api.predictors.base import Predictor
 from reldl.api.predictors.entities import EntityPredictor
@@ -121,8 +122,9 @@ def fit(
         progress=progress,
     )
     audited = _label_and_audit(db, spec, options)
+    notes = subject_notes(fit, db, spec, audited.labels, options.budget)
     trainer = _prepare_examples(db, audited, options)
-    notes = _notes_on_examples(audited, trainer)
+    notes += _notes_on_examples(audited, trainer)
 
     options.checkpoint.begin(lambda: identity(trainer, options.estimators))
     will_refit = _will_refit(audited, trainer.labels, options)

@@ -42,7 +42,7 @@ from reldl.utils.caller import warn
 from reldl.utils.errors import Error, InSampleWarning, StalledFeedWarning
 from reldl.utils.jit import Array
 from reldl.utils.processes import check_process
-from reldl.utils.times import NEVER, Moment, midnight, to_datetime, to_instant
+from reldl.utils.times import NEVER, Moment, to_datetime, to_instant
 from reldl.utils.validation import check_count
 
 
@@ -559,7 +559,7 @@ class Model:
         if not has_time(snapshot):
             return NEVER
         task = self._fitted.task
-        cutoff = midnight(span_of(task, snapshot).end) if at is None else to_instant(at, "cutoff `at`")
+        cutoff = span_of(task, snapshot).latest_cutoff if at is None else to_instant(at, "cutoff `at`")
         return int(task.inputs_end(np.array([cutoff]))[0])
 
 

@@ -1,9 +1,9 @@
 """From a task's options, as a user gave them or as a file holds them, to a checked `TaskSpec`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any
+from typing import Any, Literal
 
 from reldl.task.kinds import TASK_KINDS, task_kind
 from reldl.task.labelers.column import ColumnLabels
@@ -15,6 +15,8 @@ from reldl.task.labels.spec import DEFAULT_K, TaskSpec
 from reldl.utils.errors import Error, check_no_password, unknown
 from reldl.utils.times import Duration, Moment
 from reldl.utils.validation import check_count
+
+SplitBy = str | Sequence[str] | Literal[False] | None
 
 
 def build_spec(
@@ -30,6 +32,7 @@ def build_spec(
     metric: str | None,
     cutoffs: Mapping[str, Iterable[Moment]] | None,
     population: str | None,
+    split_by: SplitBy,
 ) -> TaskSpec:
     """Parse and check the arguments of `Task`."""
     if not isinstance(entity, str):
@@ -48,6 +51,7 @@ def build_spec(
         target=target,
         k=k,
         repeats=repeats,
+        split_by=_read_split_by(split_by),
     )
     if task.query and not task.per_row and not task.horizon:
         raise Error('The task needs a horizon: how far its label looks ahead, such as horizon="30d".')
@@ -79,6 +83,7 @@ def spec_from_dict(stored: Mapping[str, Any]) -> TaskSpec:
         metric=stored["metric"],
         cutoffs=stored["cutoffs"],
         population=stored["population"],
+        split_by=stored.get("split_by"),
     )
     if stored.get("column") is not None:
         task = replace(task, labeler=ColumnLabels(stored["column"], stored.get("pair")))
@@ -112,6 +117,19 @@ def check_ranking_options(task: TaskSpec) -> None:
         )
     if not isinstance(task.repeats, bool):
         raise Error(f"`repeats` is {task.repeats!r:.80}. Give true or false.")
+
+
+def _read_split_by(split_by: SplitBy) -> tuple[str, ...] | Literal[False] | None:
+    if split_by is None or split_by is False:
+        return split_by
+    check_no_password(split_by=split_by)
+    columns = tuple(split_by) if isinstance(split_by, list | tuple) else (split_by,)
+    if not columns or not all(isinstance(column, str) for column in columns):
+        raise Error(
+            f"`split_by` is {split_by!r:.80}. Name the column or columns that tell subjects apart, such as "
+            "split_by='patient_id', or give False to split row by row."
+        )
+    return tuple(map(str, columns))
 
 
 def _check_kind_and_metric(kind: str | None, metric: str | None) -> None:

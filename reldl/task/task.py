@@ -16,7 +16,7 @@ from reldl.task.labels.entities import as_frame
 from reldl.task.labels.labelling import label
 from reldl.task.labels.query import Query
 from reldl.task.labels.spec import DEFAULT_K, TaskSpec
-from reldl.task.options import build_spec, check_ranking_options, spec_from_dict
+from reldl.task.options import SplitBy, build_spec, check_ranking_options, spec_from_dict
 from reldl.task.task_file import read_task_file
 from reldl.utils.errors import Error, check_database, check_no_password
 from reldl.utils.times import Duration, Moment
@@ -42,6 +42,8 @@ class Task:
             regression then predicts the median instead of the mean.
         cutoffs: `{"train": [...], "val": [...], "test": [...]}`; chosen from the data by default.
         population: SQL that returns the keys to label and score, from the rows visible at `$cutoff`.
+        split_by: Without time, the column or columns of a subject, such as a patient, whose rows stay in one
+            split. False splits row by row. By default it is inferred.
 
     Examples:
         >>> sql = "SELECT id, count(*) FROM visits WHERE day >= $cutoff AND day < $until GROUP BY id"
@@ -63,6 +65,7 @@ class Task:
         metric: str | None = None,
         cutoffs: Mapping[str, Iterable[Moment]] | None = None,
         population: str | None = None,
+        split_by: SplitBy = None,
     ) -> None:
         self._spec = build_spec(
             sql,
@@ -76,6 +79,7 @@ class Task:
             metric=metric,
             cutoffs=cutoffs,
             population=population,
+            split_by=split_by,
         )
 
     @classmethod
@@ -91,6 +95,7 @@ class Task:
         k: int = DEFAULT_K,
         repeats: bool = True,
         metric: str | None = None,
+        split_by: SplitBy = None,
     ) -> Self:
         """Use labels that you already have, in a Polars, pandas or Arrow frame.
 
@@ -114,6 +119,7 @@ class Task:
             k=k,
             repeats=repeats,
             metric=metric,
+            split_by=split_by,
         )
         labels = as_frame(frame)
         if labels is None or "label" not in labels.columns or labels.is_empty():
@@ -138,6 +144,7 @@ class Task:
         horizon: str | timedelta | None = None,
         kind: str | None = None,
         metric: str | None = None,
+        split_by: SplitBy = None,
     ) -> Self:
         """Predict a column, given as "column" or "table.column", from the rows in which it is not NULL.
 
@@ -155,7 +162,7 @@ class Task:
         if not isinstance(column, str):
             raise Error(f"`column` is {column!r:.80}. Give the name of one column, such as 'churned'.")
         check_no_password(column=column)
-        task = cls(None, entity="", horizon=horizon, kind=kind, metric=metric)
+        task = cls(None, entity="", horizon=horizon, kind=kind, metric=metric, split_by=split_by)
         task._spec = replace(task._spec, labeler=ColumnLabels(column))
         return task
 
@@ -294,6 +301,11 @@ class Task:
     def population(self) -> Query | None:
         """The population's query, whose text is its `sql`."""
         return self._spec.population
+
+    @property
+    def split_by(self) -> SplitBy:
+        """The columns whose rows stay in one split, False for none, or None if they are inferred."""
+        return self._spec.split_by
 
     def __repr__(self) -> str:
         return repr(self._spec)

@@ -10,7 +10,7 @@ from reldl.task.labels.query import Query
 from reldl.utils.errors import Error, unknown
 from reldl.utils.files import as_path
 
-_HEADERS = ("entity", "horizon", "gap", "kind", "target", "k", "repeats", "metric", "population")
+_HEADERS = ("entity", "horizon", "gap", "kind", "target", "k", "repeats", "metric", "population", "split_by")
 _HEADER = re.compile(r"\s*(\w+)\s*[:=]\s*(.*?)\s*")
 _CLAUSE = re.compile(r"\s*(SELECT|FROM|WHERE|AND|OR|ON|GROUP|HAVING|UNION|EXCEPT|(\w+ )*JOIN)\b")
 _CONDITION = re.compile(r"(?i)\s*(where|and|or|on|having)\b.*([<>=$]|\bnull\b)")
@@ -92,6 +92,8 @@ def _typed(name: str, value: str) -> object:
     """What cannot be read stays text, for the task to refuse."""
     if name == "k" and value.isdecimal():
         return int(value)
+    if name == "split_by":
+        return False if value.lower() == "false" else [column.strip(" '\"") for column in value.split(",")]
     if name == "repeats":
         return {"true": True, "false": False}.get(value.lower(), value)
     return value

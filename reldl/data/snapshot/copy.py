@@ -40,7 +40,7 @@ class Copy:
     """A source's rows in memory, in the types in which the source gave them.
 
     Only the selected columns are held. They always come from one transaction, so that tables agree: to add a
-    column, everything is read again. `StoredCopy` holds the same on disk.
+    column, everything is read again, which is an error if the source has changed. `StoredCopy` holds the same on disk.
     """
 
     def __init__(self, source: Source | None, catalog: Catalog) -> None:
@@ -48,6 +48,10 @@ class Copy:
         self._catalog = catalog
         self._held: dict[str, Selection] = {}
         self._frames: dict[str, pl.DataFrame] = {}
+        self._stamp: str | None = None
+        """The source's, when the held rows were read."""
+        self._refused: dict[str, Selection] = {}
+        """What could not be added to the held rows. It comes with the first read after a refresh."""
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_source": None}
@@ -77,6 +81,7 @@ class Copy:
         self._catalog = catalog
         self._held = {}
         self._frames = {}
+        self._refused = {name: it for name, it in self._refused.items() if name in catalog.tables}
         return {selection.table: RowCounts(rows=None, copied=0) for selection in selections}
 
     def covers(self, selections: Sequence[Selection]) -> bool:
@@ -102,7 +107,8 @@ class Copy:
         if not self.covers(selections):
             wanted = dict(self._held)
             for selection in selections:
-                wanted[selection.table] = widened(self._catalog, self._held, selection)
+                known = self._held or self._refused
+                wanted[selection.table] = widened(self._catalog, known, selection)
             self._read(list(wanted.values()))
         frames = {}
         for selection in selections:
@@ -118,12 +124,53 @@ class Copy:
         batches: dict[str, list[pa.RecordBatch]] = defaultdict(list)
         bar = progress_bar("Copying", "rows", total=total, leave=False, delay=1)
         with source_errors(), bar:
+            stamp = self._source.stamp()
             for table, batch in self._source.read(selections):
                 batches[table].append(batch)
                 bar.update(batch.num_rows)
         # Each table's batches are let go as soon as its frame is made.
-        self._frames = {table: _frame(concat(batches.pop(table))) for table in list(batches)}
+        frames = {table: _frame(concat(batches.pop(table))) for table in list(batches)}
+        self._check_unchanged(selections, frames, stamp)
+        self._frames = frames
         self._held = {selection.table: selection for selection in selections}
+        self._stamp = stamp
+
+    def _check_unchanged(
+        self, selections: Sequence[Selection], frames: dict[str, pl.DataFrame], stamp: str | None
+    ) -> None:
+        """Refuse to add a column, which came in these `frames`, if the rows are no longer those that are held."""
+        added = [
+            (wanted.table, column)
+            for wanted in selections
+            if wanted.table in self._held
+            for column in wanted.plain_columns
+            if column not in self._held[wanted.table].columns
+        ]
+        if not added:
+            return
+        if stamp and self._stamp:
+            is_unchanged = stamp == self._stamp
+        else:
+            comparable = [
+                it.table
+                for it in selections
+                if it.table in self._held and it.since == self._held[it.table].since
+            ]
+            is_unchanged = all(_has_same_rows(self._frames[table], frames[table]) for table in comparable)
+        if not is_unchanged:
+            self._refused = {selection.table: selection for selection in selections}
+            table, column = added[0]
+            raise Error(
+                f"Column {column!r} of table {table!r} is needed now, but was not copied with the other columns, "
+                "and the source has changed since. Call db.refresh() to read it all as it is now, and try again."
+            )
+
+
+def _has_same_rows(held: pl.DataFrame, read: pl.DataFrame) -> bool:
+    """In the held columns, and in any order."""
+    if held.height != read.height:
+        return False
+    return held.is_empty() or held.hash_rows().sum() == read[held.columns].hash_rows().sum()
 
 
 def _frame(table: pa.Table) -> pl.DataFrame:

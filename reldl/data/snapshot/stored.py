@@ -48,12 +48,19 @@ class StoredCopy(Copy):
         return ArrayCache(self.folder, memory_limit, (self, self.generation))
 
     def refresh(self, catalog: Catalog, selections: Sequence[Selection]) -> dict[str, RowCounts]:
-        assert self._source and self._store
-        with source_errors():
-            generation, copied = self._store.update(self._source, catalog, selections)
+        generation, copied, self._stamp = self._update(catalog, selections)
         self._catalog = catalog
         self._hold(generation)
         return {name: RowCounts(frame.height, copied[name]) for name, frame in self._frames.items()}
+
+    def _update(
+        self, catalog: Catalog, selections: Sequence[Selection]
+    ) -> tuple[Generation, dict[str, int], str | None]:
+        """The source's present rows, how many were copied, and its stamp from before that."""
+        assert self._source and self._store
+        with source_errors():
+            stamp = self._source.stamp()
+            return *self._store.update(self._source, catalog, selections), stamp
 
     def _hold(self, generation: Generation) -> None:
         self.generation = generation
@@ -70,7 +77,10 @@ class StoredCopy(Copy):
                 f"The snapshot in {self.generation.path.parent} lacks {lacking} of table {wanted.table!r}. "
                 "Connect to its source with snapshot= and do the same there, which adds what is needed."
             )
-        self.refresh(self._catalog, selections)
+        generation, _, stamp = self._update(self._catalog, selections)
+        self._check_unchanged(selections, generation.frames, stamp)
+        self._stamp = stamp
+        self._hold(generation)
 
 
 def temporary_copy(source: Source, catalog: Catalog) -> StoredCopy:

@@ -67,7 +67,7 @@ def too_few_rows(tally: Tally, fewest_days: int, earliest: int = UNDATED) -> Sho
             found[-1], expected[-1], min(limit, _BELOW_PRECEDENT * precedent)
         ):
             continue
-        if _drops_at_once(totals, length):
+        if _drops_at_once(totals, length, expected[-1] / length):
             shortfalls.append(Shortfall(tally.days[starts[-1]], found[-1], expected[-1], found[-1]))
     return _clearest(shortfalls)
 
@@ -104,8 +104,8 @@ def _stretches(tally: Tally) -> Iterator[tuple[int, Array]]:
             yield length, np.append(ends, count)
 
 
-def _drops_at_once(totals: Array, length: int) -> bool:
-    """Whether most rows went from one week to the next, near the stretch's start. A decline takes longer."""
+def _drops_at_once(totals: Array, length: int, usual: float) -> bool:
+    """Whether the `usual` rows a day fell from one week to the next, near the stretch's start. A decline is slower."""
     if length < _WEEK:
         return True
     start = len(totals) - 1 - length
@@ -113,7 +113,8 @@ def _drops_at_once(totals: Array, length: int) -> bool:
     before = totals[turns] - totals[turns - _WEEK]
     after = totals[(turns + _WEEK).clip(max=len(totals) - 1)] - totals[turns]
     is_whole = turns + _WEEK < len(totals)
-    return bool((is_whole & _is_short(after, before, _MOST_LOST)).any())
+    was_usual = before >= _MOST_LOST * usual * _WEEK
+    return bool((is_whole & was_usual & _is_short(after, before, _MOST_LOST)).any())
 
 
 def _lowest(found: Array, expected: Array) -> float | None:

@@ -26,6 +26,7 @@ class Labels:
         splits: "train", "val" or "test".
         weights: Those that the task gave, if any.
         whole: All of the task's labels, if these are only a part.
+        guessed_subjects: What was taken for subjects, whose rows stay in one split, if the task did not say.
     """
 
     kind: str
@@ -35,6 +36,7 @@ class Labels:
     splits: pl.Series
     weights: NDArray[np.float64] | None
     whole: "Labels | None" = None
+    guessed_subjects: str | None = None
 
     @property
     def task_kind(self) -> TaskKind:

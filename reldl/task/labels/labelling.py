@@ -9,13 +9,15 @@ from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.kinds import TaskKind
 from reldl.task.kinds.inference import read_labels
 from reldl.task.labels.clocks import has_time
-from reldl.task.labels.cutoffs import SPLITS, check_order, split_at_random, split_by_time, too_short
-from reldl.task.labels.duplicates import originals
+from reldl.task.labels.cutoffs import SPLITS, check_order, split_by_time, too_short
 from reldl.task.labels.entities import key_of
 from reldl.task.labels.examples import Labels
 from reldl.task.labels.lists import target_key, tidy_lists
 from reldl.task.labels.span import Span
 from reldl.task.labels.spec import TaskSpec
+from reldl.task.labels.subjects import Subjects, find_subjects
+from reldl.task.labels.timeless import split_without_time
+from reldl.utils.errors import Error
 from reldl.utils.times import NEVER, Duration
 
 
@@ -47,7 +49,8 @@ def _label(task: TaskSpec, snapshot: Snapshot) -> Labels:
     if task.target is not None:
         values = tidy_lists(values, snapshot, task.target)
 
-    splits = _splits(task, snapshot, examples, kind, values)
+    subjects = _subjects(task, snapshot, examples, values)
+    splits = _splits(task, snapshot, examples, kind, values, subjects)
     cutoffs = examples["cutoff"].to_numpy()
     order = np.lexsort([cutoffs, splits])
     order = order[splits[order] >= 0]
@@ -58,11 +61,31 @@ def _label(task: TaskSpec, snapshot: Snapshot) -> Labels:
         values=values.gather(order),
         splits=pl.Series(SPLITS).gather(splits[order]),
         weights=examples["weight"].to_numpy()[order] if "weight" in examples.columns else None,
+        guessed_subjects=None if subjects is None else subjects.guess,
     )
 
 
+def _subjects(
+    task: TaskSpec, snapshot: Snapshot, examples: pl.DataFrame, values: pl.Series
+) -> Subjects | None:
+    """They matter only where rows are split at random."""
+    if task.per_row and not has_time(snapshot) and "split" not in examples.columns:
+        return find_subjects(task, snapshot, examples["row"].to_numpy(), values)
+    if task.split_by:
+        raise Error(
+            "`split_by` is for rows that are split at random, but these are split by time or by the labels' own "
+            "`split`. Leave it out, or declare the tables' `time` as None."
+        )
+    return None
+
+
 def _splits(
-    task: TaskSpec, snapshot: Snapshot, examples: pl.DataFrame, kind: TaskKind, values: pl.Series
+    task: TaskSpec,
+    snapshot: Snapshot,
+    examples: pl.DataFrame,
+    kind: TaskKind,
+    values: pl.Series,
+    subjects: Subjects | None,
 ) -> NDArray[np.int64]:
     """Each example's index in `SPLITS`, or -1 for none."""
     if "split" in examples.columns:
@@ -72,10 +95,7 @@ def _splits(
         split_at = {cutoff: SPLITS.index(split) for split, times in task.cutoffs.items() for cutoff in times}
         return examples["cutoff"].replace_strict(split_at, return_dtype=pl.Int64).to_numpy()
     if task.per_row and not has_time(snapshot):
-        # Duplicates go to the split of their original.
-        original = originals(task, snapshot, examples["row"].to_numpy())
-        firsts, groups = np.unique(original, return_inverse=True)
-        return split_at_random(kind.strata(values.gather(firsts)))[groups]
+        return split_without_time(task, snapshot, examples["row"].to_numpy(), kind, values, subjects)
     splits = split_by_time(examples["cutoff"].to_numpy(), task.horizon)
     if not (splits == SPLITS.index("train")).any():
         raise too_short(span_of(task, snapshot), task.horizon, examples["cutoff"].n_unique(), task.column)

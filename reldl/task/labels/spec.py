@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -82,6 +82,7 @@ class TaskSpec:
     repeats: bool = True
     cutoffs: dict[str, list[int]] | None = None
     population: Query | None = None
+    split_by: tuple[str, ...] | Literal[False] | None = None
 
     @property
     def per_row(self) -> bool:
@@ -105,10 +106,9 @@ class TaskSpec:
 
     @property
     def required_columns(self) -> ColumnNames:
-        """The columns that the labels and the population may read."""
-        if self.population is None:
-            return self.labeler.required_columns
-        return self.labeler.required_columns | self.population.columns
+        """The columns that the labels, the population and the splits may read."""
+        columns = self.labeler.required_columns | ColumnNames.of(self.split_by or ())
+        return columns if self.population is None else columns | self.population.columns
 
     def snapshot(self, db: Reader) -> Snapshot:
         """The database's rows, with every column that the task needs."""
@@ -146,6 +146,8 @@ class TaskSpec:
         }
         if self.target is not None:
             stored |= {"target": self.target, "k": self.k, "repeats": self.repeats}
+        if self.split_by is not None:
+            stored["split_by"] = self.split_by and list(self.split_by)
         return stored
 
     def __repr__(self) -> str:

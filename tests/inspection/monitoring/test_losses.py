@@ -66,6 +66,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:There is no row")
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_badly_loaded_table_stops_the_job_and_warns(name):
     make, message = FAULTS[name]
