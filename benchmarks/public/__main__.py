@@ -53,6 +53,8 @@ def clocks_of(table: Table, audit: pl.DataFrame) -> set[str]:
     """What dates a table's rows, as the truth spells it. A row takes the latest of several."""
     if not audit.filter(table=table.name)["used"].any():
         return {WITHHELD}
+    if table.known_after:
+        return {f"@{in_order(link.name)}.{column}" for link, column in table.known_after.items()}
     if table.time:
         return {table.time}
     return {f"@{in_order(link.name)}" for link in table.time_from} or {STATIC}
@@ -121,7 +123,7 @@ def judge(truth: Truth, with_reference: bool) -> Counter:
             print(f"  no overrides  {quality(db, task)}  {time.perf_counter() - start:.0f} s")
     if with_reference:
         with noting_refusal("the reference", Counter()):
-            print(f"  reference     {quality(truth.reference(), truth.task(for_reference=True))}")
+            print(f"  reference     {quality(truth.reference(), truth.task())}")
     return counts
 
 

@@ -34,9 +34,3 @@ task:
     WHERE day >= $cutoff - INTERVAL 6 MONTH AND day < $until
     GROUP BY winner_id
     HAVING min(day) < $cutoff
-  reference_sql: |
-    SELECT winner_id, max(tourney_date) >= $cutoff
-    FROM atp_matches
-    WHERE tourney_date >= $cutoff - INTERVAL 6 MONTH AND tourney_date < $until
-    GROUP BY winner_id
-    HAVING min(tourney_date) < $cutoff

@@ -46,10 +46,12 @@ class TableTruth:
     def declaration(self, columns: list[str]) -> dict[str, Any]:
         clock = self.clock[0]
         is_inherited = clock.startswith("@")
+        link, _, later_time = clock.removeprefix("@").partition(".")
         return {
             "primary_key": self.primary_key or None,
             "time": None if is_inherited or clock == STATIC else clock,
-            "time_from": clock.removeprefix("@") if is_inherited else None,
+            "time_from": link if is_inherited else None,
+            "known_after": {link: later_time} if is_inherited and later_time else {},
             "ignore": [*self.late, *self.secrets],
             "keep": [column for column in columns if self.is_honest(column)],
             "types": self.types,
@@ -85,12 +87,11 @@ class Truth:
     def is_optional(self, link: str) -> bool:
         return any(fnmatchcase(link, pattern) for pattern in self.optional_links)
 
-    def task(self, *, for_reference: bool = False) -> reldl.Task:
+    def task(self) -> reldl.Task:
         question = self.question
         if "column" in question:
             return reldl.Task.from_column(question["column"], horizon=question.get("horizon"))
-        sql = question.get("reference_sql", question["sql"]) if for_reference else question["sql"]
-        return reldl.Task(sql, entity=question["entity"], horizon=question["horizon"])
+        return reldl.Task(question["sql"], entity=question["entity"], horizon=question["horizon"])
 
     def reference(self) -> reldl.Database:
         """The database with the whole truth declared."""
