@@ -95,7 +95,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--audit-only", action="store_true", help="Fit nothing.")
     parser.add_argument("--declare-clocks", action="store_true", help="Leave no clock to inference.")
     parser.add_argument("--explain", action="store_true", help="Print each audit under the true names.")
-    parser.add_argument("--keep-all", action="store_true", help="Keep every column, to see the leaks leak.")
+    parser.add_argument("--keep-all", action="store_true", help="Keep every input, to see the leaks leak.")
     parser.add_argument("--no-leaks", action="store_true", help="Plant no leaks, to see the gap close.")
     options = parser.parse_args(arguments)
 

@@ -63,7 +63,7 @@ def labels(case: Case, frames: dict[str, pl.DataFrame], **parameters: datetime) 
     with duckdb.connect() as connection:
         for name, frame in frames.items():
             connection.register(name, frame.to_arrow())
-        answer = pl.DataFrame(connection.execute(case.question.sql, parameters).to_arrow_table())
+        answer = pl.DataFrame(connection.sql(case.question.sql, params=parameters).to_arrow_table())
     return answer.select(key=pl.nth(0), label=pl.nth(1).cast(pl.Boolean)).drop_nulls().sort("key")
 
 

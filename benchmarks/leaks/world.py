@@ -105,7 +105,7 @@ class World:
         return dict(sorted(frames.items()))
 
     def schema(self, *, clocks: bool = False, keep: bool = False) -> dict[str, dict[str, Any]]:
-        """Keys and links, as a catalog declares them; perhaps also the clocks, or that all is to be kept."""
+        """Keys and links, as a catalog declares them; perhaps also the clocks, or that inputs are kept."""
         schema = {}
         for name, table in self.tables.items():
             links = {
@@ -119,7 +119,9 @@ class World:
             if clocks and table.delay_days and not keep:
                 entry["delay"] = f"{table.delay_days}d"
             if keep:
-                entry["keep"] = [self.alias(name, column) for column in table.columns]
+                # Not what the label is read from, which is no input.
+                inputs = {column for each in self.inputs if each.table == name for column in each.columns}
+                entry["keep"] = [self.alias(name, column) for column in sorted(inputs)]
             schema[self.alias(name)] = entry
         return schema
 
