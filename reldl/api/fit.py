@@ -39,6 +39,7 @@ from reldl.nn.config import GNN
 from reldl.task.audit.report import report
 from reldl.task.audit.review import Review, review
 from reldl.task.audit.withheld import withheld
+from reldl.task.labelers.filters import with_own_population
 from reldl.task.labels.budget import within_budget
 from reldl.task.labels.clocks import has_time
 from reldl.task.labels.examples import Labels
@@ -154,6 +155,7 @@ def _label_and_audit(db: Database, task: TaskSpec, options: FitOptions) -> _Audi
     audit = review(source, task, labels)
     networks = networks_among(options.estimators)
     audit = settle_plans(options.plans, db, task, labels, audit, networks, options.budget.seed)
+    task = with_own_population(task, source, labels, audit.left_out, audit.outcomes)
     return _AuditedTask(task, source, labels, audit)
 
 

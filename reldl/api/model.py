@@ -135,7 +135,8 @@ class Model:
             db: Any database with the model's schema, newer or older.
             entities: Keys, or a frame of key column(s) and perhaps `cutoff`; rows come back in that
                 order. By default, the task's population.
-            at: The cutoff, in UTC unless it has a zone. By default, the last midnight that the data covers.
+            at: The cutoff, in UTC unless it has a zone. By default, the last midnight that the data covers,
+                which for weekly, monthly or yearly rows follows their latest period.
             quantiles: For regression, levels such as `[0.1, 0.9]`, which add `quantile_0.1` and so on.
             k: For a ranking, how many items to list. By default, the task's `k`.
             workers: How many Ray workers score, each on a core or a GPU. By default, this process.
@@ -303,7 +304,7 @@ class Model:
         if among is None and task.column is not None and task.column in entity_table.columns:
             is_unlabelled = labels_in(entity_table[task.column]).is_null().to_numpy()
             request = request.take(is_unlabelled[request.rows])
-        uncertainty = predictor.uncertainty(request, self._fitted.holdouts["val"])
+        uncertainty = predictor.uncertainty(request, self._fitted.holdouts["val"].scored)
         best = uncertain_and_diverse(predictor.embed(request), uncertainty, count)
         return self._frame(request.take(best), {"uncertainty": pl.Series(uncertainty[best])})
 
@@ -469,7 +470,7 @@ class Model:
         snapshot = fitted.pipeline.snapshot(db)
         if scores is None:
             scores = self.predict(db, at=at)
-        before, now = fitted.predictor.scores_to_monitor(fitted.holdouts["val"], scores)
+        before, now = fitted.predictor.scores_to_monitor(fitted.holdouts["val"].scored, scores)
         cutoff = at or next(iter(scores["cutoff"].top_k(1)), None)
         return drift(
             fitted.profile, before, snapshot, now, self._inputs_end(snapshot, cutoff), fitted.pipeline.unit
@@ -537,7 +538,7 @@ class Model:
     def _quantile_columns(self, predictions: Array, levels: Sequence[float]) -> dict[str, pl.Series]:
         if not len(levels):
             return {}
-        quantiles = quantiles_given(predictions, levels, self._fitted.holdouts["val"])
+        quantiles = quantiles_given(predictions, levels, self._fitted.holdouts["val"].scored)
         return {
             f"quantile_{level}": pl.Series(values) for level, values in zip(levels, quantiles.T, strict=True)
         }

@@ -55,10 +55,10 @@ def build_spec(
     )
     if task.query and not task.per_row and not task.horizon:
         raise Error('The task needs a horizon: how far its label looks ahead, such as horizon="30d".')
-    if task.per_row and (cutoffs is not None or population is not None):
+    if task.per_row and (cutoffs is not None or (task.population and task.population.parameters)):
         raise Error(
-            "SQL without $cutoff labels each row once, as of its own time, so it takes no `cutoffs` or "
-            "`population`. Bound the outcome with $cutoff and $until, or leave those options out."
+            "SQL without $cutoff labels each row once, as of its own time, so it takes no `cutoffs`, and no "
+            "$cutoff in its `population`. Bound the outcome with $cutoff and $until, or leave those out."
         )
     _check_kind_and_metric(kind, metric)
     check_ranking_options(task)

@@ -12,10 +12,12 @@ from reldl.data.reader import Reader
 from reldl.task.kinds.inference import wants_yes_or_no
 from reldl.task.labelers.column import ColumnLabels, two_values
 from reldl.task.labelers.given import GivenLabels
+from reldl.task.labelers.sql import PerRowSQL
 from reldl.task.labels.entities import as_frame
 from reldl.task.labels.labelling import label
 from reldl.task.labels.query import Query
 from reldl.task.labels.spec import DEFAULT_K, TaskSpec
+from reldl.task.labels.syntax import with_key_first
 from reldl.task.options import SplitBy, build_spec, check_ranking_options, spec_from_dict
 from reldl.task.task_file import read_task_file
 from reldl.utils.errors import Error, check_database, check_no_password
@@ -42,6 +44,7 @@ class Task:
             regression then predicts the median instead of the mean.
         cutoffs: `{"train": [...], "val": [...], "test": [...]}`; chosen from the data by default.
         population: SQL that returns the keys to label and score, from the rows visible at `$cutoff`.
+            With one label a row it has no `$cutoff`, and defaults to the SQL's filters on what rows know at first.
         split_by: Without time, the column or columns of a subject, such as a patient, whose rows stay in one
             split. False splits row by row. By default it is inferred.
 
@@ -331,9 +334,18 @@ def task_from_spec(spec: TaskSpec) -> Task:
     return Task._from_spec(spec)
 
 
+def _with_positions(spec: TaskSpec, query: Query, db: Reader) -> TaskSpec:
+    """On a table without a key, SQL may select just the label. The row's position is put in front of it."""
+    table = spec.snapshot(db).schema[spec.entity]
+    sql = with_key_first(query.sql, table.primary_key[0]) if table.numbered else query.sql
+    return spec if sql == query.sql else replace(spec, labeler=PerRowSQL(Query(sql)))
+
+
 def _located(spec: TaskSpec, db: Reader) -> TaskSpec:
     """The spec with its entity known: that of a column is the table in `db` that holds it."""
     check_database(db)
+    if spec.per_row and spec.query is not None:
+        return _with_positions(spec, spec.query, db)
     if spec.entity or spec.column is None:
         return spec
     entity, column = db.locate(spec.column)

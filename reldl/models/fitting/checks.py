@@ -3,16 +3,18 @@
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.pipeline import FeaturePipeline
 from reldl.task.kinds.regression import WIDEST_RATIO
-from reldl.task.labels.clocks import has_time
+from reldl.task.labels.clocks import has_time, own_cutoffs
 from reldl.task.labels.duplicates import duplicates_note
 from reldl.task.labels.examples import Labels
 from reldl.task.labels.labelling import span_of
-from reldl.task.labels.past import labels_everyone
+from reldl.task.labels.past import labels_everyone, populations
 from reldl.task.labels.spec import TaskSpec
 from reldl.utils.errors import Error
 from reldl.utils.jit import Array
-from reldl.utils.times import midnight, show
+from reldl.utils.times import NEVER, midnight, show
 
+_MOST_UNLABELLED = 0.05
+"""The share of the rows that may lack a label without a note."""
 _HEAVIEST = 1e290
 """So that the weights have a sum."""
 
@@ -67,7 +69,7 @@ def _check_weights(labels: Labels, weights: Array) -> None:
 
 def label_notes(task: TaskSpec, snapshot: Snapshot, labels: Labels) -> list[str]:
     """What the labeler has to say and, without time, a note if rows are duplicates of each other."""
-    notes = list(task.labeler.notes())
+    notes = list(task.labeler.notes(snapshot, task))
     if not has_time(snapshot) and (duplicates := duplicates_note(task, snapshot, labels)):
         notes.append(duplicates)
     return notes
@@ -76,7 +78,29 @@ def label_notes(task: TaskSpec, snapshot: Snapshot, labels: Labels) -> list[str]
 def population_notes(pipeline: FeaturePipeline, snapshot: Snapshot, labels: Labels) -> list[str]:
     """A note if the labels cover fewer entities than `predict` scores by default."""
     task = pipeline.task
-    if task.per_row or pipeline.sql_population or labels_everyone(task, task.population, snapshot, labels):
+    if task.per_row:
+        return _unlabelled_row_notes(task, snapshot, labels)
+    if pipeline.sql_population or labels_everyone(task, task.population, snapshot, labels):
         return []
     whom = "the whole population" if task.population else "every entity that exists"
     return [f"These metrics cover only entities with an outcome, while predict() scores {whom}."]
+
+
+def _unlabelled_row_notes(task: TaskSpec, snapshot: Snapshot, labels: Labels) -> list[str]:
+    """A note if SQL with one label a row passes over many of the rows that `predict` scores."""
+    if task.query is None:
+        return []
+    (rows,) = populations(task, task.population, snapshot, [NEVER])
+    labelled = len(labels.rows)
+    if has_time(snapshot):
+        # Between the splits, labels are dropped on purpose.
+        latest = labels.cutoffs[labels.of(labels.splits[-1])]
+        times = own_cutoffs(snapshot, task.entity)[rows]
+        rows = rows[(times >= latest[0]) & (times <= latest[-1])]
+        labelled = len(latest)
+    if labelled >= (1 - _MOST_UNLABELLED) * len(rows):
+        return []
+    return [
+        f"These metrics cover only rows with an outcome, which are {labelled / len(rows):.0%} of those that "
+        "predict() scores."
+    ]

@@ -4,59 +4,53 @@ from typing import Any
 
 import polars as pl
 
-from reldl.data.discovery.entities import with_positions
 from reldl.data.snapshot.cells import as_text
 from reldl.data.snapshot.selection import ColumnNames
 from reldl.data.snapshot.snapshot import Snapshot
-from reldl.task.labelers.own_times import at_own_times, with_closed_windows
-from reldl.task.labels.answers import read_answer
+from reldl.task.labelers.own_times import RowLabeler
+from reldl.task.labels.answers import Answer, read_answer
 from reldl.task.labels.clocks import has_time
 from reldl.task.labels.entities import key_of
-from reldl.task.labels.spec import Labeler, TaskSpec
+from reldl.task.labels.spec import TaskSpec
 from reldl.utils.errors import Error
 
 
-class ColumnLabels(Labeler):
+class ColumnLabels(RowLabeler):
     """One of the entity's columns, in the rows where it is not NULL.
 
     Attributes:
         pair: The column's negative and positive value in a binary task, unless it holds booleans or 0 and 1.
     """
 
-    per_row = True
     column: str
 
     def __init__(self, column: str, pair: list[str] | None = None) -> None:
         self.column = column
         self.pair = pair
 
-    def label(self, snapshot: Snapshot, task: TaskSpec) -> pl.DataFrame:
+    def answer(self, snapshot: Snapshot, task: TaskSpec) -> Answer:
         _check_can_be_label(snapshot, task.entity, self.column)
         frame = snapshot.frames[task.entity]
         labels = labels_in(frame[self.column])
         if self.pair:
             labels = _is_positive(labels, self.pair)
         keyed = frame[key_of(snapshot.schema, task.entity)].with_columns(labels)
-        answer = read_answer(keyed, snapshot, task.entity, None, f"Table {task.entity!r} holds")
-        return with_closed_windows(at_own_times(answer, snapshot, task.entity), snapshot, task)
+        return read_answer(keyed, snapshot, task.entity, None, f"Table {task.entity!r} holds")
 
     @property
     def required_columns(self) -> ColumnNames:
         return ColumnNames.of([self.column])
-
-    def prepare(self, snapshot: Snapshot, entity: str) -> Snapshot:
-        """A table without a key gets its rows' positions as one."""
-        return snapshot.memoize(("positions", entity), lambda: with_positions(snapshot, entity))
 
     def outcome_columns(self, snapshot: Snapshot, entity: str) -> dict[str, list[str]]:
         """The column, or else the links that it is a part of."""
         links = [link.name for link in snapshot.schema[entity].links if self.column in link.columns]
         return {entity: links or [self.column]}
 
-    def notes(self) -> list[str]:
-        if not self.pair:
-            return []
-        return [f"A prediction is the probability that {self.column!r} is {self.pair[1]!r}."]
+    def notes(self, snapshot: Snapshot, task: TaskSpec) -> list[str]:
+        notes = super().notes(snapshot, task)
+        if self.pair:
+            notes.append(f"A prediction is the probability that {self.column!r} is {self.pair[1]!r}.")
+        return notes
 
     def stored_extras(self) -> dict[str, Any]:
         return {"column": self.column, "pair": self.pair}

@@ -5,10 +5,11 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from reldl.data.schema import Table
 from reldl.data.snapshot.selection import ColumnNames
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.labelers.look_ahead import check_stays_in_window, includes_until
-from reldl.task.labelers.own_times import at_own_times, with_closed_windows
+from reldl.task.labelers.own_times import RowLabeler
 from reldl.task.labels.answers import Answer, read_answer
 from reldl.task.labels.cutoffs import latest_first
 from reldl.task.labels.event_times import by_event_time
@@ -18,6 +19,7 @@ from reldl.task.labels.past import populations
 from reldl.task.labels.query import Query
 from reldl.task.labels.span import Span, Window, covered
 from reldl.task.labels.spec import Labeler, TaskSpec
+from reldl.utils.errors import Error
 from reldl.utils.times import NEVER
 
 _MOST_CUTOFFS = 512
@@ -45,15 +47,14 @@ class SQLLabeler(Labeler):
         return covered(dated, self.query.tables(snapshot.frames), task.entity, window)
 
 
-class PerRowSQL(SQLLabeler):
+class PerRowSQL(SQLLabeler, RowLabeler):
     """SQL without parameters. It runs once, and each row is labelled as of its own time."""
 
-    per_row = True
-
-    def label(self, snapshot: Snapshot, task: TaskSpec) -> pl.DataFrame:
+    def answer(self, snapshot: Snapshot, task: TaskSpec) -> Answer:
         with self.query.on(snapshot) as run:
-            answer = read_answer(run(0, 0), snapshot, task.entity, None)
-        return with_closed_windows(at_own_times(answer, snapshot, task.entity), snapshot, task)
+            result = run(0, 0)
+        _check_names_positions(result, snapshot.schema[task.entity])
+        return read_answer(result, snapshot, task.entity, None)
 
     def outcome_columns(self, snapshot: Snapshot, entity: str) -> dict[str, list[str]]:
         return outcome_columns(self.query, snapshot, entity)
@@ -98,6 +99,16 @@ def sql_labeler(sql: str) -> SQLLabeler:
     """The labeler that suits the SQL, which depends on whether it takes parameters."""
     query = Query(sql)
     return WindowedSQL(query) if query.parameters else PerRowSQL(query)
+
+
+def _check_names_positions(result: pl.DataFrame, table: Table) -> None:
+    """In a table without a key, the numbers of any other column would be taken for positions."""
+    if table.numbered and result.columns[0].lower() not in (*table.primary_key, "rowid"):
+        raise Error(
+            f"The entity table {table.name!r} has no primary key, so {result.columns[0]!r} cannot name its rows. "
+            f"Select just the label, or the position {table.primary_key[0]!r} and the label; or declare the key: "
+            f'connect(..., schema={{{table.name!r}: {{"primary_key": "id"}}}}).'
+        )
 
 
 def _closed_cutoffs(task: TaskSpec, span: Span) -> list[int]:

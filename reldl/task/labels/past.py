@@ -14,6 +14,7 @@ from reldl.task.labels.loading import Arrivals
 from reldl.task.labels.query import Query
 from reldl.task.labels.spec import TaskSpec
 from reldl.utils.errors import Error
+from reldl.utils.times import NEVER
 
 _MISMATCH = 0.01
 """The share of entities on which a population and the labels may differ."""
@@ -39,6 +40,17 @@ def visible(snapshot: Snapshot, table: str) -> Arrivals:
     return Arrivals(known_times(snapshot, table), cells)
 
 
+def _at_own_times(snapshot: Snapshot, table: str) -> Arrivals:
+    """Like `visible`, but each row stays as it was at first, without the cells that came later."""
+    declared = snapshot.schema[table]
+    arrivals = visible(snapshot, table)
+    clocks = {declared.time, declared.known_at.get(declared.time or "")}
+    cells = {
+        column: np.full(len(times), NEVER) for column, times in arrivals.cells.items() if column not in clocks
+    }
+    return Arrivals(arrivals.rows, cells)
+
+
 def populations(
     task: TaskSpec, query: Query | None, snapshot: Snapshot, cutoffs: Iterable[int]
 ) -> Iterator[NDArray[np.int64]]:
@@ -49,9 +61,11 @@ def populations(
         yield from (np.flatnonzero(born < cutoff) for cutoff in cutoffs)
         return
     origin = "The population SQL returns" if query is task.population else "The task's SQL returns"
-    with query.on(snapshot, lambda table: visible(snapshot, table)) as run:
+    arrivals = _at_own_times if task.per_row else visible
+    with query.on(snapshot, lambda table: arrivals(snapshot, table)) as run:
         for cutoff in cutoffs:
-            result = run(cutoff, task.horizon.after(cutoff), before=cutoff)
+            window = (0, 0) if task.per_row else (cutoff, task.horizon.after(cutoff))
+            result = run(*window, before=cutoff)
             if query is task.population and result.width != len(key):
                 raise Error(f"{origin} the columns {result.columns}. It must return just {key}.")
             rows = np.unique(rows_of(snapshot, task.entity, keys_in(result, key).drop_nulls(), origin))

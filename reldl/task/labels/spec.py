@@ -55,7 +55,7 @@ class Labeler(ABC):
         """By table, the columns and links that make up a row's own label, and so must be hidden from it."""
         return {}
 
-    def notes(self) -> list[str]:
+    def notes(self, snapshot: Snapshot, task: "TaskSpec") -> list[str]:
         """What a user should know about how the labels were read."""
         return []
 
