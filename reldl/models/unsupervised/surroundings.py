@@ -61,6 +61,7 @@ class Surroundings:
     """Describes the rows of one table: a timed row as of its own time, and a static one as of `until`.
 
     The pipeline decides what may be read of `source`. Statistics are fitted on the rows before `until`.
+    Unless it `sees_timed_rows`, a static row is described as of the start of the data.
 
     Attributes:
         snapshot: The rows as the pipeline shows them.
@@ -68,12 +69,19 @@ class Surroundings:
         own: The features that read a row's own cells.
         groupings: The ways in which rows are peers.
         is_past: Whether each row exists before `until`.
+        order: All rows, in an order that ignores their keys and storage.
         seen: The rows to learn from, shuffled alike whatever their keys and order.
         first_duplicates: For each row, the first that cannot be told from it.
     """
 
     def __init__(
-        self, pipeline: FeaturePipeline, source: Snapshot, table: str, until: int, seed: int
+        self,
+        pipeline: FeaturePipeline,
+        source: Snapshot,
+        table: str,
+        until: int,
+        seed: int,
+        sees_timed_rows: bool = True,
     ) -> None:
         self._pipeline = pipeline
         self._audited = pipeline.restrict(source)
@@ -85,7 +93,8 @@ class Surroundings:
         links = sorted(self.snapshot.schema[table].links)
         self.links = [link for link in links if self.snapshot.frames[link.parent].height]
         self._times = np.maximum(source.times(table), self.snapshot.times(table))
-        self._cutoffs = _cutoffs(source, table, until)
+        self._sees_timed_rows = sees_timed_rows or self.is_timed
+        self._cutoffs = _cutoffs(source, table, until if self._sees_timed_rows else _start_of_data(source))
 
         of_row = [feature for feature in self._features(table) if not feature.path.anchor.parent]
         self.own = [feature for feature in of_row if not feature.path.down]
@@ -98,7 +107,9 @@ class Surroundings:
 
         # The order rests on descriptions of the rows, and the folds on the order. So at first there is one fold.
         self._folds = np.zeros(len(self._times), np.int64)
-        order, self.first_duplicates = order_of(source, self.snapshot, table, self._described, until == NEVER)
+        use_later_rows = until == NEVER and self._sees_timed_rows
+        order, self.first_duplicates = order_of(source, self.snapshot, table, self._described, use_later_rows)
+        self.order = order
         is_past = self.is_past[order]
         self.seen = np.random.default_rng(seed).permutation(order[is_past])
         self._folds[np.concatenate([self.seen, order[~is_past]])] = np.arange(len(order)) % FOLDS
@@ -138,6 +149,8 @@ class Surroundings:
     def _features(self, table: str) -> Iterator[Feature]:
         """No path comes back to our table, or to its cells that arrive late, so none reaches the row itself."""
         forbidden = {self.table}
+        if not self._sees_timed_rows:
+            forbidden.update(other.name for other in self.snapshot.schema if other.is_timed)
         for link in self.snapshot.schema.links:
             if link.parent == self.table and link.columns == (ROW,):
                 forbidden.add(link.child)
@@ -218,6 +231,12 @@ def _cutoffs(snapshot: Snapshot, table: str, until: int) -> Array:
         # A row without a time sees no more than the first.
         return np.where(cutoffs == NEVER, cutoffs.min(initial=NEVER), cutoffs)
     return np.full(snapshot.frames[table].height, _end_of_data(snapshot) if until == NEVER else until)
+
+
+def _start_of_data(snapshot: Snapshot) -> int:
+    """The last instant at which no dated row is visible, or `NEVER` if no row has a time."""
+    timed = [table.name for table in snapshot.schema if table.is_timed]
+    return min((int(snapshot.times(name).min(initial=NEVER)) for name in timed), default=NEVER)
 
 
 def _end_of_data(snapshot: Snapshot) -> int:

@@ -46,8 +46,11 @@ def test_a_static_row_is_filled_from_its_peers():
 def test_a_static_row_is_filled_from_its_children_before_at():
     whole, at = clubs.frames(players=300), clubs.START + timedelta(days=50)
     tables = whole | {"players": holed(whole["players"], "rating")}
-    found = reldl.impute(clubs.connect(tables), "players.rating")
+    found = reldl.impute(clubs.connect(tables), "players.rating", at="2025-01-01")
     assert (found["value"] - whole["players"]["rating"].gather(found["player_id"])).abs().mean() < 3
+    # Without `at` the row is there from the start, when no game had been played.
+    other = tables | {"games": tables["games"].with_columns(pl.col("points").reverse())}
+    assert_frame_equal(*(reldl.impute(clubs.connect(x), "players.rating") for x in (tables, other)))
     past = tables | {"games": tables["games"].filter(pl.col("played_at") < at)}
     assert_frame_equal(*(reldl.impute(clubs.connect(x), "players.rating", at=at) for x in (tables, past)))
 
@@ -100,6 +103,25 @@ def test_later_rows_change_no_value(seed):
     )
     assert found.height
     assert_frame_equal(found, other)
+
+
+@pytest.mark.parametrize("column", ["points", pytest.param("side", marks=pytest.mark.slow)])
+def test_by_default_a_value_is_the_same_before_later_rows_exist(column):
+    whole = clubs.frames(300)
+    games = holed(whole["games"], column)
+    found, earlier = (
+        reldl.impute(clubs.connect(whole | {"games": rows}), column)["game_id", "value"]
+        for rows in (games, games[:170])
+    )
+    assert_frame_equal(found[:34], earlier)
+
+
+def test_the_earliest_cells_get_the_usual_value_so_far_or_none():
+    rows = pl.DataFrame(
+        {"on": [day(i) for i in range(9)], "v": [None, 1.5, None, 2.5, 3.5, None, 99, 99, 99]}
+    )
+    found = reldl.impute(reldl.connect(rows, schema={"data": {"time": "on", "types": {"v": "number"}}}), "v")
+    assert found["value"].to_list() == [None, 1.5, 2.5]
 
 
 def test_a_row_after_at_sees_earlier_rows_but_none_of_its_instant():
