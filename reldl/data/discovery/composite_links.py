@@ -7,19 +7,22 @@ from reldl.data.discovery.key_names import Match, key_name, match_table
 from reldl.data.discovery.key_values import is_unique
 from reldl.data.discovery.link_evidence import NEARLY_ALL, Column
 from reldl.data.discovery.links import Columns
-from reldl.data.discovery.words import has_word, vocabulary
+from reldl.data.discovery.words import has_word, names_entities, vocabulary
 from reldl.data.schema import Link
+from reldl.data.snapshot.arrays import sampled
 from reldl.data.snapshot.keys import NULL, find_rows, repeated
 
 COUNTERS = vocabulary("line seq sequence position version")
 _FEWEST_CODES = 10
 _MOST_TRIES = 8
+_WIDEST_KEY = 3
 
 
 def find_composite_links(findings: Findings, columns: Columns, undeclared: list[str]) -> None:
     """Give the `undeclared` tables a foreign key to any table whose whole key they hold."""
     for parent, frame in findings.frames.items():
-        key = findings.entries[parent].get("primary_key", tuple(frame.columns[:2]))
+        key = findings.entries[parent].get("primary_key")
+        key = _leading_key(findings, parent) if key is None else key
         candidates = {column.series.name: column for column in columns[parent]}
         if not set(key) <= candidates.keys() or not _is_composite_key(findings, parent, key):
             continue
@@ -39,6 +42,19 @@ def find_composite_links(findings: Findings, columns: Columns, undeclared: list[
         ):
             for link in links:
                 _add_if_held(findings, link)
+
+
+def _leading_key(findings: Findings, table: str) -> tuple[str, ...]:
+    """The fewest first columns that may be unique together, as far as a sample of the rows tells."""
+    frame = findings.frames[table]
+    for width in range(2, _WIDEST_KEY + 1):
+        key = tuple(frame.columns[:width])
+        is_likely = set(key) <= set(findings.key_candidates(table)) and _is_composite_key(
+            findings, table, key
+        )
+        if is_likely and repeated(frame[list(key)][sampled(frame.height)]).is_empty():
+            return key
+    return ()
 
 
 def _is_composite_key(findings: Findings, table: str, key: tuple[str, ...]) -> bool:
@@ -87,6 +103,8 @@ def _add_if_held(findings: Findings, link: Link) -> None:
     is_there = rows[rows != NULL] >= 0
     # If the child's values are unique too and no fewer, either table could be the parent.
     mirrors = values.height >= keys.height and values.n_unique() == values.height
+    if names_entities(link.parent) and not names_entities(link.child):
+        mirrors = False
     if len(is_there) and is_there.mean() >= NEARLY_ALL and not mirrors:
         findings.add_link(
             link, f"It holds each part of that key; {is_there.mean():.0%} of its values are there."

@@ -19,6 +19,7 @@ from reldl.data.discovery.words import (
 )
 
 SERIAL = vocabulary("id key pk fk sk")
+_CODE_FIRST = vocabulary("code codice codigo kod")
 _JOINED = re.compile(r"(.{3,}?|[^bu](?=id$))(id|key|code|number|num|no)")
 _NOT_JOINED = ("paid", "valid", "liquid", "solid", "fluid", "hybrid", "android", "covid", "casino", "latino")
 _GENERIC = vocabulary("description entity index label name object record row title type unique value")
@@ -82,6 +83,9 @@ def key_name(column: str) -> KeyName:
         parts = parts[: marks[0]]
     if len(parts) > 1 and parts[0] in SERIAL | {"cod"}:  # As in id_cliente.
         marker = "id"
+        parts = parts[1:]
+    elif len(parts) > 1 and parts[0] in _CODE_FIRST:  # As in code_postal.
+        marker = "code"
         parts = parts[1:]
     plural = bool(parts) and parts[-1] != singular(parts[-1])
     is_amount = not marker and (plural or not MEASURES.isdisjoint(parts) or "number" in parts)

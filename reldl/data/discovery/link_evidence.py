@@ -30,7 +30,8 @@ class Column:
         self.is_primary = key == (column,)
         self.is_keyless = key is None
         self.width = frame.width
-        self.stands_in = key is None and not self.name.marker and column == frame.columns[0]
+        self.leads = key is None and column == frame.columns[0]
+        self.stands_in = self.leads and not self.name.marker
         """The first column of a table with no key may be one under any name."""
 
     @cached_property
@@ -67,6 +68,14 @@ class Column:
         if not is_namesake and self.values.chance_in(key.values) > 1e-6:
             return False
         return self.values.share_in(key.values) >= NEARLY_ALL
+
+    def lists_only_some(self, namesakes: list["Column"]) -> bool:
+        """Beside the households in a table of sales, a survey of a third of them is no table of households."""
+        is_own = match_table(self.table, self.series.name, self.table) or names_entities(self.table)
+        if is_own or not (self.name.stem and self.name.marker):
+            return False
+        others = (column.values for column in namesakes if column.values.count > 2 * self.values.count)
+        return any(self.values.share_in(values) >= 0.5 for values in others)
 
     def _claim(self) -> tuple[int, Match, bool, int]:
         is_own = match_table(self.table, self.series.name, self.table)
@@ -106,7 +115,7 @@ def match_names(column: Column, key: Column) -> Match:
         return by_column if by_column >= Match.SAME and column.extends(key) else Match.NONE
     if key.is_primary:
         return match
-    if by_table == Match.EXACT and (column.is_text or key.stands_in or not key.name.stem):
+    if by_table == Match.EXACT and (column.is_text or key.leads or not key.name.stem):
         return by_table
     if by_column == Match.EXACT or (by_column == Match.SAME and key.name.is_keylike):
         return by_column
@@ -123,10 +132,6 @@ def fit_values(column: Column, key: Column, match: Match) -> Fit | None:
     is_plain = match > Match.HINT and column.name.is_keylike and key.is_primary and not is_own_table
     share = ours.share_in(theirs) if ours.count else float(is_plain)
     if share < (_SOME if is_plain else NEARLY_ALL):
-        return None
-    # Beside the households in a table of sales, a survey of a third of them is no table of households.
-    names_other = not match_table(key.table, key.series.name, key.table) and not names_entities(key.table)
-    if match == Match.SAME and share < 0.5 and names_other and theirs.share_in(ours) >= 0.5:
         return None
     if is_own_table and _is_copy(column.series, key.series):
         return None

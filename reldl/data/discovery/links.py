@@ -1,5 +1,6 @@
 """Finding foreign keys where none is declared, from names, types, uniqueness and containment together."""
 
+from collections import defaultdict
 from itertools import chain
 from math import log
 
@@ -32,7 +33,7 @@ def key_columns(findings: Findings) -> Columns:
 
 def find_links(findings: Findings, columns: Columns, undeclared: list[str], *, by_name_only: bool) -> None:
     """Give foreign keys to the `undeclared` tables."""
-    keys = [column for column in chain(*columns.values()) if column.can_be_referenced()]
+    keys = _referable(list(chain(*columns.values())))
     hooks_of = {key: key_hooks(key.table, key.series.name) for key in keys}
     evident = [] if by_name_only else [key for key in keys if key.is_evident_key()]
     likely: dict[Column, list[Fit]] = {}
@@ -57,6 +58,14 @@ def find_links(findings: Findings, columns: Columns, undeclared: list[str], *, b
             if fit.key.is_main or fit.key.table not in parents:
                 _add_link(findings, column, fit, _WHY[fit.match])
     _join_islands(findings, likely)
+
+
+def _referable(columns: list[Column]) -> list[Column]:
+    namesakes = defaultdict(list)
+    for column in columns:
+        namesakes[column.name].append(column)
+    unique = [column for column in columns if column.can_be_referenced()]
+    return [key for key in unique if not key.lists_only_some(namesakes[key.name])]
 
 
 def _add_link(findings: Findings, column: Column, fit: Fit, why: str) -> Link:

@@ -339,3 +339,16 @@ def test_the_declaration_for_a_doubtful_link_keeps_the_tables_other_links():
         "logins.user_id -> app.users.id",
         "logins.team_id -> teams.id",
     }
+
+
+def test_a_key_of_three_columns_and_the_key_of_two_within_it():
+    courses = {"code_module": [*"AABB"], "code_term": [*"xyxy"]}
+    students = {name: values * 5 for name, values in courses.items()} | {
+        "id_student": sorted([1, 2, 3, 4, 5] * 4)
+    }
+    schema = connect({"courses": courses, "students": students, "fees": students}).schema
+    assert {(link.child, len(link.columns), link.parent) for link in schema.links} == {
+        ("students", 2, "courses"),
+        ("fees", 2, "courses"),
+        ("fees", 3, "students"),
+    }
