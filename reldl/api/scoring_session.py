@@ -130,7 +130,7 @@ class ScoringSession:
         if not any(table.is_timed for table in schema):
             return False
         # Rows that are scored by their own table need no other feed to have caught up, whatever their date.
-        is_lone_table = self._model.task.per_row and len(schema.tables) == 1
+        is_lone_table = self._model.task.per_row and len(schema.stored_tables) == 1
         return is_given or not is_lone_table
 
     def _refuse_stalls(self, feeds: pl.DataFrame, cutoff: datetime | None) -> None:

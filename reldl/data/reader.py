@@ -18,7 +18,7 @@ from reldl.data.schema.overrides import declare
 from reldl.data.schema.text import summarize
 from reldl.data.snapshot.array_cache import ArrayCache
 from reldl.data.snapshot.columns import conform
-from reldl.data.snapshot.conforming import conformed
+from reldl.data.snapshot.conforming import conformed, deduplicated
 from reldl.data.snapshot.copy import Copy, RowCounts
 from reldl.data.snapshot.memory import Estimate, check_heights, machine_limit
 from reldl.data.snapshot.selection import (
@@ -276,6 +276,8 @@ class Reader:
             ignored = [
                 column for column in frame.columns if column in present and column not in plan.columns[name]
             ]
+            if ignored and snapshot.schema[name].deduplicated:
+                frame = deduplicated(frame, snapshot.schema[name].primary_key)
             for_sql = [self._typed_for_sql(snapshot, name, frame[column]) for column in ignored]
             snapshot.frames[name] = snapshot.frames[name].hstack(for_sql)
         return self._since.apply(snapshot)
@@ -301,7 +303,8 @@ class Reader:
         if inferred is not None and spellings.links == guessed.links:
             return inferred
         frames, own_cache = respelt(spellings)
-        return conformed(schema, frames, plan.timezone, own_cache)
+        # A model's keys may be guesses that later rows refute. It need not stop for one that it does not use.
+        return conformed(schema, frames, plan.timezone, own_cache, checks_every_key=plan.schema is None)
 
     def _typed_for_sql(self, snapshot: Snapshot, table: str, column: pl.Series) -> pl.Series:
         """An ignored column, with its times in the form that SQL can compare with a cutoff."""

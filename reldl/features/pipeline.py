@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from reldl.data.reader import Reader
 from reldl.data.schema import Schema
 from reldl.data.snapshot.codes import Widths, code_widths, respelt
+from reldl.data.snapshot.conforming import check_unique
 from reldl.data.snapshot.selection import ColumnNames
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.aggregates.features import Feature
@@ -137,7 +139,7 @@ class FeaturePipeline:
 
     def _required_history(self, snapshot: Snapshot, until: int) -> RequiredHistory | None:
         task = self.task
-        is_lone_table = len(self.schema.tables) == 1 and self.schema[task.entity].is_timed
+        is_lone_table = len(self.schema.stored_tables) == 1 and self.schema[task.entity].is_timed
         if is_lone_table and task.per_row and (self.linker or self.schema.links):
             return RequiredHistory.of(snapshot, task.entity, until)
         return None
@@ -184,6 +186,9 @@ class FeaturePipeline:
         check_database(db)
         columns = self.task.required_columns | (also or ColumnNames())
         stored = db.snapshot(self.schema, extra_columns=columns, timezone=self.timezone)
+        for table in filter(None, (self.task.entity, self.task.target)):
+            if key := stored.schema[table].primary_key:
+                stored.memoize(("unique", table), partial(check_unique, stored, table, key))
         # Remembering the snapshot in itself would keep its rows until the next garbage collection.
         return stored.memoize(("codes", repr(self.widths)), lambda: respelt(stored, self.widths)) or stored
 

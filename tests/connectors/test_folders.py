@@ -341,3 +341,13 @@ def test_parquet_files_with_the_same_columns_are_one_table_whatever_their_names(
     fill(tmp_path, {"sales/kansas.parquet": ONE, "sales/texas.parquet": TWO})
     with pytest.warns(UserWarning, match="read as one table"):
         assert tables(tmp_path) == {"sales": BOTH}
+
+
+def test_sub_folders_that_hold_nearly_all_the_tables_are_read_too(tmp_path):
+    names = ["customers", "suppliers", "orders", "items", "stores"]
+    fill(tmp_path, {"ids.csv": TWO} | {f"crm/{name}.csv": ONE for name in names})
+    assert list(tables(tmp_path)) == sorted(["ids", *(f"crm.{name}" for name in names)])
+    assert list(tables(tmp_path, tables=["crm.orders", "ids"])) == ["crm.orders", "ids"]
+    assert list(tables(tmp_path, namespaces=["main"])) == ["ids"]
+    fill(tmp_path, {"crm/ids.csv": TWO})
+    assert list(tables(tmp_path)) == ["ids"]

@@ -1,14 +1,15 @@
 """Views of a database's tables."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import polars as pl
 
 from reldl.api.views.diagram import Box, Diagram
-from reldl.data.schema import Entry, Table
+from reldl.data.schema import Decision, Entry, Table
 from reldl.data.schema.entries import infers_links
+from reldl.data.schema.text import MOST_DECISIONS
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.audit.report import report
 from reldl.task.audit.review import review
@@ -32,13 +33,20 @@ def database_view(snapshot: Snapshot, declared: Mapping[str, Entry], skipped: Ma
         )
         for table in schema
     ]
-    blocks = [Diagram(boxes), *_unreadable(skipped), *left_out(audit)]
+    blocks = [*_worth_checking(schema.decisions), Diagram(boxes), *_unreadable(skipped), *left_out(audit)]
     if evidence := [(*place, why) for place, why in sorted(schema.evidence.items()) if why]:
         blocks.append(
             Folded("What was inferred, and why", Grid("", ["table", "column", "evidence"], evidence))
         )
     rows = sum(frame.height for frame in frames.values())
     return View(f"Database of {counted(len(boxes), 'table')} and {counted(rows, 'row')}", blocks)
+
+
+def _worth_checking(decisions: Sequence[Decision]) -> list[ViewBlock]:
+    notes: list[ViewBlock] = [Note(f"Worth checking: {decision}", stressed=True) for decision in decisions]
+    if len(notes) > MOST_DECISIONS:
+        notes[MOST_DECISIONS:] = [Note(f"{len(notes) - MOST_DECISIONS:,} more are in db.schema.decisions.")]
+    return notes
 
 
 def declared_view(catalog: "Catalog", declared: Mapping[str, Entry]) -> View:

@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from reldl.api.views.tasks import definition
+from reldl.data.discovery.private import find_private
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.labels.clocks import known_times, starts
 from reldl.task.labels.entities import key_of, rows_of
@@ -50,9 +51,9 @@ def label_rows_view(task: TaskSpec, snapshot: Snapshot, key: object, at: int) ->
         if instant != NEVER:
             facts[name] = show(instant)
 
-    entity = snapshot.frames[task.entity]
+    entity = _shown(snapshot, task.entity, np.array([row]))
     blocks: list[ViewBlock] = [Facts(facts), *definition(task, labels.kind)[1:]]
-    blocks.append(Grid(task.entity, entity.columns, [entity.row(row)], stored))
+    blocks.append(Grid(task.entity, entity.columns, entity.rows(), stored))
     children = [link.child for link in snapshot.schema.links if link.parent == task.entity]
     tables = task.query.tables(snapshot.frames) if task.query else children
     for table, rows in _linked(snapshot, task.entity, row, tables).items():
@@ -93,7 +94,7 @@ def _around(snapshot: Snapshot, table: str, rows: _Rows, cutoff: int, until: int
     frame = snapshot.frames[table]
     if cutoff == NEVER or not snapshot.schema[table].is_timed:
         title = f"{table}: {_portion(len(rows), _MOST_AFTER, 'first')}"
-        return Grid(title, frame.columns, frame[rows[:_MOST_AFTER]].rows(), stored)
+        return Grid(title, frame.columns, _shown(snapshot, table, rows[:_MOST_AFTER]).rows(), stored)
     times = starts(snapshot, table)
     rows = rows[np.argsort(times[rows], kind="stable")]
     rows = rows[(times[rows] != NEVER) & (times[rows] <= until)]
@@ -104,11 +105,22 @@ def _around(snapshot: Snapshot, table: str, rows: _Rows, cutoff: int, until: int
         f"{table}: {_portion(len(before), _MOST_BEFORE, 'last')} before the cutoff, "
         f"{_portion(len(after), _MOST_AFTER, 'first')} in the window"
     )
-    cells = [("before", *row) for row in frame[before[-_MOST_BEFORE:]].rows()]
+    cells = [("before", *row) for row in _shown(snapshot, table, before[-_MOST_BEFORE:]).rows()]
     first = len(cells)
-    cells += [("window", *row) for row in frame[after[:_MOST_AFTER]].rows()]
+    cells += [("window", *row) for row in _shown(snapshot, table, after[:_MOST_AFTER]).rows()]
     return (
         Grid(title, ["", *frame.columns], cells, stored, range(first, len(cells))) if cells else Note(title)
+    )
+
+
+def _shown(snapshot: Snapshot, name: str, rows: _Rows) -> pl.DataFrame:
+    """The rows without their secrets and contact details. Discovery has not seen the ignored columns."""
+    table = snapshot.schema[name]
+    frame = snapshot.frames[name]
+    unseen = [frame[column] for column in table.ignore if column in frame and column not in table.types]
+    private = table.private | {column.name for column in unseen if find_private(column, is_key=False)}
+    return frame[rows].with_columns(
+        pl.lit("(private)").alias(column) for column in frame.columns if column in private
     )
 
 

@@ -42,9 +42,14 @@ def inspect(options: Namespace) -> Output:
     lines = [repr(db.schema), "", f"Rows: {sizes}"]
     for unused in audit.filter(~pl.col("used")).iter_rows(named=True):
         lines.append(f"Not used: {unused['table']}.{unused['column']}: {unused['reason']}")
-    return Output(
-        "\n".join(lines), {"schema": db.schema.to_dict(), "rows": heights, "audit": audit.to_dicts()}
-    )
+    decisions = [decision.to_dict() for decision in db.schema.decisions]
+    facts = {
+        "schema": db.schema.to_dict(),
+        "decisions": decisions,
+        "rows": heights,
+        "audit": audit.to_dicts(),
+    }
+    return Output("\n".join(lines), facts)
 
 
 def labels(options: Namespace) -> Output:

@@ -8,7 +8,11 @@ from reldl.data.discovery.findings import Findings
 from reldl.data.discovery.key_names import SERIAL, Match, abbreviates, key_name, match_column, match_table
 from reldl.data.discovery.key_values import is_composite_key, is_unique
 from reldl.data.discovery.words import PERIODS, TIME_WORDS, akin, has_word, names_entities, noun, table_words
+from reldl.data.schema import Decision
 from reldl.data.schema.entries import infers_links
+from reldl.data.snapshot.columns import TOLERATED
+from reldl.data.snapshot.conforming import deduplicated
+from reldl.utils.views.wording import counted
 
 _FEWEST_NUMBERED = 50
 
@@ -31,6 +35,9 @@ _WHY = {
 
 def find_primary_keys(findings: Findings) -> list[str]:
     """Give a key to each table that shows one. Returns all the tables that had none declared."""
+    for name, frame in findings.frames.items():
+        if findings.entries[name].get("deduplicated"):
+            findings.frames[name] = deduplicated(frame, findings.entries[name].get("primary_key", ()))
     undeclared = [name for name in findings.frames if "primary_key" not in findings.entries[name]]
     for name in undeclared:
         _find_primary_key(findings, name)
@@ -51,11 +58,11 @@ def _find_primary_key(findings: Findings, table: str) -> None:
             findings.set_key(table, link.columns, "A link of the same name points at this table.")
             return
     if named and ranks[named[0]] == _Rank.OWN and (names_entities(table) or _is_named(findings, table)):
-        _complete_key(findings, table, named[0])
+        _rescue_key(findings, table, named[0])
 
 
-def _complete_key(findings: Findings, table: str, column: str) -> None:
-    """An id that repeats may be unique within a season, a tenant or a version."""
+def _rescue_key(findings: Findings, table: str, column: str) -> None:
+    """An id that repeats may be unique within a season or a tenant, or but for a few stray rows."""
     frame = findings.frames[table]
     for other in findings.key_candidates(table):
         key = tuple(name for name in frame.columns if name in (column, other))
@@ -64,7 +71,23 @@ def _complete_key(findings: Findings, table: str, column: str) -> None:
                 table, key, f"{column} is named as its table's key, and unique for each {other}."
             )
             return
-    findings.note(table, column, "Named as its table's key, but its values repeat.")
+    first_rows = deduplicated(frame, (column,))
+    strays = frame.height - first_rows.height
+    reading = f"{table}.{column} is no key"
+    evidence = f"{counted(strays, 'row')} of {frame.height:,} repeat an earlier row's {column}"
+    if strays > TOLERATED * frame.height and frame.n_unique() > first_rows.height:
+        findings.note(table, column, "Named as its table's key, but its values repeat.")
+        declaration = {table: {"primary_key": column, "deduplicated": True}}
+        findings.decisions.append(Decision((table,), reading, evidence, declaration))
+        return
+    # Doing without the key would cost the table its links, and its children their times.
+    findings.frames[table] = first_rows
+    findings.entries[table]["deduplicated"] = True
+    findings.set_key(table, (column,), "Named as its table's key, and unique but for repeated rows.")
+    reading = f"{table} is read with only the first row for each {column}"
+    decision = Decision((table,), reading, evidence, {table: {"primary_key": None}})
+    findings.decisions.append(decision)
+    findings.doubts.append(f"Table {decision}")
 
 
 def adopt_referenced_keys(findings: Findings, undeclared: list[str]) -> None:
@@ -72,7 +95,7 @@ def adopt_referenced_keys(findings: Findings, undeclared: list[str]) -> None:
     for name in undeclared:
         key = findings.entries[name].get("primary_key", ())
         referenced = sorted({link.references or key for link in findings.links_to(name)})
-        if not referenced or key in referenced:
+        if not referenced or key in referenced or findings.entries[name].get("deduplicated"):
             continue
         # An email address or a loader's own id may be referred to, but the id beside it remains the key.
         if not key or (key_name(referenced[0][0]).marker and _is_referred_to_by_name(findings, name)):

@@ -9,13 +9,15 @@ import polars as pl
 
 from reldl.data.discovery.clocks import find_time_columns, likely_times
 from reldl.data.discovery.coded_times import type_coded_times
-from reldl.data.discovery.columns import match_linked_times, type_times, type_values
+from reldl.data.discovery.columns import match_linked_times, type_private, type_times, type_values
 from reldl.data.discovery.composite_links import find_composite_links
 from reldl.data.discovery.findings import Findings
 from reldl.data.discovery.inheritance import find_inheritance
 from reldl.data.discovery.link_decisions import report_links
 from reldl.data.discovery.links import find_links, key_columns
+from reldl.data.discovery.merging import merged
 from reldl.data.discovery.primary_keys import adopt_referenced_keys, adopt_unlinked_keys, find_primary_keys
+from reldl.data.discovery.repeated_ids import derive_entities
 from reldl.data.discovery.timeline import Timeline
 from reldl.data.discovery.undated import check_dated
 from reldl.data.discovery.waits import find_waits
@@ -68,6 +70,7 @@ def _infer(
     # Plain times come first, so that they are not taken for keys. The other types depend on the keys.
     type_times(findings, catalog)
     _find_keys(findings, catalog)
+    type_private(findings, catalog)
     type_values(findings, catalog)
 
     # To choose each table's source of time, rows are compared with their parents and children.
@@ -85,7 +88,13 @@ def _infer(
     schema = findings.schema()
     for name in schema.tables:
         check_dated(name, schema, declared[name], timeline, findings.doubts)
-    return snapshot.under(schema), findings.doubts
+
+    # Derived tables have no time, so they come last and change no clock.
+    snapshot = derive_entities(findings, declared, snapshot.under(schema))
+    findings.decisions = merged(
+        findings.decisions, {name: table.columns for name, table in catalog.tables.items()}
+    )
+    return snapshot.under(findings.schema()), findings.doubts
 
 
 def _find_keys(findings: Findings, catalog: Catalog) -> None:

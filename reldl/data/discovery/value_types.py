@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from reldl.data.discovery.delimited import find_delimiter
 from reldl.data.discovery.key_names import key_name
 from reldl.data.discovery.time_types import Reading
 from reldl.data.discovery.words import CODES, IDENTIFIERS, MEASURES, has_word
@@ -22,6 +23,32 @@ def find_type(column: pl.Series, declared: str) -> Reading:
     # One list of another length is enough to rule out vectors.
     kind, why = _find(column if column.dtype == pl.List else column[sampled(len(column))], declared)
     return Reading(ColumnType(kind), f"{why}.")
+
+
+def find_delimited(column: pl.Series) -> Reading | None:
+    """A list, if the column holds its items as text with a separator."""
+    if column.dtype != pl.String:
+        return None
+    values = column[sampled(len(column))].unique()
+    values = values.filter(~is_blank(values))
+    if values.str.starts_with("[").any() or not (format := find_delimiter(values)):
+        return None
+    return Reading(ColumnType("list", format), "Delimited text, whose items recur in other combinations.")
+
+
+def only_names_rows(part: pl.Series) -> bool:
+    """Whether a part of a key is a serial id, or counts rows from 0 or 1 as a line number does."""
+    values = exact(part[sampled(len(part))]).drop_nulls()
+    if not values.dtype.is_integer():
+        return values.n_unique() * 2 > len(values)
+    counts = values.alias("value").value_counts(name="rows").sort("value")
+    steps = counts["value"].diff().drop_nulls()
+    # Each group has a first row, and fewer have a second.
+    is_count = (
+        counts["value"].min() in (0, 1) and (steps == 1).all() and counts["rows"].is_sorted(descending=True)
+    )
+    is_id = key_name(part.name).marker and CODES.isdisjoint(key_name(part.name).stem)
+    return bool(is_count or is_id or counts.height * 2 > len(values))
 
 
 def _find(column: pl.Series, declared: str) -> tuple[Kind, str]:
@@ -79,7 +106,9 @@ def _from_text(column: pl.Series, declared: str) -> tuple[Kind, str]:
             )
     # A leading zero or plus sign marks a code: 007 is not 7.
     if not _is_code_name(column.name) and not values.str.contains(r"^\s*(0\d|\+)").any():
-        told = any(word in declared for word in _NUMERIC_TYPES) or has_word(column.name, MEASURES)
+        told = any(word in declared.partition("<")[0] for word in _NUMERIC_TYPES) or has_word(
+            column.name, MEASURES
+        )
         has_fractions = values.str.contains(r"\.\d").any()
         is_varied = len(values) > _FEW and not has_word(column.name, IDENTIFIERS)
         if (told or has_fractions or is_varied) and nearly_all(read_numbers(values).is_not_null()):

@@ -47,6 +47,8 @@ def _table(name: str, entry: Entry, entries: Mapping[str, Entry]) -> Table:
         ignore=entry.get("ignore", ()),
         keep=entry.get("keep", ()),
         known_at=dict(entry.get("known_at", {})),
+        key_inputs=entry.get("key_inputs", ()),
+        deduplicated=entry.get("deduplicated", False),
         derived=entry.get("derived", False),
         numbered=entry.get("numbered", False),
         shared=entry.get("shared", ()),

@@ -31,6 +31,8 @@ class Entry(TypedDict, total=False):
     ignore: tuple[str, ...]
     keep: tuple[str, ...]
     known_at: dict[str, str]
+    key_inputs: tuple[str, ...]
+    deduplicated: bool
     derived: bool
     numbered: bool
     shared: tuple[tuple[str, ...], ...]
@@ -50,6 +52,8 @@ _OPTIONS = (
     "ignore",
     "keep",
     "known_at",
+    "key_inputs",
+    "deduplicated",
     "derived",
     "numbered",
     "shared",
@@ -93,6 +97,10 @@ def write_entry(table: Table, primary_keys: Mapping[str, tuple[str, ...]]) -> di
         plain["known_after"] = waits
     if table.late_time:
         plain["late_time"] = True
+    if table.key_inputs:
+        plain["key_inputs"] = list(table.key_inputs)
+    if table.deduplicated:
+        plain["deduplicated"] = True
     if table.derived:
         plain["derived"] = True
     if table.numbered:
@@ -109,9 +117,9 @@ def write_override(entry: Entry) -> dict[str, Any]:
     plain: dict[str, Any] = {}
     for option in entry:
         match option:
-            case "primary_key" | "time_from" | "ignore" | "keep":
+            case "primary_key" | "time_from" | "ignore" | "keep" | "key_inputs":
                 plain[option] = list(entry[option])
-            case "time" | "known_at" | "known_after" | "late_time" | "derived" | "numbered":
+            case "time" | "known_at" | "known_after" | "late_time" | "derived" | "numbered" | "deduplicated":
                 plain[option] = entry[option]
             case "foreign_keys":
                 plain[option] = {label: _write_link(link) for label, link in entry[option].items()}
@@ -145,7 +153,7 @@ def _entry(table: str, options: object) -> Entry:
     for option, value in _mapping(options, f"the schema of table {table!r}", _OPTIONS).items():
         where = f"{option} of table {table!r}"
         match option:
-            case "primary_key" | "time_from" | "ignore" | "keep":
+            case "primary_key" | "time_from" | "ignore" | "keep" | "key_inputs":
                 entry[option] = _names(value, where)
             case "foreign_keys":
                 targets = _mapping(value, where).items()
@@ -161,12 +169,14 @@ def _entry(table: str, options: object) -> Entry:
                 entry[option] = {
                     column: _name(time, where) for column, time in _mapping(value, where).items()
                 }
-            case "late_time" | "derived" | "numbered":
+            case "late_time" | "derived" | "numbered" | "deduplicated":
                 entry[option] = str(value).lower() == "true"
             case "shared":
                 entry[option] = _column_groups(value, where)
             case "nearest":
                 entry[option] = None if value is None else _nearest(value, where)
+    if entry.get("deduplicated") and not entry.get("primary_key"):
+        raise Error(f"Table {table!r} is deduplicated by its key. Give it a primary_key too.")
     if entry.get("time") and entry.get("time_from"):
         raise Error(f"Table {table!r} has both a time and a time_from. Set one of them to None.")
     return entry

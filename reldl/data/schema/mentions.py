@@ -24,6 +24,7 @@ def mentions(name: str, entry: Entry) -> Iterator[Mention]:
         "time": filter(None, [entry.get("time")]),
         "types": entry.get("types", ()),
         "ignore": entry.get("ignore", ()),
+        "key_inputs": entry.get("key_inputs", ()),
         "keep": entry.get("keep", ()),
         "known_at": [*known_at, *known_at.values()],
         "shared": [column for columns in entry.get("shared", ()) for column in columns],

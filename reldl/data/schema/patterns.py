@@ -12,7 +12,7 @@ from reldl.utils.errors import Error, unknown
 Columns = Mapping[str, Collection[str]]
 """Each table's columns."""
 
-_ITEMISED = ("foreign_keys", "types", "ignore", "keep", "known_at", "known_after", "shared")
+_ITEMISED = ("foreign_keys", "types", "ignore", "keep", "known_at", "known_after", "key_inputs", "shared")
 """Options whose items each apply on their own, and add to what another entry says."""
 _RIVALS = {"time": "time_from", "time_from": "time", "ignore": "keep", "keep": "ignore"}
 

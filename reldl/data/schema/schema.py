@@ -9,7 +9,7 @@ from reldl.data.schema.assembly import assemble
 from reldl.data.schema.decisions import Decision
 from reldl.data.schema.entries import read_entries, write_entry
 from reldl.data.schema.tables import ColumnType, Link, Table
-from reldl.data.schema.text import describe
+from reldl.data.schema.text import describe, describe_decisions
 from reldl.data.schema.yaml_file import save_yaml
 from reldl.utils.errors import unknown
 
@@ -61,18 +61,32 @@ class Schema:
         """
         return [link for table in self for link in table.links]
 
+    @property
+    def stored_tables(self) -> list[Table]:
+        """The tables that a source has to hold.
+
+        Returns:
+            All but the derived ones.
+
+        Examples:
+            >>> len(db.schema.stored_tables) == len(db.schema.tables)
+            True
+        """
+        return [table for table in self if not table.derived]
+
     def key_columns(self, name: str) -> set[str]:
         """The columns of a table that name rows, there or elsewhere. Their values are never inputs.
 
         Returns:
-            Those of its primary key and its foreign keys, and those that other tables refer to.
+            Those of its primary key, less its `key_inputs`, and of its foreign keys, and those that other tables
+            refer to.
 
         Examples:
             >>> sorted(db.schema.key_columns("orders"))
             ['customer_id', 'order_id']
         """
         table = self[name]
-        columns = set(table.primary_key)
+        columns = set(table.primary_key) - set(table.key_inputs)
         for link in table.links:
             columns.update(link.columns)
         for link in self.links:
@@ -95,7 +109,7 @@ class Schema:
         return {
             column: table.types[column]
             for column in sorted(table.types)
-            if column not in excluded and table.types[column].kind != "unused"
+            if column not in excluded and table.types[column].is_readable
         }
 
     def required(self, name: str) -> set[str]:
@@ -109,7 +123,7 @@ class Schema:
             True
         """
         table = self[name]
-        columns = self.key_columns(name) | self.inputs(name).keys()
+        columns = {*table.primary_key, *self.key_columns(name), *self.inputs(name)}
         if table.time:
             columns.add(table.time)
         for child in self:
@@ -176,4 +190,5 @@ class Schema:
         return graph
 
     def __repr__(self) -> str:
-        return "\n".join(describe(table, self.evidence) for table in self)
+        tables = "\n".join(describe(table, self.evidence) for table in self)
+        return f"{describe_decisions(self.decisions)}\n\n{tables}" if self.decisions else tables

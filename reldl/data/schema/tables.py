@@ -7,7 +7,7 @@ from typing import Literal, Self, cast, get_args
 from reldl.utils.errors import Error, unknown
 from reldl.utils.times import Duration
 
-Kind = Literal["number", "category", "time", "date", "list", "text", "vector", "unused"]
+Kind = Literal["number", "category", "time", "date", "list", "text", "vector", "unused", "private"]
 EPOCH_UNITS = {
     "d": 86_400e6,
     "excel": 86_400e6,
@@ -26,7 +26,7 @@ class ColumnType:
 
     kind: Kind
     format: str | None = None
-    """How stored text or numbers spell a time or a date."""
+    """How stored text or numbers spell a time or a date, or what separates the items of a list."""
 
     @classmethod
     def parse(cls, text: str, where: str) -> Self:
@@ -37,10 +37,11 @@ class ColumnType:
         if kind not in get_args(Kind):
             raise unknown("type", kind, get_args(Kind), where)
         parsed = cls(cast(Kind, kind), format)
-        if format and not (parsed.is_temporal and _is_time_format(format)):
+        if format and kind != "list" and not (parsed.is_temporal and _is_time_format(format)):
             raise Error(
                 f"Cannot read the type {text!r} in {where}. Only a time or a date takes a format: a pattern "
-                f"with a year, as in 'date(%d/%m/%Y)', or one of {', '.join(EPOCH_UNITS)}, as in 'time(ms)'."
+                f"with a year, as in 'date(%d/%m/%Y)', or one of {', '.join(EPOCH_UNITS)}, as in 'time(ms)'. "
+                "A list takes its separator, as in 'list(|)'."
             )
         return parsed
 
@@ -50,6 +51,11 @@ class ColumnType:
     @property
     def is_temporal(self) -> bool:
         return self.kind in ("time", "date")
+
+    @property
+    def is_readable(self) -> bool:
+        """Whether a model may read such values."""
+        return self.kind not in ("unused", "private")
 
 
 def _is_time_format(format: str) -> bool:
@@ -106,6 +112,10 @@ class Table:
     """The columns that the user vouches for, which the audit must not drop."""
     known_at: dict[str, str] = field(default_factory=dict)
     """For a column that is filled in later than its row, the column that says when."""
+    key_inputs: tuple[str, ...] = ()
+    """The parts of a composite primary key that are inputs too, such as the title in (employee, title)."""
+    deduplicated: bool = False
+    """Of the source's rows with one primary key, only the first is read."""
     derived: bool = False
     """The source has no such table: its rows are the distinct values of the foreign keys that point at it."""
     numbered: bool = False
@@ -119,6 +129,11 @@ class Table:
     """For a foreign key, a time column of the parent, such as its end. No row is known before that time."""
     late_time: bool = False
     """The time column is set some while after a row came to be, so no row can be predicted as of it."""
+
+    @property
+    def private(self) -> set[str]:
+        """The columns of secrets and contact details, whose values are never shown."""
+        return {column for column, column_type in self.types.items() if column_type.kind == "private"}
 
     @property
     def is_timed(self) -> bool:

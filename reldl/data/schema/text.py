@@ -1,10 +1,25 @@
 """Schemas as text for people."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
+from reldl.data.schema.decisions import Decision
 from reldl.data.schema.entries import Entry
 from reldl.data.schema.tables import Link, Table
 from reldl.utils.views.wording import aligned
+
+MOST_DECISIONS = 8
+"""A view opens with no more than so many."""
+
+
+def describe_decisions(decisions: Sequence[Decision]) -> str:
+    """Each with its evidence, and the override that gives the other reading."""
+    lines = ["Worth checking"]
+    for decision in decisions[:MOST_DECISIONS]:
+        lines.append(f"  {decision.reading}: {decision.evidence}.")
+        lines.append(f"    Otherwise: schema={decision.declaration!r}")
+    if len(decisions) > MOST_DECISIONS:
+        lines.append(f"  {len(decisions) - MOST_DECISIONS:,} more are in db.schema.decisions.")
+    return "\n".join(lines)
 
 
 def describe(table: Table, evidence: Mapping[tuple[str, str], str]) -> str:

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from reldl.data.schema import ColumnType
 from reldl.data.snapshot.arrays import slices
+from reldl.data.snapshot.cells import as_text
+from reldl.data.snapshot.delimited import split
 from reldl.data.snapshot.moments import (
     MICROSECONDS,
     as_dates,
@@ -141,7 +143,7 @@ def _item_type(lists: Iterable[list[object]]) -> pl.DataType:
 def _conform(table: str, column: pl.Series, column_type: ColumnType, timezone: str) -> pl.Series:
     kind = column_type.kind
     dtype = column.dtype
-    if kind == "unused":
+    if not column_type.is_readable:
         return column
     if not column.count() and (
         column_type.is_temporal or dtype in (pl.Null, pl.Object) or not _holds(column, kind)
@@ -153,6 +155,8 @@ def _conform(table: str, column: pl.Series, column_type: ColumnType, timezone: s
         moments = read_moments(column, column_type.format)
         _check_readable(table, column, moments["unreadable"])
         return as_dates(moments, timezone) if kind == "date" else as_times(moments, timezone)
+    if kind == "list" and column_type.format and not dtype.is_nested():
+        return split(as_text(column), column_type.format)
     if dtype == pl.String and kind in _DECODED:
         column = _decode(table, column, read_numbers if kind == "number" else read_lists)
     if not _holds(column, kind):

@@ -13,9 +13,20 @@ from reldl.utils.errors import Error, unknown
 
 
 def conformed(
-    schema: Schema, stored: Mapping[str, pl.DataFrame], timezone: str, array_cache: ArrayCache
+    schema: Schema,
+    stored: Mapping[str, pl.DataFrame],
+    timezone: str,
+    array_cache: ArrayCache,
+    *,
+    checks_every_key: bool = True,
 ) -> Snapshot:
-    """The stored frames with each typed column in its promised form, and derived tables filled in."""
+    """The stored frames with each typed column in its promised form, and derived tables filled in.
+
+    Unless it `checks_every_key`, only those that links refer to must be unique.
+    """
+    if keys := {table.name: table.primary_key for table in schema if table.deduplicated}:
+        stored = {name: deduplicated(frame, keys.get(name, ())) for name, frame in stored.items()}
+        array_cache = array_cache.within("deduplicated", keys)
     frames = {}
     for table in schema:
         if not table.derived:
@@ -31,8 +42,8 @@ def conformed(
     for table in schema:
         _check_awaited(table, schema)
         references = (link.references for link in schema.links if link.parent == table.name)
-        for key in sorted({table.primary_key, *references} - {()}):
-            _check_unique(snapshot, table.name, key)
+        for key in sorted({table.primary_key if checks_every_key else (), *references} - {()}):
+            check_unique(snapshot, table.name, key)
     for link in schema.links:
         _check_comparable(snapshot, link)
     return snapshot
@@ -50,6 +61,15 @@ def retyped(snapshot: Snapshot, schema: Schema) -> Snapshot:
         frames[table.name] = frames[table.name].with_columns(typed)
     frames = with_derived(schema, frames)
     return Snapshot(schema, frames, snapshot.timezone, snapshot.array_cache, snapshot.stored)
+
+
+def deduplicated(frame: pl.DataFrame, key: tuple[str, ...]) -> pl.DataFrame:
+    """The first row for each value of the key, and every row that lacks one."""
+    if not key:
+        return frame
+    keys = frame[list(key)]
+    is_kept = keys.select(pl.struct(pl.all()).is_first_distinct() | pl.any_horizontal(pl.all().is_null()))
+    return frame.filter(is_kept.to_series())
 
 
 def with_numbers(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
@@ -94,7 +114,7 @@ def _check_awaited(table: Table, schema: Schema) -> None:
             raise unknown("time column", column, times, where)
 
 
-def _check_unique(snapshot: Snapshot, table: str, key: tuple[str, ...]) -> None:
+def check_unique(snapshot: Snapshot, table: str, key: tuple[str, ...]) -> None:
     keys = snapshot.frames[table][key]
     duplicates = snapshot.array_cache.cached_frame(
         ("repeated", table, key),
@@ -106,7 +126,8 @@ def _check_unique(snapshot: Snapshot, table: str, key: tuple[str, ...]) -> None:
         value = row[0] if len(row) == 1 else row
         raise Error(
             f"Table {table!r} has more than one row with {'+'.join(key)} = {value!r}, but that is a key. "
-            "Remove the duplicates, or correct the primary_key and foreign_keys in the schema."
+            "Remove the duplicates, or correct the primary_key and foreign_keys in the schema. A fitted model "
+            "needs the keys that it was fitted with."
         )
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from reldl.data.schema import Entry, Link, Schema, Table
+from reldl.data.schema import Entry, Schema, Table
 from reldl.utils.errors import Error
 from reldl_connectors import Catalog
 
@@ -80,29 +80,35 @@ def model_columns(catalog: Catalog, schema: Schema, source: str) -> dict[str, li
 
 def under_other_name(catalog: Catalog, schema: Schema) -> Schema | None:
     """A model of one table reads a source of one table, whatever that is called. None if they agree."""
-    if len(schema.tables) != 1 or len(catalog.tables) != 1 or schema.tables.keys() == catalog.tables.keys():
+    if len(schema.stored_tables) != 1 or len(catalog.tables) != 1:
         return None
     (name,) = catalog.tables
-    (table,) = schema
-    if table.name in catalog.skipped:
+    (own,) = schema.stored_tables
+    if name in schema.tables or own.name in catalog.skipped:
         return None
-    links = tuple(Link(name, link.columns, name, link.references) for link in table.links)
-    return Schema({name: replace(table, name=name, links=links)})
+    links = tuple(
+        replace(link, child=name, parent=name if link.parent == own.name else link.parent)
+        for link in own.links
+    )
+    tables = [replace(own, name=name, links=links) if table is own else table for table in schema]
+    return Schema({table.name: table for table in tables})
 
 
 def by_position(catalog: Catalog, schema: Schema, requested: ColumnNames) -> Schema:
     """A model of one table needs its key only to name rows. In a source without it, their positions do."""
-    table = next(iter(schema))
+    table = schema.stored_tables[0]
     sources = catalog.tables
     source = next(iter(sources.values())) if len(sources) == 1 else sources.get(table.name)
-    if len(schema.tables) > 1 or table.links or table.numbered or source is None:
+    refers_to_itself = any(link.parent == table.name for link in table.links)
+    if len(schema.stored_tables) > 1 or refers_to_itself or table.numbered or source is None:
         return schema
     has_key = all(column in source.columns for column in table.primary_key)
     if has_key or requested_columns(table.primary_key, requested):
         return schema
-    ignore = (*table.ignore, *(column for column in table.primary_key if column != table.time))
+    still_read = (table.time, *table.key_inputs, *(column for link in table.links for column in link.columns))
+    ignore = (*table.ignore, *(column for column in table.primary_key if column not in still_read))
     table = numbered(replace(table, ignore=ignore), [*source.columns, *table.types])
-    return replace(schema, tables={table.name: table})
+    return replace(schema, tables=schema.tables | {table.name: table})
 
 
 def numbered(table: Table, columns: Collection[str]) -> Table:

@@ -81,9 +81,9 @@ class Snapshot:
 
         return self.memoize(key, cached, version)
 
-    def under(self, schema: Schema) -> "Snapshot":
-        """The same rows under a schema with other time columns. Foreign keys are not looked up again."""
-        other = Snapshot(schema, self.frames, self.timezone, self.array_cache, self.stored)
+    def under(self, schema: Schema, frames: dict[str, pl.DataFrame] | None = None) -> "Snapshot":
+        """The same rows under another schema, or with more tables in `frames`. Links are not looked up again."""
+        other = Snapshot(schema, frames or self.frames, self.timezone, self.array_cache, self.stored)
         other._parents = self._parents
         return other
 

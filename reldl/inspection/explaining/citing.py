@@ -54,7 +54,10 @@ class Citations:
 
     def _key(self, table: str, row: int) -> str | None:
         frame = self.point_in_time.frames[table]
-        cells = [frame[column][row] for column in self.point_in_time.schema[table].primary_key]
+        key = self.point_in_time.schema[table].primary_key
+        if self.point_in_time.schema[table].private.intersection(key):
+            return None
+        cells = [frame[column][row] for column in key]
         return ", ".join(str(cell) for cell in cells if cell is not None) or None
 
     def _values(self, table: str, node: int) -> str:
@@ -66,7 +69,7 @@ class Citations:
             for link in schema[part.table].links:
                 columns += link.columns
             for column in columns:
-                if column in self.snapshot.frames.get(table, ()):
+                if column in self.snapshot.frames.get(table, ()) and column not in schema[table].private:
                     cells[column] = self.cell(part.table, part.node, column)
         return ", ".join(cells.values())
 

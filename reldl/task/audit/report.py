@@ -91,7 +91,7 @@ def _verdict(snapshot: Snapshot, table: Table, column: str, audit: Review) -> _V
         return _Verdict(
             used=True, assumed=False, reason="a key: it names rows, and its values are never inputs"
         )
-    if column not in table.types or table.types[column].kind == "unused":
+    if column not in table.types or not table.types[column].is_readable:
         return _Verdict(
             used=False,
             assumed=False,

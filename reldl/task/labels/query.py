@@ -9,6 +9,7 @@ import duckdb
 import polars as pl
 
 from reldl.data.snapshot.array_cache import duckdb_room
+from reldl.data.snapshot.delimited import as_written
 from reldl.data.snapshot.selection import ColumnNames
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.labels.loading import Arrivals, load, show_before
@@ -103,6 +104,7 @@ class Query:
         """
         typed = {**snapshot.frames, **(changed or {})}
         typed = {name: self._needed(typed[name]) for name in self.tables(typed)}
+        typed = {name: as_written(snapshot.schema[name], frame) for name, frame in typed.items()}
         forms = self._forms(snapshot, typed)
         failures: dict[Form, Exception] = {}
 

@@ -174,7 +174,7 @@ def test_a_composite_link_but_none_between_two_pairings():
 
 
 def test_only_a_declared_key_with_a_duplicate_is_an_error():
-    tables = {"customers": {"id": [1, 2, 2]}, "orders": {"customer_id": [1, 2]}}
+    tables = {"customers": {"id": [1, 2, 2], "age": [5, 6, 7]}, "orders": {"customer_id": [1, 2]}}
     assert connect(tables).schema["customers"].primary_key == ()
     with pytest.raises(reldl.Error, match="'customers' has more than one row with id = 2"):
         connect(tables, schema={"customers": {"primary_key": "id"}}).snapshot()

@@ -32,7 +32,7 @@ DAYS = [datetime(2024, 3, 1), datetime(2024, 3, 20)]
         ("x", pl.Series(["a", "b"], dtype=pl.Enum(["a", "b"])), "category"),
         ("version", ["1.2.10", "1.12.3", "2.0.1"], "category"),
         ("x", [f"a fine day, number {i}" for i in range(50)], "text"),
-        ("x", [f"user{i}@example.com" for i in range(50)], "unused"),
+        ("x", [f"user{i}@example.com" for i in range(50)], "private"),
         ("x", [["a", "b"], []], "list"),
         ("x", ['["a", "b"]', "[]", None], "list"),
         ("x", [[0.5, 1.0], [2.0, 0.0]], "vector"),

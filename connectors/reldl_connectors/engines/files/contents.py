@@ -23,6 +23,8 @@ from reldl_connectors.errors import ConnectorError, listing
 
 _UNNAMED_SHEET = re.compile(r"(?i)(sheet|tabelle|feuil|feuille|hoja|foglio|blad|planilha) ?\d*")
 _NO_HEADERS = "its parts begin with different lines, so they seem to lack a header. Export them with one."
+_OUTNUMBERING = 4
+"""Sub-folders with over so many tables for each of a folder's own are the database, and not an annex to it."""
 
 
 @dataclass(frozen=True)
@@ -114,17 +116,22 @@ class Lister:
         return contents
 
     def with_namespaces(self, contents: Contents) -> Contents:
-        """A folder that has no tables of its own stands for its sub-folders, with their names if it has several."""
-        if any(table.by_default for table in contents.tables.values()):
-            return contents
+        """A folder stands for its sub-folders too, if they hold most of its tables and are no copies of its own.
+
+        Their tables bear their folders' names, unless there is nothing to tell them from.
+        """
+        own = {name for name, table in contents.tables.items() if table.by_default}
         merged = Contents(dict(contents.tables), unread=dict(contents.unread))
+        nested: list[str] = []
         for folder in contents.namespaces:
             inner = self.with_namespaces(self.of_folder(folder))
-            prefix = f"{folder.path.name}." if len(contents.namespaces) > 1 else ""
+            prefix = f"{folder.path.name}." if own or len(contents.namespaces) > 1 else ""
             merged.tables |= {prefix + name: table for name, table in inner.tables.items()}
+            nested += [name for name, table in inner.tables.items() if table.by_default]
             del merged.unread[folder.path]
             merged.unread |= inner.unread
-        return merged
+        is_the_database = len(nested) > _OUTNUMBERING * len(own) and own.isdisjoint(nested)
+        return merged if is_the_database or not own else contents
 
     def _of_tables(self, folder: Directory, wanted: Collection[str]) -> Contents:
         """Each file and sub-folder as a table, or only those with the `wanted` names."""
