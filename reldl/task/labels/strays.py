@@ -23,15 +23,7 @@ _FEWEST_MISSING = 100
 
 def stream(times: Times) -> Times:
     """The times in order, without those that are still to come, a thin tail, and strays long before the start."""
-    times = _until_now(np.sort(times[(times != NEVER) & (times != ALWAYS)]))
-    if len(distinct(times)) < FEWEST_FOR_A_RHYTHM:
-        return times
-    # The rows from `low` to `high` are trusted.
-    low = max(int(_MOST_STRAYS * len(times)), 3)
-    high = len(times) - 1 - low
-    if times[low] == times[high]:
-        return times
-    return times[_first(times, low, high) : _last(times, low, high) + 1]
+    return _until_now(_without_strays(np.sort(times[(times != NEVER) & (times != ALWAYS)])))
 
 
 def distinct(times: Times) -> Times:
@@ -53,6 +45,17 @@ def _until_now(times: Times) -> Times:
     """Nothing has happened later than now, unless the whole database was shifted into the future."""
     past = int(np.searchsorted(times, to_instant(datetime.now(UTC)), "right"))
     return times[:past] if 2 * past > len(times) else times
+
+
+def _without_strays(times: Times) -> Times:
+    if len(distinct(times)) < FEWEST_FOR_A_RHYTHM:
+        return times
+    # The rows from `low` to `high` are trusted.
+    low = max(int(_MOST_STRAYS * len(times)), 3)
+    high = len(times) - 1 - low
+    if times[low] == times[high]:
+        return times
+    return times[_first(times, low, high) : _last(times, low, high) + 1]
 
 
 def _first(times: Times, low: int, high: int) -> int:
