@@ -60,7 +60,7 @@ def _population(pipeline: FeaturePipeline, snapshot: Snapshot, at: int) -> Array
     task = pipeline.task
     query = task.population or (task.query if pipeline.sql_population else None)
     (rows,) = populations(task, query, snapshot, [at])
-    if task.column is not None and (undated := (snapshot.times(task.entity) == NEVER).sum()):
+    if task.per_row and (undated := (snapshot.times(task.entity) == NEVER).sum()):
         warn(
             f"{undated:,} rows of table {task.entity!r} have no time, and get no score. Fill it in, or "
             f"fit without one: schema={{{task.entity!r}: {{'time': None}}}}.",

@@ -9,6 +9,7 @@ import polars as pl
 from reldl.data.snapshot.keys import streamed
 from reldl.data.snapshot.moments import is_real
 from reldl.task.labels.clocks import Times
+from reldl.task.labels.syntax import quoted
 
 _BEFORE = "reldl_before"
 _ROW_GROUP = 122_880
@@ -39,17 +40,17 @@ def load(
         times |= {f"reldl time of {column}": arrived for column, arrived in arrivals.cells.items()}
         _create(connection, f"reldl rows of {name}", frame.hstack(pl.DataFrame(times)), order)
         columns = [
-            _held_back(column) if column.name in arrivals.cells else _quoted(column.name) for column in frame
+            _held_back(column) if column.name in arrivals.cells else quoted(column.name) for column in frame
         ]
         connection.sql(
-            f"CREATE VIEW {_quoted(name)} AS SELECT {', '.join(columns)} "
-            f"FROM main.{_quoted(f'reldl rows of {name}')} WHERE {_has_arrived('reldl time')}"
+            f"CREATE VIEW {quoted(name)} AS SELECT {', '.join(columns)} "
+            f"FROM main.{quoted(f'reldl rows of {name}')} WHERE {_has_arrived('reldl time')}"
         )
     # A table named "sales.orders" can also be written as the table `orders` of the schema `sales`.
     namespace, _, table = name.partition(".")
     if namespace and table and namespace.lower() not in ("temp", "system", "memory"):
-        connection.sql(f"CREATE SCHEMA IF NOT EXISTS {_quoted(namespace)}")
-        connection.sql(f"CREATE VIEW {_quoted(namespace)}.{_quoted(table)} AS FROM main.{_quoted(name)}")
+        connection.sql(f"CREATE SCHEMA IF NOT EXISTS {quoted(namespace)}")
+        connection.sql(f"CREATE VIEW {quoted(namespace)}.{quoted(table)} AS FROM main.{quoted(name)}")
 
 
 def show_before(connection: duckdb.DuckDBPyConnection, instant: int) -> None:
@@ -60,15 +61,15 @@ def show_before(connection: duckdb.DuckDBPyConnection, instant: int) -> None:
 def _create(connection: duckdb.DuckDBPyConnection, name: str, frame: pl.DataFrame, order: str | None) -> None:
     # DuckDB skips whole groups of rows by their least and greatest values.
     unsorted = order and frame.height > _ROW_GROUP and not frame[order].is_sorted()
-    sorting = f" ORDER BY {_quoted(order)}" if order and unsorted else ""
+    sorting = f" ORDER BY {quoted(order)}" if order and unsorted else ""
     connection.register("reldl incoming", streamed(frame))
-    connection.sql(f'CREATE TABLE {_quoted(name)} AS FROM "reldl incoming"{sorting}')
+    connection.sql(f'CREATE TABLE {quoted(name)} AS FROM "reldl incoming"{sorting}')
     connection.unregister("reldl incoming")
 
 
 def _held_back(column: pl.Series) -> str:
     """Until it arrives a cell is NULL, or the far date with which its column says "not yet"."""
-    name = _quoted(column.name)
+    name = quoted(column.name)
     blank = "NULL"
     if column.dtype in (pl.Date, pl.Datetime):
         far = column.filter(pl.select(~is_real(pl.lit(column).cast(pl.Datetime("us")))).to_series())
@@ -78,8 +79,4 @@ def _held_back(column: pl.Series) -> str:
 
 
 def _has_arrived(times: str) -> str:
-    return f"{_quoted(times)} < getvariable('{_BEFORE}')"
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
+    return f"{quoted(times)} < getvariable('{_BEFORE}')"

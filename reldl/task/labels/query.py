@@ -1,6 +1,5 @@
 """Task SQL, run where it can read the snapshot and nothing else."""
 
-import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any, Protocol
@@ -14,16 +13,11 @@ from reldl.data.snapshot.selection import ColumnNames
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.labels.loading import Arrivals, load, show_before
 from reldl.task.labels.spelling import meant_by, renamed_apart
+from reldl.task.labels.syntax import SEALED, objects, parse
 from reldl.task.labels.time_forms import Form, in_form, possible_forms
 from reldl.utils.errors import Error, unknown
 from reldl.utils.times import NEVER, to_datetime
 
-_SEALED: dict[str, Any] = {
-    "enable_external_access": False,
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "python_enable_replacements": False,
-}
 _OF_TYPES = (duckdb.BinderException, duckdb.ConversionException)
 _MANY_RUNS = 8
 _FEW_CELLS = 2**20
@@ -46,7 +40,7 @@ class Query:
         if not isinstance(sql, str):
             raise Error(f"Expected SQL as text, not a {type(sql).__name__}. For a file, use Task.from_file.")
         self.sql = sql
-        with duckdb.connect(config=_SEALED) as connection:
+        with duckdb.connect(config=SEALED) as connection:
             try:
                 statements = connection.extract_statements(sql)
             except duckdb.Error as error:
@@ -58,10 +52,9 @@ class Query:
                     "The task's SQL must be exactly one SELECT statement. Use WITH for earlier steps."
                 )
             self.parameters = set(statements[0].named_parameters)
-            (tree,) = connection.sql("SELECT json_serialize_sql(?)", params=[sql]).fetchall()[0]
         for name in sorted(self.parameters - {"cutoff", "until"}):
             raise unknown("parameter", f"${name}", ["$cutoff", "$until"], "the task's SQL")
-        self._tree = list(_objects(json.loads(tree)))
+        self._tree = list(objects(parse(sql)))
         self._named = _named_columns(self._tree)
         self.columns = ColumnNames.of(
             self._named | _qualifying_columns(self._tree), everything=self._takes_unnamed_columns()
@@ -161,7 +154,7 @@ class Query:
     ) -> Iterator[duckdb.DuckDBPyConnection]:
         with (
             snapshot.array_cache.duckdb_settings() as spill,
-            duckdb.connect(config=_SEALED | spill) as connection,
+            duckdb.connect(config=SEALED | spill) as connection,
         ):
             for name, frame in frames.items():
                 renames = renamed_apart(self._named, frame.columns, name)
@@ -252,13 +245,3 @@ def _qualifying_columns(tree: list[dict[str, Any]]) -> set[str]:
             qualifiers = qualifiers[1:]
         names.update(qualifiers)
     return names
-
-
-def _objects(tree: object) -> Iterator[dict[str, Any]]:
-    """Every object in a JSON tree."""
-    if isinstance(tree, dict):
-        yield tree
-        tree = list(tree.values())
-    if isinstance(tree, list):
-        for branch in tree:
-            yield from _objects(branch)

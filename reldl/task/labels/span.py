@@ -17,6 +17,7 @@ _SMALL_PART = 0.1
 """Of a history. Tables that start or overlap within it of each other count as starting or meeting together."""
 _FEWEST_CUTOFFS = 3
 _RECENT_DAYS = 30
+_FEWEST_IN_A_BATCH = 5
 
 
 class Span(NamedTuple):
@@ -63,21 +64,28 @@ def covered(
     lateness = max(_lateness(snapshot, name) for name in tables)
     start = _start(times, events)
 
-    if window and periods and len(periods) == len(events):
-        name = min(periods, key=lambda name: periods[name].closes[-1])
-        if periods[name].suit(window.horizon):
-            includes_until = window.includes_until(periods[name].stamps)
-            cutoffs, close = periods[name].cutoffs(window.horizon, includes_until)
-            latest_cutoff = _before_other_tables_end(snapshot, timed, int(events[name][-1]), close)
-            end = close - (includes_until and not periods[name].lasts_a_day)
-            suitable = tuple(cutoffs) if len(cutoffs) >= _FEWEST_CUTOFFS else ()
-            return Span(start, end, end - lateness, latest_cutoff, suitable)
+    irregular = [rows for name, rows in events.items() if name not in periods]
 
-    latest = _extended(snapshot, times, set(timed).difference(tables))
-    stops = [int(rows[-1]) for rows in events.values() if is_unusual(latest - int(rows[-1]), rows)]
-    stops += [int(found.closes[-1]) - 1 for found in periods.values()]
-    end = min([latest, *stops])
-    return Span(start, end, end - lateness, _last_midnight(times, latest))
+    def end_of_labels(latest: int) -> int:
+        """Where the first of the label's tables stops. One with periods stops as its last period closes."""
+        stops = [int(rows[-1]) + 1 for rows in irregular if is_unusual(latest - int(rows[-1]), rows)]
+        return min([latest, *stops, *(int(found.closes[-1]) for found in periods.values())])
+
+    suitable = [name for name, found in periods.items() if window and found.suit(window.horizon)]
+    if window is None or not suitable:
+        latest = _extended(snapshot, times, set(timed).difference(tables))
+        # A window that ends as a period closes might read the next.
+        end = end_of_labels(latest + 1) - 1
+        return Span(start, end, end - lateness, _last_midnight(times, latest))
+
+    name = max(suitable, key=lambda name: (periods[name].length.longest, -periods[name].closes[-1]))
+    includes_until = window.includes_until(periods[name].stamps)
+    cutoffs, close = periods[name].cutoffs(window.horizon, includes_until)
+    end = end_of_labels(close) - (includes_until and not periods[name].lasts_a_day)
+    latest_cutoff = _before_other_tables_end(snapshot, timed, int(events[name][-1]), close)
+    return Span(
+        start, end, end - lateness, latest_cutoff, tuple(cutoffs) if len(cutoffs) >= _FEWEST_CUTOFFS else ()
+    )
 
 
 def _event_tables(schema: Schema, read: list[str], entity: str) -> list[str]:
@@ -139,12 +147,15 @@ def _before_other_tables_end(snapshot: Snapshot, tables: list[str], last_row: in
 
 
 def _last_midnight(times: Times, end: int) -> int:
-    """The last midnight that the data covers. A date covers its whole day, unless few of its rows are there."""
-    is_end_of_a_date = (end + 1) % SECOND == 0
-    recent = times[np.searchsorted(times, end - _RECENT_DAYS * DAY) :]
-    if not is_end_of_a_date or is_partial(np.unique(recent, return_counts=True)[1]):
+    """The last midnight that the data covers. A date or a daily batch covers its day, unless it is half loaded."""
+    recent, counts = np.unique(times[np.searchsorted(times, end - _RECENT_DAYS * DAY) :], return_counts=True)
+    if is_partial(counts):
         return midnight(end)
-    return midnight(end + 1 + DAY // 2)  # The nearest, since the day ends in the database's own zone.
+    is_end_of_a_date = (end + 1) % SECOND == 0
+    if is_end_of_a_date:
+        return midnight(end + 1 + DAY // 2)  # The nearest, since the day ends in the database's own zone.
+    is_batch = len(recent) > 1 and not ((end - recent) % DAY).any() and counts.min() >= _FEWEST_IN_A_BATCH
+    return midnight(end) + (DAY if is_batch else 0)
 
 
 def _lateness(snapshot: Snapshot, name: str) -> int:

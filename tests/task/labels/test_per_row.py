@@ -22,6 +22,13 @@ def test_each_row_is_labelled_as_of_its_own_time_once_its_horizon_has_passed():
         )
 
 
+def test_a_split_takes_the_rest_of_its_burst_and_stray_rows_get_no_label():
+    days = [-900, *(burst + n / 10 for burst in range(0, 80, 20) for n in range(50)), 95]
+    orders = pl.DataFrame({"id": range(len(days)), "customer": 7, "placed": list(map(day, days))})
+    found = labels("SELECT id, id % 2 FROM orders", database(tables() | {"orders": orders}), entity="orders")
+    assert dict(found["split"].value_counts().rows()) == {"train": 100, "val": 50, "test": 50}
+
+
 def test_a_date_counts_from_its_start_and_a_row_without_time_has_no_label():
     frames = tables()
     frames["orders"] = frames["orders"].with_columns(

@@ -92,10 +92,19 @@ def test_a_copy_from_the_middle_of_a_period_is_scored_where_it_ends():
 
 
 @pytest.mark.parametrize(("people", "expected"), [(PEOPLE, 10), (1, 9)])
-def test_the_last_day_is_seen_unless_it_is_half_loaded(people, expected):
-    days = pl.date_range(date(2021, 1, 1), date(2021, 3, 9), eager=True)
+@pytest.mark.parametrize("hour", [0, 2])
+def test_the_last_day_is_seen_unless_it_is_half_loaded(people, expected, hour):
+    days = pl.datetime_range(datetime(2021, 1, 1, hour), datetime(2021, 3, 9, hour), eager=True)
     db = connect(facts=pl.concat([rows_at(days[:-1]), rows_at(days[-1:], people)]))
     assert latest_cutoff(counting("7d"), db) == datetime(2021, 3, expected)
+
+
+@pytest.mark.parametrize(("last_day", "last_label"), [(date(2021, 12, 31), 12), (date(2021, 10, 9), 9)])
+def test_a_label_of_monthly_and_daily_rows_follows_the_months_while_both_last(last_day, last_label):
+    db = connect(facts=rows_at(MONTHS), visits=rows_at(pl.date_range(date(2020, 1, 1), last_day, eager=True)))
+    cutoffs = counting("1mo", rows="(FROM facts UNION ALL FROM visits)").labels(db)["cutoff"]
+    assert set(cutoffs.dt.day()) == {1}
+    assert cutoffs.max() == datetime(2021, last_label, 1)
 
 
 def events(days, start=datetime(2020, 1, 1)):

@@ -6,7 +6,7 @@ import pytest
 import reldl
 from tests.task.labels.tiny import COUNT, WINDOW, database, day, labels, tables
 
-pytestmark = pytest.mark.filterwarnings("ignore::reldl.InSampleWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::reldl.InSampleWarning", "ignore:There is no row of")
 
 CAVEAT = "only entities with an outcome"
 RECENT = """SELECT customer, count(*) FILTER (WHERE placed >= $cutoff) FROM orders
@@ -27,6 +27,8 @@ def test_the_sql_says_whom_to_score_where_it_can(tmp_path):
     assert scored(model, db, (-1, 96, 99)) == [[], [3, 7], [7]]
     assert model.predict(db).select("id", "cutoff").rows() == [(7, day(99))]
     assert CAVEAT not in repr(model.evaluate())
+    with pytest.warns(UserWarning, match="no row of 'customers' to score at 2023-12-31"):
+        model.predict(db, at=day(-1))
 
 
 def test_otherwise_everyone_is_scored_and_the_metrics_say_so():
