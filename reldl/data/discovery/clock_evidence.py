@@ -16,6 +16,7 @@ from reldl.data.snapshot.snapshot import Snapshot
 
 UNRELATED = 0.3
 """Below this correlation, two tables' times say nothing about each other."""
+_MISDATED = 0.05
 _DECADE = 3652
 _FEWEST_COPIES = 10
 
@@ -53,18 +54,23 @@ def candidates_of(findings: Findings, snapshot: Snapshot, name: str) -> list[Can
         return []
     late = {*entry.get("ignore", ()), *entry.get("known_at", {})}
     columns = [column for column in findings.time_columns(name) if column not in late]
+    # One row for each parent, such as the period for which a patient is observed, is no calendar.
+    height = snapshot.frames[name].height
+    extends = any(height <= snapshot.frames[link.parent].height for link in snapshot.schema[name].links)
+    is_calendar = hints.names_period(name) and not extends
     return [
-        Candidate(column, column_days(snapshot, name, column), *_by_name(name, column)) for column in columns
+        Candidate(column, column_days(snapshot, name, column), *_by_name(name, column, is_calendar))
+        for column in columns
     ]
 
 
-def _by_name(table: str, column: str) -> tuple[Fitness, str]:
+def _by_name(table: str, column: str, is_calendar: bool) -> tuple[Fitness, str]:
     # A shipment's own time is shipped_at, though for an order that is a later one.
     own = {word for word in words(column) if akin(word, noun(table))}
     others = set(words(column)) - own
     if others & hints.BIRTH:
         return Fitness.NEVER, "it is named as a date of birth"
-    if hints.names_period(table) and "end" in others:
+    if is_calendar and "end" in others:
         return Fitness.INSERTION, "what is filed under a period is known only at its end"
     if others & hints.OVERWRITTEN or any(word.startswith("last") for word in others):
         return Fitness.OVERWRITTEN, "it is named as a time that is overwritten"
@@ -99,7 +105,10 @@ def judge_by_neighbours(table: str, candidates: list[Candidate], timeline: Timel
         lags = np.concatenate([np.empty(0), *(gaps(first, starts) for first in witnesses)])
         # A telling name takes more contradicting: imports often backdate a part of the children.
         needed = 20 if named and not is_stamp(days) else 3
-        if len(lags) >= needed and (late := share(lags < -1)) > (0.9 if named else 0.3):
+        late = share(lags < -1)
+        is_contradicted = len(lags) >= needed and late > (0.9 if named else 0.3)
+        # Among hundreds of children one is always misdated, so they must be more than a few.
+        if is_contradicted and (is_stamp(days) or timeline.share_before(table, starts - 1) > _MISDATED):
             why = f"on {late:.0%} of rows it is later than a row that refers to them"
             candidate.demote(Fitness.OVERWRITTEN, why)
 
@@ -142,11 +151,12 @@ def copies_parent(days: Days, link: Link, timeline: Timeline) -> bool:
     """Whether the times are those of the rows' parents, to the hour, or to the day if either is a date."""
     parent_days = timeline.parent_days(link)
     differences = np.abs(gaps(days, parent_days))
-    tolerance = 1 if _are_dates(days) != _are_dates(parent_days) else 1 / 24
+    tolerance = 1 if are_dates(days) != are_dates(parent_days) else 1 / 24
     return len(differences) >= _FEWEST_COPIES and share(differences < tolerance) > 0.95
 
 
-def _are_dates(days: Days) -> bool:
+def are_dates(days: Days) -> bool:
+    """Whether all fall on one time of day, or on two where the clocks change."""
     days = days[sampled(len(days))]
     return len(np.unique(np.round(days[~np.isnan(days)] % 1, 4))) <= 2
 

@@ -23,6 +23,8 @@ from reldl.data.snapshot.snapshot import Snapshot
 _SOON = 90
 """In days. A time that follows another within so long is taken for a later step of the same row."""
 _FEWEST_EXPECTED = 10
+_LATEST = hints.vocabulary("last latest next recent")
+_CHANGES = hints.OVERWRITTEN - _LATEST - {"accessed", "seen"}
 
 
 def likely_times(findings: Findings, snapshot: Snapshot) -> dict[str, Days]:
@@ -86,6 +88,10 @@ def _choose(
     usable = [candidate for candidate in candidates if candidate.fitness > Fitness.NEVER]
     best = min(usable, key=_fullest_then_fittest_then_earliest)
     if wholes and share(np.isnan(best.days)) > 0.5:
+        return None
+    # Dated by its last order, a row would show for just those who order no more.
+    is_summary = hints.has_word(best.column, _LATEST) and not hints.has_word(best.column, _CHANGES)
+    if is_summary and timeline.snapshot.schema[table].links and not hints.names_events(table):
         return None
     if is_stamp(best.days) and not hints.names_events(table):
         best.why += ", and the rows got it on one day"

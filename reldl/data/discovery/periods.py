@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from reldl.data.discovery import words as hints
 from reldl.data.discovery.clock_evidence import Candidate, has_happened
@@ -17,6 +18,7 @@ from reldl.utils.times import DAY, SECOND, Duration
 _MONTH = 30.44
 _WEEK = 7
 _SECONDS_A_DAY = DAY // SECOND
+_HALF_AN_HOUR = 1800
 _SHORTEST_PERIOD = 300 / _SECONDS_A_DAY
 _FEWEST_PERIODS = 4
 _MOST_ROWS = 2**20
@@ -81,8 +83,9 @@ def _grid(table: str, column: str, timeline: Timeline) -> Duration | None:
     cells = cells[sampled(len(cells))].cast(MICROSECONDS)
     moments = cells.filter(pl.select(is_real(pl.lit(cells))).to_series())
     days = moments.cast(pl.Int64).to_numpy() / DAY
-    # A local midnight lies at one hour of the day in UTC, or at two where the clocks change.
-    if len(np.unique(np.round(days % 1, 6))) > 2:
+    # A local midnight lies on one round time in UTC, or on two where the clocks change. A job runs at any time.
+    times_of_day = np.unique(np.round(days % 1 * _SECONDS_A_DAY))
+    if len(times_of_day) > 2 or (times_of_day % _HALF_AN_HOUR).any():
         return None
     dates = np.floor(days + 0.6).astype("datetime64[D]")
     months = dates.astype("datetime64[M]")
@@ -100,11 +103,11 @@ def _grid(table: str, column: str, timeline: Timeline) -> Duration | None:
     return Duration(seconds=step * _SECONDS_A_DAY) if step >= _WEEK else None
 
 
-def _common_step(positions: np.ndarray) -> int:
+def _common_step(positions: NDArray[np.int64]) -> int:
     """The step by which the positions mostly advance, if nearly all lie on its grid; or else 0."""
     distinct, counts = np.unique(positions, return_counts=True)
     # A few corrections may be dated between the periods.
-    steps = np.diff(distinct[counts >= np.median(counts.repeat(counts)) / 20])
+    steps = np.diff(distinct[counts >= np.average(counts, weights=counts) / 20])
     if len(steps) < _FEWEST_PERIODS - 1:
         return 0
     step = int(np.bincount(steps).argmax())
@@ -137,7 +140,7 @@ def _closes(starts: Days, ends: Days, step: float) -> bool:
 
 def _is_on_round_times(days: Days, step: float) -> bool:
     seconds = np.round(days[sampled(len(days))] * _SECONDS_A_DAY)
-    return share(seconds % min(_as_period(step).seconds, 900) == 0) > 0.99
+    return share(seconds % min(_as_period(step).seconds, _HALF_AN_HOUR) == 0) > 0.99
 
 
 def _as_period(step: float) -> Duration:

@@ -21,6 +21,7 @@ from reldl.data.discovery.repeated_ids import derive_entities
 from reldl.data.discovery.timeline import Timeline
 from reldl.data.discovery.undated import check_dated
 from reldl.data.discovery.waits import find_waits
+from reldl.data.discovery.zones import allow_for_zones
 from reldl.data.schema import Decision, Entry, Schema
 from reldl.data.schema.entries import infers_links
 from reldl.data.snapshot.array_cache import ArrayCache
@@ -37,21 +38,23 @@ def discover(
     stored: Mapping[str, pl.DataFrame],
     timezone: str,
     array_cache: ArrayCache,
+    *,
+    is_zone_given: bool = True,
 ) -> Snapshot:
     """Infer all that is not declared, and return the stored rows under the resulting schema.
 
     For rows on disk the schema is inferred once, and cached with its warnings.
     """
     if array_cache.folder is None:
-        snapshot, doubts = _infer(catalog, declared, stored, timezone, array_cache)
+        snapshot, doubts = _infer(catalog, declared, stored, timezone, array_cache, is_zone_given)
         _warn(doubts)
         return snapshot
 
     def infer() -> Chunks:
-        snapshot, doubts = _infer(catalog, declared, stored, timezone, array_cache)
+        snapshot, doubts = _infer(catalog, declared, stored, timezone, array_cache, is_zone_given)
         return [(np.frombuffer(_to_json(snapshot.schema, doubts), np.uint8),)]
 
-    (content,) = array_cache.cached_arrays("schema", lambda: (catalog, declared), infer)
+    (content,) = array_cache.cached_arrays("schema", lambda: (catalog, declared, is_zone_given), infer)
     schema, doubts = _from_json(content.tobytes())
     _warn(doubts)
     return conformed(schema, stored, timezone, array_cache)
@@ -63,6 +66,7 @@ def _infer(
     stored: Mapping[str, pl.DataFrame],
     timezone: str,
     array_cache: ArrayCache,
+    is_zone_given: bool,
 ) -> tuple[Snapshot, list[str]]:
     """The snapshot, and what to warn of. Each step fills in more of the findings, and needs those before it."""
     findings = Findings(deepcopy(dict(declared)), dict(stored), timezone)
@@ -85,12 +89,12 @@ def _infer(
     find_inheritance(findings, timeline)
     find_waits(findings, declared, timeline)
 
-    schema = findings.schema()
-    for name in schema.tables:
-        check_dated(name, schema, declared[name], timeline, findings.doubts)
+    check_dated(findings, declared, timeline)
+    if not is_zone_given:
+        allow_for_zones(findings)
 
     # Derived tables have no time, so they come last and change no clock.
-    snapshot = derive_entities(findings, declared, snapshot.under(schema))
+    snapshot = derive_entities(findings, declared, snapshot.under(findings.schema()))
     findings.decisions = merged(
         findings.decisions, {name: table.columns for name, table in catalog.tables.items()}
     )

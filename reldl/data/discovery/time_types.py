@@ -66,8 +66,9 @@ def find_time(
     if column.dtype == pl.String:
         distinct = column.unique()
         distinct = distinct.filter(~is_blank(distinct) & ~distinct.is_in(list(INFINITIES)))
-        if distinct.str.contains(_DATE_LIKE).sum() * 2 >= len(distinct) > 0:
-            return _from_text(table, column, timezone, sure or is_time_name(column.name))
+        distinct = distinct.filter(distinct.str.contains(r"[\pL\d]"))
+        if looks_like_dates(distinct):
+            return _from_text(table, column, timezone, sure)
         numbers = distinct.cast(pl.Float64, strict=False)
         if numbers.has_nulls():
             return None
@@ -109,6 +110,10 @@ def possible_time(column: pl.Series) -> ColumnType | None:
     if format in EPOCH_UNITS and _span(numbers) * EPOCH_UNITS[format] < _SHORTEST_FAINT_SPAN:
         return None
     return _reading(column, format, "UTC", "").column_type
+
+
+def looks_like_dates(text: pl.Series) -> bool:
+    return text.str.contains(_DATE_LIKE).sum() * 2 >= len(text) > 0
 
 
 def is_coarse(column_type: ColumnType) -> bool:
@@ -160,7 +165,7 @@ def _reading(column: pl.Series, format: str | None, timezone: str, why: str) -> 
     return Reading(ColumnType("date", format), f"{why}; every value is a midnight.")
 
 
-def _from_text(table: str, column: pl.Series, timezone: str, expected: bool) -> Reading | None:
+def _from_text(table: str, column: pl.Series, timezone: str, sure: bool) -> Reading | None:
     def misses(values: pl.Series, format: str | None) -> int:
         return int(read_moments(values, format)["unreadable"].sum())
 
@@ -175,6 +180,8 @@ def _from_text(table: str, column: pl.Series, timezone: str, expected: bool) -> 
     counts = {format: misses(column, format) for format in (None, *promising)}
     fewest = min(counts.values())
     best = [format for format, count in counts.items() if count == fewest]
+    if fewest <= allowed and len(best) > 1:
+        best = [format for format in best if _are_months(column, format)] or best
     if fewest <= allowed and len(best) == 1:
         format = with_century(table, column, best[0])
         return _reading(column, format, timezone, "Text that only this format fits")
@@ -185,11 +192,19 @@ def _from_text(table: str, column: pl.Series, timezone: str, expected: bool) -> 
             f"Column {column.name!r} of table {table!r} holds dates such as {sample[0]!r}, which fit both "
             f"{best[0]} and {best[1]}. Give the format, as in {_declaration(table, column, example)}."
         )
-    # Version numbers such as 1.2.10 look like dates too, but have no year.
-    if expected or (fewest * 2 < column.count() and column.str.contains(r"\d{4}").all()):
+    if sure:
         odd = column.filter(read_moments(column, best[0])["unreadable"])
         raise unreadable_time(table, odd, "No one format fits all its values: correct them, or ignore it.")
+    # Version numbers such as 1.2.10 look like dates too, but have no year.
+    if is_time_name(column.name) or (fewest * 2 < column.count() and column.str.contains(r"\d{4}").all()):
+        return Reading(ColumnType("unused"), "It looks like times, but no one format fits all its values.")
     return None
+
+
+def _are_months(column: pl.Series, format: str | None) -> bool:
+    """Whether the format gives the first days of months, in several years, and not the first days of January."""
+    days = read_moments(column.unique(), format)["wall"].drop_nulls()
+    return (days.dt.day() == 1).all() and days.dt.year().n_unique() > 1 and days.dt.month().n_unique() > 1
 
 
 def _counts(numbers: pl.Series) -> pl.Series:

@@ -134,14 +134,20 @@ class Timeline:
 
     def references_by_link(self, table: str) -> Iterator[References]:
         """The references of each foreign key from dated events to the table."""
-        for link in self._referrers[table]:
-            if not names_entities(link.child, [table]) and (days := self._event_days(link)) is not None:
-                # NULL and ABSENT are negative, so they index two spare entries at the end.
-                first, last = np.full((2, self.snapshot.frames[table].height + 2), np.nan)
-                parents = self.snapshot.parents(link)
-                np.fmin.at(first, parents, days)
-                np.fmax.at(last, parents, days)
-                yield References(first[:-2], last[:-2])
+        for parents, days in self._referring_events(table):
+            # NULL and ABSENT are negative, so they index two spare entries at the end.
+            first, last = np.full((2, self.snapshot.frames[table].height + 2), np.nan)
+            np.fmin.at(first, parents, days)
+            np.fmax.at(last, parents, days)
+            yield References(first[:-2], last[:-2])
+
+    def share_before(self, table: str, limits: Days) -> float:
+        """The share of the events that refer to the table, which come before the limit of the row referred to."""
+        lags = [np.empty(0)]
+        for parents, days in self._referring_events(table):
+            rows = sampled(len(parents))
+            lags.append(gaps(days[rows], at_parents(limits, parents[rows], np.nan, np.nan)))
+        return share(np.concatenate(lags) < 0)
 
     def child_counts(self, link: Link) -> NDArray[np.int64]:
         """For each row of the parent, how many rows refer to it by this foreign key."""
@@ -180,6 +186,12 @@ class Timeline:
             for link in self.snapshot.schema[table].links
             if link.parent != table and names_entities(link.parent)
         )
+
+    def _referring_events(self, table: str) -> Iterator[tuple[NDArray[np.int64], Days]]:
+        """For each foreign key from dated events to the table, their parents and their times."""
+        for link in self._referrers[table]:
+            if not names_entities(link.child, [table]) and (days := self._event_days(link)) is not None:
+                yield self.snapshot.parents(link), days
 
     def _event_days(self, link: Link) -> Days | None:
         if link.child in self._times:

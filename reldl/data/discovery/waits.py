@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reldl.data.discovery import words as hints
-from reldl.data.discovery.clock_evidence import UNRELATED, copies_parent, is_end, is_stamp
+from reldl.data.discovery.clock_evidence import UNRELATED, are_dates, copies_parent, is_end, is_stamp
 from reldl.data.discovery.findings import Findings
 from reldl.data.discovery.timeline import (
     Days,
@@ -30,6 +31,7 @@ _PLANS = hints.vocabulary(
 )
 _PURCHASES = hints.vocabulary("basket cart invoice order purchase receipt sale")
 _FEWEST_CONTRADICTED = 20
+_MOST_TERMS = 8
 
 
 class _Life(NamedTuple):
@@ -108,9 +110,14 @@ def _records_an_event(column: str, starts: Days, days: Days) -> bool:
         return False
     if share(days > today() + 1) > 0.002 and share(starts > today() + 1) < 0.002:
         return False
-    # A term of 14 or 28 days is a plan, even if it has passed on every row.
-    _, counts = np.unique(np.round(gaps(days, starts), 3), return_counts=True)
-    return len(counts) > 3 or bool(np.isnan(days).any())
+    return bool(np.isnan(days).any()) or not _are_terms(starts, days)
+
+
+def _are_terms(starts: Days, days: Days) -> bool:
+    """Whether the spells have a few set lengths, such as 14 and 28 days. What takes its time has all between."""
+    spells = gaps(days, starts)
+    lengths = np.unique(np.floor(spells + 1e-6) if are_dates(days) else np.round(spells, 3))
+    return len(lengths) <= 2 or (len(lengths) <= _MOST_TERMS and np.ptp(lengths) > 1.5 * len(lengths))
 
 
 def _wait(link: Link, life: _Life, schema: Schema, timeline: Timeline) -> _Wait | None:
@@ -160,14 +167,14 @@ def _for_end(link: Link, life: _Life, timeline: Timeline) -> _Wait | None:
     return _Wait(column, "they have no time of their own, and nothing shows that they are there any earlier")
 
 
-def _is_open(starts: Days, ends: Days) -> np.ndarray:
+def _is_open(starts: Days, ends: Days) -> NDArray[np.bool_]:
     """An old row with no end was abandoned, or its end was not written down. Only a young one is still open."""
     longest = np.quantile(gaps(ends, starts), 0.99)
-    is_open: np.ndarray = np.isnan(ends) & (starts >= np.nanmax(starts) - longest)
+    is_open: NDArray[np.bool_] = np.isnan(ends) & (starts >= np.nanmax(starts) - longest)
     return is_open
 
 
-def _are_lines(link: Link, counts: np.ndarray, timeline: Timeline) -> bool:
+def _are_lines(link: Link, counts: NDArray[np.int64], timeline: Timeline) -> bool:
     """Whether the rows are named as what their parent consists of, or list the goods of every purchase."""
     if share(counts > 0) < 0.8:
         return False

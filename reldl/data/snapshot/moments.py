@@ -25,7 +25,8 @@ _FAR_DAYS = [
 ]
 _COUNT_AT_1970 = {"julian": 2_440_587.5, "excel": 25_569}
 _LOCAL_COUNTS = ("d", "excel")
-_ZERO = r"^(0[0\-/.: ]*|-1)$"
+_NO_TIME = r"^(0[0\-/.: ]*|-1|[^\pL\d]*)$"
+"""Zeros, and marks with neither letters nor digits, such as "--"."""
 INFINITIES = {"infinity": _LAST, "-infinity": _FIRST}
 _TIMES_OF_DAY = (" %H:%M:%S%.f", "", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
 _CENTURY = re.compile(r"(.*%y.*) from (\d{4})")
@@ -158,7 +159,7 @@ def _from_text(values: pl.Series, format: str | None) -> pl.DataFrame:
     plain = parts["wall"].fill_null(spaced)
     for pattern in (day + time for day in days for time in _TIMES_OF_DAY):
         wall = _parse(wall, plain, pattern, first_year)
-    missing = is_blank(text) | text.str.contains(_ZERO)
+    missing = is_blank(text) | text.str.contains(_NO_TIME)
     by_offset = pl.when(pl.col("wall").is_not_null()).then(pl.lit(wall) - offset)
     return parts.select(
         value=values,

@@ -110,10 +110,21 @@ def test_day_and_month_are_never_guessed():
 
 
 @pytest.mark.parametrize("values", [[1, 2, 3], ["soon", "later"], ["13/01/2024", "01/13/2024"]])
-@pytest.mark.parametrize("schema", [None, {"sales": {"time": "sale_date"}}])
-def test_an_unreadable_clock_is_an_error_and_never_1970(values, schema):
+def test_an_unreadable_clock_is_an_error_and_never_1970(values):
     with pytest.raises(reldl.Error, match=r"'sale_date' of table 'sales' as a time.*'types'"):
-        connect({"sales": {"sale_date": values}}, schema=schema).snapshot()
+        connect({"sales": {"sale_date": values}}, schema={"sales": {"time": "sale_date"}}).snapshot()
+
+
+def test_a_lone_tables_dates_must_fit_one_format_but_its_counts_are_inputs():
+    with pytest.raises(reldl.Error, match=r"'sale_date' of table 'sales' as a time.*No one format"):
+        connect({"sales": {"sale_date": ["13/01/2024", "01/13/2024"]}}).snapshot()
+    with pytest.warns(UserWarning, match="'sale_date' of table 'sales' may be its clock"):
+        assert "sale_date" in connect({"sales": {"sale_date": [1, 2, 3]}}).schema.inputs("sales")
+
+
+def test_the_first_days_of_months_tell_the_day_from_the_month():
+    months = [f"01/{month:02}/{year}" for year in (2022, 2023) for month in range(1, 13)]
+    assert connect({"sales": {"day": months}}).schema["sales"].types["day"].format == "%d/%m/%Y"
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from datetime import date, datetime
 import pytest
 
 import reldl
-from tests.data.discovery.builders import connect, days, draw
+from tests.data.discovery.builders import connect, days, draw, links
 
 MOMENTS = days(range(60, 120))
 SERIALS = range(45352, 45412)
@@ -60,11 +60,32 @@ def test_an_oddly_named_or_stored_clock_is_found(table, name, values):
         ("period", ["2024-Q1", "2024-Q2"] * 30),
     ],
 )
-def test_what_may_be_a_clock_is_an_error_until_the_user_says(table, name, values):
+def test_what_may_be_a_clock_hides_its_table_until_the_user_says(table, name, values):
     tables = beside_customers(table, **{name: values})
-    with pytest.raises(reldl.Error, match=rf"'{name}' of table '{table}' as a time.*'time': None"):
-        connect(tables).snapshot()
-    assert connect(tables, schema={table: {"time": None}}).schema[table].time is None
+    with pytest.warns(UserWarning, match=rf"'{name}' of table '{table}' as a time.*'time': None"):
+        schema = connect(tables).schema
+    assert not schema.links
+    (decision,) = schema.decisions
+    restored = connect(tables, schema=decision.declaration).schema[table]
+    assert restored.time is None
+    assert [link.parent for link in restored.links] == ["customers"]
+
+
+def test_the_parts_of_hidden_events_are_hidden_too_and_the_schema_can_be_saved():
+    tables = beside_customers("orders", id=range(60), week=range(60))
+    tables["products"] = {"id": range(5)}
+    tables["lines"] = {"order_id": [*range(60)] * 2, "product_id": draw(range(5), 120)}
+    with pytest.warns(UserWarning, match="hidden from other tables"):
+        schema = connect(tables).schema
+    assert links(schema) == {"lines.order_id -> orders.id"}
+    assert connect(tables, schema=schema).schema == schema
+
+
+def test_an_input_that_is_no_readable_time_refuses_nothing():
+    born = ["Jan 30, 1986", "--", "Feb 2, 1990"] * 20
+    seen = ["13/01/2024", "01/13/2024"] * 30
+    types = connect(beside_customers("orders", at=MOMENTS, dob=born, seen_date=seen)).schema["orders"].types
+    assert (str(types["dob"]), str(types["seen_date"])) == ("date(%B %d, %Y)", "unused")
 
 
 def test_events_with_no_trace_of_a_time_are_named():
