@@ -11,6 +11,7 @@ from reldl.data.discovery.time_types import is_spreadsheet_serial, looks_like_da
 from reldl.data.discovery.timeline import Timeline
 from reldl.data.discovery.words import has_word, names_entities, names_events, words
 from reldl.data.schema import Decision, Entry, Schema, Table
+from reldl.data.schema.assembly import inheritance_order
 
 _HINTS = hints.TIME_WORDS | hints.PERIODS | hints.INSERTION | hints.vocabulary("step tick wk")
 _MONTH = (
@@ -27,8 +28,8 @@ def check_dated(findings: Findings, declared: Mapping[str, Entry], timeline: Tim
     """Withhold the events whose time cannot be read, and warn of those that show no trace of one."""
     schema = findings.schema()
     withheld: list[str] = []
-    for table in schema:
-        name = table.name
+    for name in inheritance_order(schema.tables):
+        table = schema[name]
         if table.time or table.derived or name in withheld or declared[name].keys() & {"time", "time_from"}:
             continue
         parents = (link.parent for link in table.links)
