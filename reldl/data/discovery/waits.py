@@ -32,6 +32,8 @@ _PLANS = hints.vocabulary(
 _PURCHASES = hints.vocabulary("basket cart invoice order purchase receipt sale")
 _FEWEST_CONTRADICTED = 20
 _MOST_TERMS = 8
+_PRESENT = 0.995
+"""The quantile of a table's times that stands for now. A few rows may be planned for later."""
 
 
 class _Life(NamedTuple):
@@ -170,7 +172,7 @@ def _for_end(link: Link, life: _Life, timeline: Timeline) -> _Wait | None:
 def _is_open(starts: Days, ends: Days) -> NDArray[np.bool_]:
     """An old row with no end was abandoned, or its end was not written down. Only a young one is still open."""
     longest = np.quantile(gaps(ends, starts), 0.99)
-    is_open: NDArray[np.bool_] = np.isnan(ends) & (starts >= np.nanmax(starts) - longest)
+    is_open: NDArray[np.bool_] = np.isnan(ends) & (starts >= np.nanquantile(starts, _PRESENT) - longest)
     return is_open
 
 

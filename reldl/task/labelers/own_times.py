@@ -9,7 +9,7 @@ from reldl.data.discovery.entities import with_positions
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.labels.answers import Answer
 from reldl.task.labels.censoring import unsettled_from
-from reldl.task.labels.clocks import ends, has_time, own_cutoffs
+from reldl.task.labels.clocks import check_not_late, ends, has_time, own_cutoffs
 from reldl.task.labels.labelling import span_of
 from reldl.task.labels.past import populations
 from reldl.task.labels.spec import Labeler, TaskSpec
@@ -69,6 +69,7 @@ class RowLabeler(Labeler):
 
 def at_own_times(examples: pl.DataFrame, snapshot: Snapshot, entity: str) -> pl.DataFrame:
     """The examples with their rows' times as `cutoff`. Where there is time, a row without one is dropped."""
+    check_not_late(snapshot, entity)
     cutoffs = own_cutoffs(snapshot, entity)[examples["row"].to_numpy()]
     examples = examples.with_columns(cutoff=cutoffs)
     return examples.filter(pl.col("cutoff") != NEVER) if has_time(snapshot) else examples
