@@ -14,7 +14,7 @@ from reldl.data.schema import Link
 from reldl.data.snapshot.arrays import sampled
 from reldl.data.snapshot.snapshot import Snapshot
 
-UNRELATED = 0.3
+_UNRELATED = 0.3
 """Below this correlation, two tables' times say nothing about each other."""
 _MISDATED = 0.05
 _DECADE = 3652
@@ -41,6 +41,8 @@ class Candidate:
     days: Days
     fitness: Fitness
     why: str
+    is_start: bool = False
+    """Whether it is named as the row's own time, or another time ends what it begins."""
 
     def demote(self, fitness: Fitness, why: str) -> None:
         if fitness < self.fitness:
@@ -91,13 +93,18 @@ def judge_by_neighbours(table: str, candidates: list[Candidate], timeline: Timel
     for candidate in candidates:
         days = candidate.days
         named = candidate.fitness > Fitness.PLAIN
+        has_end = any(is_end(days, other.days) for other in candidates if other is not candidate)
+        candidate.is_start = named or (has_end and candidate.fitness == Fitness.PLAIN)
         missing = share(np.isnan(days))
         if missing > (0.5 if named else 0.2):
             candidate.demote(Fitness.LATE, f"{missing:.0%} of it is missing")
 
         # A row for a whole year is rightly referred to during that year.
         starts = days - (length_of(timeline.snapshot.schema[table].types[candidate.column]) - 1)
-        witnesses = [first for first in firsts if _is_witness(table, first, candidate, candidates, timeline)]
+        witnesses = firsts
+        if has_end and not names_entities(table):
+            # Times that bear no relation to an event's start and end are wrong themselves.
+            witnesses = [first for first in firsts if correlation(first, days) > _UNRELATED]
         # Every foreign key has its say, so that one table of earlier rows does not outvote all the others.
         # Against what looks like the day of a load, one is enough.
         if witnesses and is_stamp(days):
@@ -118,16 +125,6 @@ def judge_by_neighbours(table: str, candidates: list[Candidate], timeline: Timel
             if any(share(lead > _DECADE) > 0.95 for lead in leads):
                 why = "like a birth date, it is over ten years before the rows linked to it"
                 candidate.demote(Fitness.NEVER, why)
-
-
-def _is_witness(
-    table: str, first: Days, candidate: Candidate, siblings: list[Candidate], timeline: Timeline
-) -> bool:
-    """Not if the rows have a start and an end, and their children's times bear no relation to either."""
-    has_end = any(is_end(candidate.days, other.days) for other in siblings if other is not candidate)
-    if not has_end or names_entities(table):
-        return True
-    return correlation(first, candidate.days) > UNRELATED
 
 
 def is_end(starts: Days, ends: Days) -> bool:

@@ -1,5 +1,8 @@
 """Finding each table's time column: the one that says when a row came to be."""
 
+from copy import deepcopy
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -39,6 +42,22 @@ def likely_times(findings: Findings, snapshot: Snapshot) -> dict[str, Days]:
             if best.fitness >= Fitness.PLAIN and not is_stamp(best.days):
                 times[name] = best.days
     return times
+
+
+def second_look(findings: Findings, timeline: Timeline) -> Timeline:
+    """The timeline, with the clocks that would be chosen by it in place of those that each table alone suggests."""
+    trial = replace(findings, entries=deepcopy(findings.entries), evidence={}, decisions=[])
+    for name, entry in trial.entries.items():
+        if len(findings.time_columns(name)) < 2:
+            entry["time"] = None  # There is no other to choose.
+    find_time_columns(trial, timeline)
+    better = {}
+    for name, entry in trial.entries.items():
+        if (column := entry.get("time")) and timeline.is_timed(name) and not entry.get("late_time"):
+            days = column_days(timeline.snapshot, name, column)
+            if not np.array_equal(days, timeline.days(name), equal_nan=True):
+                better[name] = days
+    return timeline.with_times(better)
 
 
 def find_time_columns(findings: Findings, timeline: Timeline) -> None:
@@ -98,16 +117,17 @@ def _choose(
         return None
     best.why += ", but these events have no better time"
     # For `closed_accounts`, `closed_at` is no later than the row.
-    if not any(
+    is_own = any(
         hints.akin(word, own) for word in hints.words(best.column) for own in hints.table_words(table)
-    ):
+    )
+    if not is_own and not (best.is_start and not is_stamp(best.days)):
         findings.entries[table].setdefault("late_time", True)
     return best
 
 
 def _fullest_then_fittest_then_earliest(candidate: Candidate) -> tuple[float, int, float]:
     missing = round(share(np.isnan(candidate.days)), 1)
-    return missing, -candidate.fitness, float(np.nansum(candidate.days))
+    return missing, -candidate.fitness, float(np.nanmean(candidate.days)) if missing < 1 else np.inf
 
 
 def _best_of_equals(table: str, equals: list[Candidate], findings: Findings, timeline: Timeline) -> Candidate:
@@ -148,6 +168,9 @@ def _better(table: str, first: Candidate, second: Candidate, timeline: Timeline)
         if _follows_key(table, one, timeline.snapshot) and not _follows_key(table, other, timeline.snapshot):
             one.why = f"it rises with the key, and {other.column} does not"
             return one
+    if in_order and timeline.holds_entities(table):
+        first.why = f"the rows last, and it comes before {second.column}"
+        return first
     if in_order and timeline.runs_ahead(table, second.days):
         first.why = f"{second.column} runs past the end of the data, so it is a plan"
         return first

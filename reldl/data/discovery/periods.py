@@ -25,6 +25,7 @@ _MOST_ROWS = 2**20
 _REGULAR = 0.7
 """The share of steps that must be one period long. The others skip periods in which nothing happened."""
 _STARTS = hints.PERIODS | hints.vocabulary("bucket cycle interval window")
+_BEGINS = hints.vocabulary("begin from start")
 _INSTANTS = (
     hints.INSERTION
     | hints.LATER
@@ -41,7 +42,14 @@ def at_end_of_period(
     is_settled = entry.keys() & {"period", "delay", "late_time"} or clock.column in entry.get("known_at", {})
     if is_settled or names_entities(table) or is_coarse(findings.types(table)[clock.column]):
         return clock
-    if has_word(clock.column, _INSTANTS) and not has_word(clock.column, hints.vocabulary("start from begin")):
+    filed_under = (
+        other for other in candidates if other is not clock and _files(table, other, clock, timeline)
+    )
+    if start := next(filed_under, None):
+        clock.why = f"the row goes on to sum up the period from {start.column}"
+        start.why = "each parent has one row for each such period"
+        clock = start
+    elif has_word(clock.column, _INSTANTS) and not has_word(clock.column, _BEGINS):
         return clock
     grid = _grid(table, clock.column, timeline)
     step = _in_days(grid) if grid else _step_within_parents(table, clock.days, timeline)
@@ -75,6 +83,23 @@ def _record(
     findings: Findings, table: str, reading: str, evidence: str, entry: dict[str, str | None]
 ) -> None:
     findings.decisions.append(Decision((table,), reading, evidence, {table: entry}, withholds=True))
+
+
+def _files(table: str, start: Candidate, made: Candidate, timeline: Timeline) -> bool:
+    """Whether each row is made early in a period, and is its parent's only one for it, as a running total is."""
+    snapshot = timeline.snapshot
+    links = snapshot.schema[table].links
+    if not links or np.isnan(start.days).any() or not (grid := _grid(table, start.column, timeline)):
+        return False
+    lags = gaps(made.days, start.days)
+    if share((lags > -1) & (lags < 0.8 * _in_days(grid))) < 0.6:
+        return False
+    rows = sampled(len(start.days))
+    parents = pl.DataFrame(
+        [pl.Series(str(at), snapshot.parents(link)[rows]) for at, link in enumerate(links)]
+    )
+    pairs = parents.with_columns(period=start.days[rows])
+    return pairs.n_unique() == pairs.height >= max(2 * parents.n_unique(), 100)
 
 
 def _grid(table: str, column: str, timeline: Timeline) -> Duration | None:

@@ -7,7 +7,7 @@ from copy import deepcopy
 import numpy as np
 import polars as pl
 
-from reldl.data.discovery.clocks import find_time_columns, likely_times
+from reldl.data.discovery.clocks import find_time_columns, likely_times, second_look
 from reldl.data.discovery.coded_times import type_coded_times
 from reldl.data.discovery.columns import match_linked_times, type_private, type_times, type_values
 from reldl.data.discovery.composite_links import find_composite_links
@@ -85,6 +85,7 @@ def _infer(
     if findings.schema() != snapshot.schema:
         snapshot = retyped(snapshot, findings.schema())
         timeline = Timeline(snapshot, likely_times(findings, snapshot))
+    timeline = second_look(findings, timeline)
     find_time_columns(findings, timeline)
     find_inheritance(findings, timeline)
     find_waits(findings, declared, timeline)

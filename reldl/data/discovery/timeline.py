@@ -92,6 +92,9 @@ class Timeline:
             if link.child != link.parent:
                 self._referrers[link.parent].append(link)
 
+    def with_times(self, times: Mapping[str, Days]) -> "Timeline":
+        return Timeline(self.snapshot, {**self._times, **times}) if times else self
+
     def is_timed(self, table: str) -> bool:
         return table in self._times
 
@@ -109,7 +112,7 @@ class Timeline:
         for table, days in self._times.items():
             known = days[sampled(len(days))]
             known = known[~np.isnan(known)]
-            if len(known) and not names_entities(table):
+            if len(known) and not self.holds_entities(table):
                 # A few rows that are planned or mistyped do not move the end.
                 usual, latest = np.quantile(known, [0.99, 1], method="higher")
                 stretch = usual - np.quantile(known, 0.9)

@@ -102,15 +102,18 @@ def _unlink(table: Table, cut: list[str], findings: Findings) -> None:
     }
     entry["time_from"] = ()
     entry["known_after"] = {}
-    # A task that names such a column as its entity would link the table again.
-    others = (frame.columns for name, frame in findings.frames.items() if name not in cut)
-    shared = set().union(*others) - findings.schema().key_columns(table.name) - {*table.keep, *table.ignore}
-    ids = [
+    # A task that names an id as its entity would link the table again.
+    elsewhere = {
+        column for name, frame in findings.frames.items() if name not in cut for column in frame.columns
+    }
+    ids = {
         column
         for column in findings.frames[table.name].columns
-        if column in shared and key_name(column).marker
-    ]
-    entry["ignore"] = (*table.ignore, *ids)
+        if column in elsewhere and key_name(column).marker
+    }
+    ids.update(column for link in table.links for column in link.columns)
+    needed = {*findings.schema().key_columns(table.name), *table.keep, *table.ignore}
+    entry["ignore"] = (*table.ignore, *sorted(ids - needed))
 
 
 def _is_dated(table: Table, schema: Schema, timeline: Timeline) -> bool:

@@ -8,14 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reldl.data.discovery import words as hints
-from reldl.data.discovery.clock_evidence import UNRELATED, are_dates, copies_parent, is_end, is_stamp
+from reldl.data.discovery.clock_evidence import are_dates, copies_parent, is_end, is_stamp
 from reldl.data.discovery.findings import Findings
 from reldl.data.discovery.timeline import (
     Days,
     Timeline,
     are_fewer,
     column_days,
-    correlation,
     gaps,
     length_of,
     share,
@@ -149,9 +148,12 @@ def _for_contradiction(
     early = lags < -length_of(parent.types[parent.time])
     if early.sum() < _FEWEST_CONTRADICTED or share(early) < 0.1:
         return None
-    # Bookings all come before their flight, and orders before the invoice that they are later put on.
-    if share(lags > 1) < 0.02 and (correlation(days, starts) > UNRELATED or not life.ends):
-        return None
+    if share(lags > 1) < 0.02:
+        # Rows may well all come first: orders are put on an invoice later, and tickets are sold for a set day.
+        is_filled_later = share(np.isnan(starts)) > 0.01
+        is_set_day = not life.ends and not has_word(parent.time, hints.INSERTION)
+        if is_filled_later or is_set_day:
+            return None
     evidence = f"{share(early):.0%} of them are dated before the row of {parent.name} that they belong to"
     return _Wait(next(iter(life.ends), parent.time), evidence)
 
@@ -163,17 +165,21 @@ def _for_end(link: Link, life: _Life, timeline: Timeline) -> _Wait | None:
     for column, is_open in still_open.items():
         if are_fewer(counts[is_open], counts[~np.isnan(life.ends[column])]):
             return _Wait(column, f"the rows of {link.parent} that are still open have fewer of them, or none")
-    column, is_open = next(iter(still_open.items()))
-    if counts[is_open].any() or _are_lines(link, counts, timeline):
+    if any(counts[is_open].any() for is_open in still_open.values()) or _are_lines(link, counts, timeline):
         return None
-    return _Wait(column, "they have no time of their own, and nothing shows that they are there any earlier")
+    return _Wait(
+        next(iter(life.ends)),
+        "they have no time of their own, and nothing shows that they are there any earlier",
+    )
 
 
 def _is_open(starts: Days, ends: Days) -> NDArray[np.bool_]:
-    """An old row with no end was abandoned, or its end was not written down. Only a young one is still open."""
+    """The young rows with no end, if they are more than would lack one for good, as cancelled orders do."""
     longest = np.quantile(gaps(ends, starts), 0.99)
-    is_open: NDArray[np.bool_] = np.isnan(ends) & (starts >= np.nanquantile(starts, _PRESENT) - longest)
-    return is_open
+    is_young = starts >= np.nanquantile(starts, _PRESENT) - longest
+    is_open: NDArray[np.bool_] = np.isnan(ends) & is_young
+    expected = share(np.isnan(ends[~is_young])) * is_young.sum()
+    return is_open & (is_open.sum() > expected + 3 * np.sqrt(expected))
 
 
 def _are_lines(link: Link, counts: NDArray[np.int64], timeline: Timeline) -> bool:
