@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 
@@ -41,8 +41,10 @@ class Candidate:
     days: Days
     fitness: Fitness
     why: str
+    has_end: bool = False
+    """Whether another time of the table ends what this one begins."""
     is_start: bool = False
-    """Whether it is named as the row's own time, or another time ends what it begins."""
+    """Whether it is named as the row's own time, or has an end and no name that speaks against it."""
 
     def demote(self, fitness: Fitness, why: str) -> None:
         if fitness < self.fitness:
@@ -93,8 +95,8 @@ def judge_by_neighbours(table: str, candidates: list[Candidate], timeline: Timel
     for candidate in candidates:
         days = candidate.days
         named = candidate.fitness > Fitness.PLAIN
-        has_end = any(is_end(days, other.days) for other in candidates if other is not candidate)
-        candidate.is_start = named or (has_end and candidate.fitness == Fitness.PLAIN)
+        candidate.has_end = any(is_end(days, other.days) for other in candidates if other is not candidate)
+        candidate.is_start = named or (candidate.has_end and candidate.fitness == Fitness.PLAIN)
         missing = share(np.isnan(days))
         if missing > (0.5 if named else 0.2):
             candidate.demote(Fitness.LATE, f"{missing:.0%} of it is missing")
@@ -102,7 +104,7 @@ def judge_by_neighbours(table: str, candidates: list[Candidate], timeline: Timel
         # A row for a whole year is rightly referred to during that year.
         starts = days - (length_of(timeline.snapshot.schema[table].types[candidate.column]) - 1)
         witnesses = firsts
-        if has_end and not names_entities(table):
+        if candidate.has_end and not names_entities(table):
             # Times that bear no relation to an event's start and end are wrong themselves.
             witnesses = [first for first in firsts if correlation(first, days) > _UNRELATED]
         # Every foreign key has its say, so that one table of earlier rows does not outvote all the others.
@@ -125,6 +127,17 @@ def judge_by_neighbours(table: str, candidates: list[Candidate], timeline: Timel
             if any(share(lead > _DECADE) > 0.95 for lead in leads):
                 why = "like a birth date, it is over ten years before the rows linked to it"
                 candidate.demote(Fitness.NEVER, why)
+
+
+def judge_copies(table: str, candidates: list[Candidate], timeline: Timeline) -> None:
+    """Demote a time that all of an entity's many rows repeat, such as its sign-up, if they have another."""
+    links = [link for link in timeline.timed_links(table) if timeline.holds_entities(link.parent)]
+    for candidate, link in product(candidates, links):
+        has_other = any(other.fitness >= Fitness.PLAIN for other in candidates if other is not candidate)
+        if has_other and copies_parent(candidate.days, link, timeline):
+            counts = timeline.child_counts(link)
+            if counts[counts > 0].mean() >= 2:
+                candidate.demote(Fitness.NEVER, f"it only repeats the time of {link.parent}")
 
 
 def is_end(starts: Days, ends: Days) -> bool:

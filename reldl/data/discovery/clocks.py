@@ -16,6 +16,7 @@ from reldl.data.discovery.clock_evidence import (
     is_stamp,
     judge_by_neighbours,
     judge_by_siblings,
+    judge_copies,
 )
 from reldl.data.discovery.findings import Findings
 from reldl.data.discovery.periods import at_end_of_period
@@ -68,6 +69,7 @@ def find_time_columns(findings: Findings, timeline: Timeline) -> None:
             continue
         judge_by_neighbours(name, candidates, timeline)
         judge_by_siblings(candidates)
+        judge_copies(name, candidates, timeline)
         chosen = _choose(name, candidates, findings, timeline)
         if chosen:
             chosen = _instead_of_copy(name, chosen, candidates, findings, timeline)
@@ -101,7 +103,8 @@ def _choose(
     # Every row has ended and none is seen to last: a match has a final whistle, but a shop no closing day.
     ended = fitness == Fitness.LATE and not np.isnan(best.days).any() and not hints.names_entities(table)
     happened = ended and np.isnan(timeline.references(table).first).all()
-    if fitness == Fitness.NEVER or (timeline.holds_entities(table) and not happened):
+    is_brief = any(candidate.has_end for candidate in candidates) and not hints.names_entities(table)
+    if fitness == Fitness.NEVER or (timeline.holds_entities(table) and not happened and not is_brief):
         return None
     # A static table of events would show the future. As an input, a late time only shows the past late.
     usable = [candidate for candidate in candidates if candidate.fitness > Fitness.NEVER]

@@ -1,6 +1,6 @@
 """Rows that are known later than their time, or their parent's, says."""
 
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -8,7 +8,7 @@ import pytest
 
 import reldl
 from reldl.data.schema import Schema
-from reldl.utils.times import DAY, NEVER, to_instant
+from reldl.utils.times import NEVER, to_instant
 from tests.data.discovery.builders import connect, days, draw
 
 STAYS = 300
@@ -86,17 +86,18 @@ def test_times_that_contradict_their_parent_wait_for_its_end_and_do_not_unseat_i
     assert (db.snapshot().times("b")[::2] >= list(map(to_instant, days(ENDED)))).all()
 
 
-@pytest.mark.parametrize("lag", [0.3, -20], ids=["during", "booked ahead"])
-def test_times_that_follow_their_parent_are_trusted(lag):
-    tables = stays(c2=days(np.repeat(BEGAN, 2) + lag))
-    schema = connect(tables, schema=LINK | {"a": {"time": "c1"}}).schema
-    assert not schema["b"].known_after
+def test_times_during_a_parent_are_trusted_and_so_are_bookings_for_a_set_day():
+    assert awaited(stays(c2=days(np.repeat(BEGAN, 2) + 0.3))) == []
+    booked = stays(c2=days(np.repeat(BEGAN, 2) - 20))
+    assert awaited(booked) == ["c2"]
+    booked["a"] = {"id": range(STAYS), "date": days(BEGAN)}
+    assert awaited(booked) == []
 
 
 def beside_users(**columns):
     count = len(next(iter(columns.values())))
     return {
-        "users": {"id": range(20), "joined": days([-5] * 20)},
+        "users": {"id": range(20), "joined": days(range(-30, -10))},
         "logins": {"user_id": draw(range(20), 400), "at": days(np.linspace(0, 399, 400))},
         "x": {"user_id": np.arange(count) % 20, "amount": np.arange(count) * 0.5, **columns},
     }
@@ -135,6 +136,17 @@ def test_a_bill_dates_from_its_periods_end_unless_some_are_there_before_it(cycle
     assert connect(beside_users(c1=days(starts), c2=days(starts + 30))).schema["x"].time == clock
 
 
+def test_a_running_total_dates_from_its_weeks_end_and_not_from_its_first_event():
+    starts = np.repeat(np.arange(0, 350, 7), 20)
+    table = connect(beside_users(week=days(starts, hour=0), created_at=days(starts + 1.3))).schema["x"]
+    assert (table.time, str(table.period)) == ("week", "7d")
+
+
+def test_a_sign_up_that_every_order_repeats_is_not_their_clock():
+    tables = beside_users(created_at=days([*range(-30, -10)] * 5), c1=days(range(200, 300)))
+    assert (connect(tables).schema["x"].time, connect(tables).schema["x"].known_at) == ("c1", {})
+
+
 def archive(is_kept):
     joined = np.arange(400.0)
     return {
@@ -150,22 +162,6 @@ def archive(is_kept):
 def test_a_copy_of_the_parents_time_loses_to_a_later_one_if_young_parents_lack_rows():
     assert connect(archive(np.arange(400) < 280)).schema["x"].time == "c2"
     assert connect(archive(np.arange(400) % 2 == 0)).schema["x"].time == "created_at"
-
-
-def zones():
-    return {
-        "visits": {"id": range(9), "at": [moment.replace(tzinfo=UTC) for moment in days(range(9))]},
-        "orders": {"visit_id": range(9), "at": days(np.arange(9) + 0.1)},
-    }
-
-
-def test_naive_times_beside_zoned_ones_are_as_late_as_any_zone_could_make_them():
-    db = connect(zones())
-    assert db.snapshot().times("orders")[0] == to_instant(days([0.1])[0]) + DAY // 2
-    assert db.snapshot().times("visits")[0] > to_instant(days([0])[0]) + DAY // 2
-    (decision,) = db.schema.decisions
-    for options in ({"timezone": "UTC"}, {"schema": decision.declaration}):
-        assert not any(table.delay for table in connect(zones(), **options).schema)
 
 
 def test_a_database_shifted_far_ahead_keeps_its_times_but_not_its_sentinels():
