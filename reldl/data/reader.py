@@ -296,7 +296,10 @@ class Reader:
         if schema is None:
             # Foreign keys are found by their values, so all that might be one are spelt alike first.
             frames, own_cache = respelt(guessed)
-            inferred = discover(self._catalog, self._declared, frames, plan.timezone, own_cache)
+            is_zone_given = self._timezone is not None
+            inferred = discover(
+                self._catalog, self._declared, frames, plan.timezone, own_cache, is_zone_given=is_zone_given
+            )
             schema = self._schema = inferred.schema
 
         spellings = Spellings(self._catalog, [*schema.links, *plan.entity_links])

@@ -11,15 +11,17 @@ from reldl.data.discovery import words as hints
 from reldl.data.discovery.findings import Findings
 from reldl.data.discovery.time_types import is_coarse, possible_time
 from reldl.data.discovery.timeline import Days, Timeline, as_days, gaps, length_of, share, today
-from reldl.data.discovery.words import has_word, names_entities, names_events
+from reldl.data.discovery.words import has_word, names_entities, names_events, words
 from reldl.data.schema import ColumnType, Entry
 from reldl.data.schema.tables import EPOCH_UNITS
 from reldl.data.snapshot.arrays import sampled
 from reldl.data.snapshot.columns import TOLERATED, instants
 from reldl.data.snapshot.moments import as_dates, read_moments
+from reldl.data.snapshot.time_parts import type_of_parts
 
 _YEAR = 366
 _AFTERWARDS = hints.LATER | hints.OVERWRITTEN | {"exp"}
+_PARTS = ((hints.vocabulary("mo mon month"), 12), (hints.vocabulary("day dd dy"), 31))
 _FEWEST_FOR_A_RHYTHM = 100
 _NO_CHANCE = 75
 """A chi-squared that counts spread evenly over 24 hours reach less than once in a million times."""
@@ -65,6 +67,10 @@ def type_coded_times(findings: Findings, declared: Mapping[str, Entry], timeline
 
     for coded, why in clocks.values():
         _set_type(findings, coded, why)
+        if parts := _further_parts(coded, timeline):
+            findings.entries[coded.table].update(Entry(time=coded.name, time_parts=parts))
+            findings.types(coded.table)[coded.name] = type_of_parts(parts)
+            findings.note(coded.table, coded.name, f"The clock, together with {' and '.join(parts)}.")
     for coded in columns:
         if _is_later_year(coded, timeline):
             _set_type(findings, coded, "they are filled in after their rows")
@@ -112,6 +118,9 @@ def _why_clock(coded: _Coded, timeline: Timeline) -> str | None:
         return "they are a part of a key, so each row is for one period"
     if names_entities(table.name) and _is_catalogue(table.name, timeline):
         return None
+    if len(_further_parts(coded, timeline)) == 2:
+        is_before = any(share(gaps(coded.days, days) < -1) > 0.1 for days in _parents_days(coded, timeline))
+        return None if is_before else "they have a month and a day beside them"
     if is_period and (owner := _owner_of_series(coded, timeline)):
         return f"each {owner} has one row for each of a run of periods"
     if len(schema.tables) == 1 and not table.links:
@@ -162,13 +171,51 @@ def _owner_of_series(coded: _Coded, timeline: Timeline) -> str | None:
     return None
 
 
+def _further_parts(coded: _Coded, timeline: Timeline) -> tuple[str, ...]:
+    """The columns of months and of days that go with a column of years."""
+    schema = timeline.snapshot.schema
+    frame = timeline.snapshot.stored[coded.table]
+    # A key must keep its years, or it would match no other.
+    is_key = coded.name in {*schema[coded.table].primary_key, *schema.key_columns(coded.table)}
+    if coded.column_type.format != "%Y" or is_key:
+        return ()
+    position = frame.columns.index(coded.name)
+    # Those of a `start_year` are `start_month` and `start_day`. Under unknown names they must stand beside it.
+    qualifiers = set(words(coded.name)) - hints.CALENDAR
+    nearby = frame.columns[max(position - 2, 0) : position + 3]
+    parts: list[str] = []
+    for names, largest in _PARTS:
+        named = [
+            name for name in frame.columns if has_word(name, names) and set(words(name)) - names == qualifiers
+        ]
+        fitting = [name for name in named if _counts_to(frame[name], largest, fewest=2)]
+        if not coded.is_named:
+            fitting = [name for name in nearby if _counts_to(frame[name], largest, fewest=largest - 1)]
+        fitting = [name for name in fitting if name not in parts]
+        if len(fitting) != 1:
+            break
+        parts += fitting
+    return tuple(parts)
+
+
+def _counts_to(cells: pl.Series, largest: int, fewest: int) -> bool:
+    if not cells.dtype.is_numeric():
+        return False
+    values = cells[sampled(len(cells))].drop_nulls().drop_nans().unique().cast(pl.Float64)
+    return len(values) >= fewest and values.is_between(1, largest).all() and (values % 1 == 0).all()
+
+
+def _parents_days(coded: _Coded, timeline: Timeline) -> list[Days]:
+    every = (timeline.parent_days(link) for link in timeline.timed_links(coded.table))
+    return [days[sampled(len(days))] for days in every]
+
+
 def _follows_parents(coded: _Coded, timeline: Timeline) -> bool:
     """Whether the rows come no earlier than their parents and often later, but not after the data's end."""
     links = timeline.timed_links(coded.table)
     if not links:
         return False
-    inherited = np.fmax.reduce([timeline.parent_days(link) for link in links])
-    lags = gaps(coded.days, inherited[sampled(len(inherited))])
+    lags = gaps(coded.days, np.fmax.reduce(_parents_days(coded, timeline)))
     length = length_of(coded.column_type)
     runs_ahead = share(coded.days > timeline.end() + 2 * length) > 0.1
     of_events = not all(timeline.holds_entities(link.parent) for link in links)

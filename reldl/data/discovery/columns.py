@@ -9,6 +9,7 @@ from reldl.data.discovery.private import find_private
 from reldl.data.discovery.time_types import Reading, find_time, unreadable_time
 from reldl.data.discovery.value_types import find_delimited, find_type, only_names_rows
 from reldl.data.schema import ColumnType, Decision, Schema
+from reldl.data.snapshot.time_parts import type_of_parts
 from reldl.utils.errors import Error
 from reldl.utils.views.wording import listed
 from reldl_connectors import Catalog
@@ -20,6 +21,8 @@ def type_times(findings: Findings, catalog: Catalog) -> None:
         entry = findings.entries[name]
         types = findings.types(name)
         told = {entry.get("time"), *entry.get("known_at", {}).values()}
+        if (year := entry.get("time")) and entry.get("time_parts"):
+            types[year] = type_of_parts(entry["time_parts"])
         for column in frame:
             if column.name not in types:
                 declared = catalog.tables[name].columns[column.name]

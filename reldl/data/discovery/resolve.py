@@ -39,7 +39,7 @@ def discover(
     timezone: str,
     array_cache: ArrayCache,
     *,
-    is_zone_given: bool = True,
+    is_zone_given: bool,
 ) -> Snapshot:
     """Infer all that is not declared, and return the stored rows under the resulting schema.
 

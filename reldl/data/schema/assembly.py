@@ -53,6 +53,7 @@ def _table(name: str, entry: Entry, entries: Mapping[str, Entry]) -> Table:
         numbered=entry.get("numbered", False),
         shared=entry.get("shared", ()),
         nearest=entry.get("nearest"),
+        time_parts=entry.get("time_parts", ()),
         period=entry.get("period", Duration()),
         known_after={links[label]: column for label, column in known_after.items()},
         late_time=entry.get("late_time", False),

@@ -23,6 +23,7 @@ class Entry(TypedDict, total=False):
     time: str | None
     time_from: tuple[str, ...]
     delay: Duration
+    time_parts: tuple[str, ...]
     period: Duration
     known_after: dict[str, str]
     """By a foreign key's label, a column of its parent."""
@@ -45,6 +46,7 @@ _OPTIONS = (
     "time",
     "time_from",
     "delay",
+    "time_parts",
     "period",
     "known_after",
     "late_time",
@@ -89,6 +91,8 @@ def write_entry(table: Table, primary_keys: Mapping[str, tuple[str, ...]]) -> di
         "known_at": dict(table.known_at),
         "types": _write_types(table.types),
     }
+    if table.time_parts:
+        plain["time_parts"] = list(table.time_parts)
     if table.period:
         plain["period"] = str(table.period)
     if waits := {
@@ -117,7 +121,7 @@ def write_override(entry: Entry) -> dict[str, Any]:
     plain: dict[str, Any] = {}
     for option in entry:
         match option:
-            case "primary_key" | "time_from" | "ignore" | "keep" | "key_inputs":
+            case "primary_key" | "time_parts" | "time_from" | "ignore" | "keep" | "key_inputs":
                 plain[option] = list(entry[option])
             case "time" | "known_at" | "known_after" | "late_time" | "derived" | "numbered" | "deduplicated":
                 plain[option] = entry[option]
@@ -153,7 +157,7 @@ def _entry(table: str, options: object) -> Entry:
     for option, value in _mapping(options, f"the schema of table {table!r}", _OPTIONS).items():
         where = f"{option} of table {table!r}"
         match option:
-            case "primary_key" | "time_from" | "ignore" | "keep" | "key_inputs":
+            case "primary_key" | "time_parts" | "time_from" | "ignore" | "keep" | "key_inputs":
                 entry[option] = _names(value, where)
             case "foreign_keys":
                 targets = _mapping(value, where).items()
@@ -177,6 +181,11 @@ def _entry(table: str, options: object) -> Entry:
                 entry[option] = None if value is None else _nearest(value, where)
     if entry.get("deduplicated") and not entry.get("primary_key"):
         raise Error(f"Table {table!r} is deduplicated by its key. Give it a primary_key too.")
+    if entry.get("time_parts") and (not entry.get("time") or len(entry["time_parts"]) > 2):
+        raise Error(
+            f"time_parts of table {table!r} takes a column of months and at most one of days, beside a time that "
+            "holds years, as in {'time': 'year', 'time_parts': ['month', 'day']}."
+        )
     if entry.get("time") and entry.get("time_from"):
         raise Error(f"Table {table!r} has both a time and a time_from. Set one of them to None.")
     return entry

@@ -22,6 +22,7 @@ def mentions(name: str, entry: Entry) -> Iterator[Mention]:
     options = {
         "primary_key": entry.get("primary_key", ()),
         "time": filter(None, [entry.get("time")]),
+        "time_parts": entry.get("time_parts", ()),
         "types": entry.get("types", ()),
         "ignore": entry.get("ignore", ()),
         "key_inputs": entry.get("key_inputs", ()),

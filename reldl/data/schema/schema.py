@@ -125,7 +125,7 @@ class Schema:
         table = self[name]
         columns = {*table.primary_key, *self.key_columns(name), *self.inputs(name)}
         if table.time:
-            columns.add(table.time)
+            columns.update([table.time, *table.time_parts])
         for child in self:
             columns.update(column for link, column in child.known_after.items() if link.parent == name)
         if table.numbered:

@@ -123,6 +123,8 @@ class Table:
     shared: tuple[tuple[str, ...], ...] = ()
     """Each is one or more columns. Rows that agree in all of them meet at a node for that value."""
     nearest: Nearest | None = None
+    time_parts: tuple[str, ...] = ()
+    """Where the time column holds years, the column of months and perhaps that of days."""
     period: Duration = field(default_factory=Duration)
     """How long a stretch each row sums up, from its time on. The row is known only at the end of it."""
     known_after: dict[Link, str] = field(default_factory=dict)

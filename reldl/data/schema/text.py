@@ -35,7 +35,7 @@ def _timing(table: Table) -> str:
     if table.time_from:
         timing = "time from " + ", ".join(link.parent for link in table.time_from)
     elif table.time:
-        timing = f"time {table.time}"
+        timing = f"time {'+'.join([table.time, *table.time_parts])}"
     else:
         timing = "static"
     parts = [f"late {timing}" if table.late_time else timing]

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from reldl.data.schema import ColumnType, Link, Schema, Table
+from reldl.data.schema import Link, Schema, Table
 from reldl.data.snapshot.array_cache import ArrayCache
 from reldl.data.snapshot.columns import conform, is_converted
 from reldl.data.snapshot.keys import distinct_keys, repeated
 from reldl.data.snapshot.snapshot import Snapshot
+from reldl.data.snapshot.time_parts import joined
 from reldl.utils.errors import Error, unknown
 
 
@@ -30,10 +31,10 @@ def conformed(
     frames = {}
     for table in schema:
         if not table.derived:
-            frame = with_numbers(table, stored[table.name])
+            frame = with_numbers(table, _with_whole_time(table, stored[table.name]))
             # Not lazily: a warning from inside Polars' call would point at Polars, and not at the user's line.
             typed = [
-                _conformed(table.name, column, table.types[column.name], timezone, array_cache)
+                _conformed(table, column, timezone, array_cache)
                 for column in frame
                 if column.name in table.types
             ]
@@ -54,13 +55,19 @@ def retyped(snapshot: Snapshot, schema: Schema) -> Snapshot:
     frames = dict(snapshot.frames)
     for table in schema:
         typed = [
-            _conformed(table.name, column, table.types[column.name], snapshot.timezone, snapshot.array_cache)
-            for column in snapshot.stored.get(table.name, ())
+            _conformed(table, column, snapshot.timezone, snapshot.array_cache)
+            for column in _with_whole_time(table, snapshot.stored.get(table.name, pl.DataFrame()))
             if table.types.get(column.name) != snapshot.schema[table.name].types.get(column.name)
         ]
         frames[table.name] = frames[table.name].with_columns(typed)
     frames = with_derived(schema, frames)
     return Snapshot(schema, frames, snapshot.timezone, snapshot.array_cache, snapshot.stored)
+
+
+def _with_whole_time(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
+    if not table.time or not table.time_parts:
+        return frame
+    return frame.with_columns(joined(frame, table.time, table.time_parts))
 
 
 def deduplicated(frame: pl.DataFrame, key: tuple[str, ...]) -> pl.DataFrame:
@@ -92,17 +99,18 @@ def with_derived(schema: Schema, frames: Mapping[str, pl.DataFrame]) -> dict[str
     return {table.name: derive(table.name) if table.derived else frames[table.name] for table in schema}
 
 
-def _conformed(
-    table: str, column: pl.Series, column_type: ColumnType, timezone: str, array_cache: ArrayCache
-) -> pl.Series:
+def _conformed(table: Table, column: pl.Series, timezone: str, array_cache: ArrayCache) -> pl.Series:
     """A column that has to be converted is cached. Any other is only checked."""
+    column_type = table.types[column.name]
     if not is_converted(column, column_type, timezone):
-        return conform(table, column, column_type, timezone)
+        return conform(table.name, column, column_type, timezone)
 
     def convert() -> list[pl.DataFrame]:
-        return [conform(table, column, column_type, timezone).to_frame("cells")]
+        return [conform(table.name, column, column_type, timezone).to_frame("cells")]
 
-    cached = array_cache.cached_frame(("conformed", table, column.name), lambda: column_type, convert)
+    cached = array_cache.cached_frame(
+        ("conformed", table.name, column.name), lambda: (column_type, table.time_parts), convert
+    )
     return cached["cells"].alias(column.name)
 
 

@@ -41,6 +41,7 @@ def declared_columns(catalog: Catalog, entries: Mapping[str, Entry]) -> dict[str
     for name, table in catalog.tables.items():
         entry = entries[name]
         serving = {entry.get("time"), *entry.get("primary_key", ()), *entry.get("known_at", {}).values()}
+        serving.update(entry.get("time_parts", ()))
         serving.update(column for link in links if link.parent == name for column in link.references)
         unread = set(entry.get("ignore", ())) - serving - awaited
         columns[name] = [column for column in table.columns if column not in unread]

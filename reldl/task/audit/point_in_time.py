@@ -63,7 +63,14 @@ def point_in_time_schema(schema: Schema, outcomes: Outcomes, horizon: Duration) 
         held_back = dating.intersection(outcomes.get(name, ()))
         if table.time in table.known_at:
             moved.add(table.time)
-            table = replace(table, time=TIME, delay=Duration(), period=Duration(), types=table.types | CLOCK)
+            table = replace(
+                table,
+                time=TIME,
+                delay=Duration(),
+                period=Duration(),
+                time_parts=(),
+                types=table.types | CLOCK,
+            )
         if held_back:
             table = replace(table, delay=Duration(seconds=(table.delay.longest + horizon.longest) // SECOND))
         tables[name] = replace(

@@ -54,9 +54,12 @@ def _restored(snapshot: Snapshot, name: str, times: pl.Series, stored: pl.Series
         return stored.clear()
     if len(times) == len(stored) and times.equals(snapshot.frames[name][times.name]):
         return stored
+    table = snapshot.schema[name]
+    if table.time_parts and times.name == table.time:
+        return times.dt.year().cast(stored.dtype)
     # Rows were cut or disturbed. Several spellings may stand for one time, as 0 and NULL do: take the commonest.
     counts = stored.alias("spelling").value_counts().sort("count", "spelling", descending=True)
-    column_type = snapshot.schema[name].types[times.name]
+    column_type = table.types[times.name]
     moments = read_moments(counts["spelling"], column_type.format)
     read = as_dates if column_type.kind == "date" else as_times
     pairs = counts.with_columns(time=read(moments, snapshot.timezone)).unique("time", keep="first")

@@ -1,5 +1,7 @@
 """Years and counts are clocks only where the rows show it."""
 
+from datetime import datetime
+
 import numpy as np
 import pytest
 
@@ -83,3 +85,21 @@ def test_unnamed_seconds_that_keep_office_hours_are_one():
     random = np.random.default_rng(0)
     seconds = 1_699_920_000 + 86_400 * random.integers(0, 60, 500) + random.integers(9 * 3600, 17 * 3600, 500)
     assert connect({"data": {"x": seconds}}).schema["data"].time == "x"
+
+
+@pytest.mark.parametrize("names", [("month", "day", "year"), ("c1", "c2", "c3")])
+def test_a_time_spread_over_three_columns_is_joined(names):
+    moments = days(range(-400, 0), hour=0)
+    parts = ([getattr(moment, part) for moment in moments] for part in ("month", "day", "year"))
+    surveys = dict(zip(names, parts, strict=True)) | {"plot_id": draw(range(9), 400)}
+    surveys[names[2]][0] = 2021
+    # There is no 31 November, so that is its last day; and without a month, only the year is known.
+    surveys[names[1]][1] = 31
+    surveys[names[0]][2] = None
+    tables = {"plots": {"id": range(9)}, "surveys": surveys}
+    db = connect(tables)
+    expected = [datetime(2022, 11, 30), datetime(2022, 12, 31), *moments[3:]]
+    assert db.snapshot().frames["surveys"][names[2]][1:].to_list() == expected
+    assert (
+        connect(tables, schema=db.schema).snapshot().frames["surveys"].equals(db.snapshot().frames["surveys"])
+    )

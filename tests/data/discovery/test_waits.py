@@ -1,6 +1,6 @@
 """Rows that are known later than their time, or their parent's, says."""
 
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -8,7 +8,7 @@ import pytest
 
 import reldl
 from reldl.data.schema import Schema
-from reldl.utils.times import NEVER, to_instant
+from reldl.utils.times import DAY, NEVER, to_instant
 from tests.data.discovery.builders import connect, days, draw
 
 STAYS = 300
@@ -162,6 +162,22 @@ def archive(is_kept):
 def test_a_copy_of_the_parents_time_loses_to_a_later_one_if_young_parents_lack_rows():
     assert connect(archive(np.arange(400) < 280)).schema["x"].time == "c2"
     assert connect(archive(np.arange(400) % 2 == 0)).schema["x"].time == "created_at"
+
+
+def zones():
+    return {
+        "visits": {"id": range(9), "at": [moment.replace(tzinfo=UTC) for moment in days(range(9))]},
+        "orders": {"visit_id": range(9), "at": days(np.arange(9) + 0.1)},
+    }
+
+
+def test_naive_times_beside_zoned_ones_are_as_late_as_any_zone_could_make_them():
+    db = connect(zones())
+    assert db.snapshot().times("orders")[0] == to_instant(days([0.1])[0]) + DAY // 2
+    assert db.snapshot().times("visits")[0] > to_instant(days([0])[0]) + DAY // 2
+    (decision,) = db.schema.decisions
+    for options in ({"timezone": "UTC"}, {"schema": decision.declaration}):
+        assert not any(table.delay for table in connect(zones(), **options).schema)
 
 
 def test_a_database_shifted_far_ahead_keeps_its_times_but_not_its_sentinels():
