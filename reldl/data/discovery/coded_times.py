@@ -118,7 +118,7 @@ def _why_clock(coded: _Coded, timeline: Timeline) -> str | None:
         return "they are a part of a key, so each row is for one period"
     if names_entities(table.name) and _is_catalogue(table.name, timeline):
         return None
-    if len(_further_parts(coded, timeline)) == 2:
+    if len(_further_parts(coded, timeline)) == 2 and not _is_catalogue(table.name, timeline):
         is_before = any(share(gaps(coded.days, days) < -1) > 0.1 for days in _parents_days(coded, timeline))
         return None if is_before else "they have a month and a day beside them"
     if is_period and (owner := _owner_of_series(coded, timeline)):
