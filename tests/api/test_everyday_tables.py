@@ -59,12 +59,13 @@ def test_duplicates_fall_in_one_split():
     assert model.evaluate(db=reldl.connect(twice))["auroc"] == model.evaluate()["auroc"]
 
 
-@pytest.mark.parametrize(
-    "frame",
-    [NOISE.select((pl.col("a", "b") * 2).round(), "y"), pl.concat([NOISE[:40]] * 12)],
-    ids=["few values", "many copies"],
-)
-def test_other_repeats_are_dealt_singly_with_a_note(frame):
+def test_many_copies_of_few_rows_are_subjects():
+    found = splits(pl.concat([NOISE[:40]] * 12))
+    assert found == 12 * found[:40]
+
+
+def test_repeats_of_few_values_are_dealt_singly_with_a_note():
+    frame = NOISE.select((pl.col("a", "b") * 2).round(), "y")
     assert splits(frame) == dealt(frame)
     assert "same inputs as a training row" in fit(frame).notes[0]
 

@@ -1,6 +1,6 @@
 """Whether each table is still receiving rows, and still has those that it had."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple, Self
@@ -115,27 +115,28 @@ class Feeds:
                 continue
             is_live = table in self.tables
             silence = _Silence.of(task, snapshot, table, end) if is_live else _Silence()
-            census = self.censuses.get(table)
-            fault = (
-                (self._stall(task, snapshot, table, silence, end) if is_live else None)
-                or lost_history(snapshot, table, census, end)
-                or unsound_rows(snapshot, table, self.read, census, end)
-            )
+            fault = next(filter(None, self._faults(task, snapshot, table, silence, end)), None)
             if is_live or fault:
                 statuses.append((table, *silence, fault is not None, fault))
         return statuses
 
-    def _stall(
+    def _faults(
         self, task: TaskSpec, snapshot: Snapshot, table: str, silence: _Silence, end: int
-    ) -> str | None:
-        """The faults that only a live feed can have."""
-        if silence.last_row is None:
-            return "has no rows before the cutoff" if end >= self.since else None
-        return (
-            silence.fault
-            or short_history(snapshot, table, self.censuses.get(table), self.since, end)
-            or thinned(snapshot, table, self.censuses.get(table), end, fewest_days=_grace(task) // DAY + 1)
-        )
+    ) -> Iterator[str | None]:
+        """What each check finds, the plainest cause first."""
+        census = self.censuses.get(table)
+        is_live = table in self.tables
+        if is_live and silence.last_row is None and end >= self.since:
+            yield "has no rows before the cutoff"
+        yield silence.fault
+        # New rows of a lone table may come without the old. `RequiredHistory` knows when they must not.
+        if not (task.per_row and len(snapshot.schema.stored_tables) == 1):
+            yield lost_history(snapshot, table, census, end)
+            if is_live:
+                yield short_history(snapshot, table, census, self.since, end)
+        if is_live:
+            yield thinned(snapshot, table, census, end, fewest_days=_grace(task) // DAY + 1)
+        yield unsound_rows(snapshot, table, self.read, census, end)
 
 
 def stall_message(feeds: pl.DataFrame) -> str | None:

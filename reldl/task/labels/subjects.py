@@ -14,6 +14,7 @@ from reldl.data.discovery.words import IDENTIFIERS, singular, vocabulary, words
 from reldl.data.schema import Link
 from reldl.data.snapshot.keys import at_parents
 from reldl.data.snapshot.snapshot import Snapshot
+from reldl.task.labels.duplicates import originals
 from reldl.task.labels.repeats import Repeats, label_measures
 from reldl.task.labels.spec import TaskSpec
 from reldl.utils.errors import Error, unknown
@@ -107,7 +108,11 @@ def find_subjects(task: TaskSpec, snapshot: Snapshot, rows: Array, labels: pl.Se
     best = max(findings, key=lambda finding: finding[:3])
     # Where a patient has several stays, keeping each stay together is not enough.
     wider = [other for other in findings if _contains(other, best)]
-    return min([best, *wider], key=lambda finding: len(finding.subjects)).subjects
+    subjects = min([best, *wider], key=lambda finding: len(finding.subjects)).subjects
+    # Mere copies of rows are kept together anyway, and leave no doubt to report.
+    has_subject = subjects.groups >= 0
+    copies = Repeats(originals(task, snapshot, rows)[has_subject])
+    return None if copies.pairs >= Repeats(subjects.groups[has_subject]).pairs else subjects
 
 
 def _contains(outer: _Finding, inner: _Finding) -> bool:
