@@ -57,8 +57,12 @@ def judge(path: Path, clocks: dict[str, str], ignore: bool) -> Counter:
     seconds = time.perf_counter() - start
 
     true = {(name, *link) for name, table in tables.items() for link in table["foreign_keys"].items()}
-    found = {(link.child, link.name, link.parent) for link in schema.links}
-    wrong = [table for table in schema if clock_of(table) not in tables[table.name]["clock"].split("|")]
+    found = {(link.child, link.name, link.parent) for link in schema.links if not schema[link.parent].derived}
+    wrong = [
+        table
+        for table in schema.stored_tables
+        if clock_of(table) not in tables[table.name]["clock"].split("|")
+    ]
     counts = Counter(true=len(true), found=len(true & found), false=len(found - true))
     counts.update(tables=len(tables), clocks=len(tables) - len(wrong))
     print(f"{line(path.stem, counts)}  {seconds:.1f} s")

@@ -4,11 +4,11 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
 
 from reldl.api.database import Database
 from reldl.api.fitted import Fitted
 from reldl.api.request import Request
+from reldl.data.snapshot.delimited import as_written
 from reldl.data.snapshot.selection import ColumnNames
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.pipeline import FeaturePipeline
@@ -137,7 +137,9 @@ def _evaluation(
     labels, indices, predictions = scored
     groups = None
     if by is not None:
-        groups = segments(snapshot.frames[fitted.task.entity][by].gather(pl.Series(labels.rows[indices])))
+        entity = fitted.task.entity
+        cells = snapshot.frames[entity][[by]][labels.rows[indices]]
+        groups = segments(as_written(snapshot.schema[entity], cells)[by])
     holdout = fitted.predictor.holdout(snapshot, labels, indices, {"model": predictions})
     if split != _SCORED:
         holdout = holdout.marked(are_scored(fitted.task, snapshot, labels)[indices])

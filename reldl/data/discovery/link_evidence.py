@@ -27,6 +27,7 @@ class Column:
         self.series = frame[column]
         self.name = key_name(column)
         self.is_text = self.series.dtype == pl.String
+        self.is_bytes = self.series.dtype == pl.Binary
         self.is_primary = key == (column,)
         self.is_keyless = key is None
         self.width = frame.width
@@ -126,6 +127,8 @@ def match_names(column: Column, key: Column) -> Match:
 
 def fit_values(column: Column, key: Column, match: Match) -> Fit | None:
     """The weaker the name, the more the values must show."""
+    if column.series.count() and column.is_bytes != key.is_bytes:
+        return None  # They may spell the same ids, but no join would match them.
     ours = column.values
     theirs = key.values
     is_own_table = key.table == column.table

@@ -113,7 +113,7 @@ def _by_values(column: Column, keys: list[Column]) -> dict[Strength, list[Fit]]:
 
 def _join_islands(findings: Findings, likely: dict[Column, list[Fit]]) -> None:
     """The tables of a database belong together, so a likely fit counts between two that nothing else joins."""
-    islands = UnionFind()
+    islands: UnionFind[str] = UnionFind()
     for link in chain.from_iterable(map(findings.links, findings.entries)):
         islands.union(link.child, link.parent)
     # The more values a column has, the less likely it is to end with the keys by chance.

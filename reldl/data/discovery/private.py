@@ -23,6 +23,8 @@ _MOST = 0.8
 _ROWS_IN_A_CATEGORY = 5
 """Hashes that each stand on so many rows, on average, are an anonymised category."""
 
+_ANY_SHAPE = r"[@:]|.{20}|[0-9].{5}|.{5}[0-9]|[0-9][号丁]"
+"""What every private value has, and short words lack."""
 _EMAIL = r"[\w.%+'-]+@[\w-]+(\.[\w-]+)*\.\pL{2,}"
 _DIGEST = r"^(\\x|0x)?([0-9a-fA-F]{32}|[0-9a-fA-F]{40}|[0-9a-fA-F]{56,128})$"
 _BASE64 = r"^[A-Za-z0-9+/_-]{20,}={0,2}$"
@@ -212,7 +214,7 @@ def _find_sort(column: pl.Series, is_key: bool) -> _Sort | None:
     for sort in named:
         if _share(values.str.contains(sort.fits_name)) >= _HALF:
             return sort
-    if "version" in words(column.name):
+    if "version" in words(column.name) or not values.str.contains(_ANY_SHAPE).any():
         return None
     for sort in _SORTS:
         if sort.shows(values):

@@ -46,6 +46,8 @@ class _Group:
 
     def takes(self, column: Column) -> bool:
         first = self.columns[0]
+        if column.is_bytes != first.is_bytes:
+            return False
         share = column.values.share_in(first.values)
         if _noun(column) == _noun(first):
             return share >= 0.2
@@ -110,6 +112,8 @@ def _holds_ids(column: Column, findings: Findings) -> bool:
 
 def _look_like_ids(cells: pl.Series) -> bool:
     """Under any name: long codes of letters and digits, or serial numbers whose neighbours are nothing alike."""
+    if len(cells) <= _FEWEST_IDS or cells.approx_n_unique() < _FEWEST_IDS / 2:
+        return False
     if cells.dtype == pl.String:
         are_codes = (
             cells.str.contains(_CODE) & cells.str.contains(r"\d{3}|\d\pL") & cells.str.contains(r"\pL")

@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 
 from reldl.data.snapshot.cells import as_text
+from reldl.data.snapshot.delimited import as_written
 from reldl.data.snapshot.selection import ColumnNames
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.labelers.own_times import RowLabeler
@@ -31,7 +32,10 @@ class ColumnLabels(RowLabeler):
     def answer(self, snapshot: Snapshot, task: TaskSpec) -> Answer:
         _check_can_be_label(snapshot, task.entity, self.column)
         frame = snapshot.frames[task.entity]
-        labels = labels_in(frame[self.column])
+        cells = frame[[self.column]]
+        if task.kind != "multilabel":
+            cells = as_written(snapshot.schema[task.entity], cells)
+        labels = labels_in(cells.to_series())
         if self.pair:
             labels = _is_positive(labels, self.pair)
         keyed = frame[key_of(snapshot.schema, task.entity)].with_columns(labels)

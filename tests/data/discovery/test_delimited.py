@@ -58,3 +58,11 @@ def test_a_model_reads_the_items_and_sql_the_text(cells, tmp_path):
     )
     db.schema.save(tmp_path / "schema.yaml")
     assert connect(tables, schema=tmp_path / "schema.yaml").schema == db.schema
+
+
+def test_delimited_text_is_a_class_unless_the_task_asks_for_its_items():
+    db = connect({"films": {"id": range(120), "genres": [text or "Drama" for text in tags("|")]}})
+    assert "|" in "".join(reldl.Task.from_column("genres").labels(db)["label"])
+    assert set(reldl.Task.from_column("genres", kind="multilabel").labels(db)["label"].explode()) == set(
+        GENRES
+    )

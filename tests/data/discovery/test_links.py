@@ -352,3 +352,9 @@ def test_a_key_of_three_columns_and_the_key_of_two_within_it():
         ("fees", 2, "courses"),
         ("fees", 3, "students"),
     }
+
+
+def test_bytes_and_their_spelling_in_hex_are_no_link_and_no_error():
+    ids = [bytes([i, 200, i]) for i in range(20)]
+    tables = {"users": {"id": ids}, "logins": {"user_id": [key.hex() for key in ids * 2]}}
+    assert not connect(tables).schema.links
