@@ -47,7 +47,8 @@ class Findings:
 
     def time_columns(self, table: str) -> list[str]:
         types = self.types(table)
-        return [name for name in self.frames[table].columns if name in types and types[name].is_temporal]
+        columns = self.frames[table].columns if table in self.frames else []  # A derived table is not stored.
+        return [name for name in columns if name in types and types[name].is_temporal]
 
     def links(self, table: str) -> list[Link]:
         return list(self.entries[table].get("foreign_keys", {}).values())

@@ -99,9 +99,11 @@ def test_a_task_may_still_name_the_column(entity):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::reldl.InSampleWarning")
 def test_a_row_sees_its_ids_earlier_rows_in_any_file_that_has_them():
     frame = ratings().with_row_index("id")
-    model = reldl.fit(reldl.connect({"ratings": frame}), "stars", model="trees")
+    task = reldl.Task.from_column("stars", horizon="1s")
+    model = reldl.fit(reldl.connect({"ratings": frame}), task, model="trees")
     assert model.evaluate()["rmse"] < 0.45
     scores = model.predict(reldl.connect({"ratings": frame}))
     assert model.predict(reldl.connect(frame.drop("id")))["prediction"].equals(scores["prediction"])
@@ -110,6 +112,7 @@ def test_a_row_sees_its_ids_earlier_rows_in_any_file_that_has_them():
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::reldl.InSampleWarning")
 def test_later_duplicates_stop_a_model_only_in_a_key_that_it_needs():
     tables = {name: pl.DataFrame(columns) for name, columns in shop().items()}
     tables["lines"] = tables["lines"].with_row_index("id")
