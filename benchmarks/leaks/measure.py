@@ -48,7 +48,8 @@ def measure(case: Case, schema: dict[str, Any], *, audit_only: bool = False) -> 
     if question.per_row:
         # On the same rows, so that the luck of the sample is no part of the gap.
         reported = _auroc(examples, _scores(case, model, db, examples))
-    return Result(model.audit(), reported, _auroc(examples, np.concatenate(live)))
+    # The model's own audit would also list a table that its trees had no use for.
+    return Result(db.audit(task), reported, _auroc(examples, np.concatenate(live)))
 
 
 def is_used(world: World, planted: Input, audit: pl.DataFrame) -> bool:

@@ -36,6 +36,7 @@ from reldl.models.training.boosters import has_lightgbm
 from reldl.models.training.tensor_files import reldl_version
 from reldl.models.training.trees import Trees
 from reldl.nn.config import GNN
+from reldl.task.audit.hindsight import check_entities_are_picked_in_time
 from reldl.task.audit.report import report
 from reldl.task.audit.review import Review, review
 from reldl.task.audit.withheld import withheld
@@ -153,6 +154,7 @@ def _label_and_audit(db: Database, task: TaskSpec, options: FitOptions) -> _Audi
     labels = label(task, source)
     check_learnable(task, source, labels)
     audit = review(source, task, labels)
+    check_entities_are_picked_in_time(audit, source, task, labels)
     networks = networks_among(options.estimators)
     audit = settle_plans(options.plans, db, task, labels, audit, networks, options.budget.seed)
     task = with_own_population(task, source, labels, audit.left_out, audit.outcomes)

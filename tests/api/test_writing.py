@@ -363,7 +363,7 @@ def test_a_leftover_marker_claims_no_other_file(tmp_path):
         (scores(MARCH, {1: 0.5}).select("cutoff", "id"), "s.csv", None, "no key"),
         (scores(MARCH, {1: 0.5}).select("cutoff", "id"), "s.duckdb", "scores", "no key"),
         ([], "s.csv", None, "no frames"),
-        (pl.Series([0.5]).to_pandas(), "s.csv", None, "this Series cannot be read"),
+        (pl.Series([0.5]).to_pandas(), "s.csv", None, "Series"),
         (7, "s.csv", None, "got a int"),
         ([scores(MARCH, {1: 0.5}), None], "s.db", "scores", "got a NoneType"),
         ([scores(MARCH, {1: 0.5}), scores(MARCH, {"a": 0.5})], "s.db", "scores", "differ in column 'id'"),

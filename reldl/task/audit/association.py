@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from reldl.utils.jit import Array
 
@@ -13,7 +14,7 @@ FEWEST_ROWS = 30
 def group_numbers(numbers: Array) -> Array:
     """Ascending codes from 1 for ranges of about equal size, where a frequent value has its own; 0 for NaN."""
     known = np.sort(numbers[~np.isnan(numbers)])
-    edges = np.unique(known)
+    edges = known[np.diff(known, prepend=-np.inf) > 0]
     if len(edges) > (count := _most_groups(len(numbers))):
         edges = np.unique(known[np.linspace(0, len(known) - 1, count + 1).astype(int)])
     frequent = np.searchsorted(known, edges, "right") - np.searchsorted(known, edges) > 1
@@ -45,17 +46,27 @@ def explained(target: Array, groups: Array) -> float:
 
     The target is `[rows]` or `[rows, parts]`.
     """
-    sizes = np.bincount(groups)
-    spare = len(target) - np.count_nonzero(sizes)
-    if spare < 2:
-        return 0.0
     parts = (target if target.ndim == 2 else target[:, None]).astype(float)
-    parts = parts - parts.mean(0)
-    total = np.square(parts).sum()
-    if total < 1e-12:
+    if len(parts) < 2 or parts.var(0).sum() * len(parts) < 1e-12:
         return 0.0
-    between = sum((np.bincount(groups, part) ** 2 / sizes.clip(1)).sum() for part in parts.T)
-    return float(1 - (1 - between / total) * (len(target) - 1) / spare)
+    variances = parts.var(0)
+    return float(explained_each(parts - parts.mean(0), groups) @ variances / variances.sum())
+
+
+def explained_each(targets: Array, groups: Array) -> Array:
+    """Like `explained`, for each column of `[rows, targets]` alone."""
+    rows = len(groups)
+    sizes = np.bincount(groups)
+    spare = rows - np.count_nonzero(sizes)
+    if spare < 2:
+        return np.zeros(targets.shape[1])
+    members = csc_array((np.ones(rows, targets.dtype), groups, np.arange(rows + 1)), (len(sizes), rows))
+    sums = members @ targets
+    correction = sums.sum(0) ** 2 / rows
+    total = (np.einsum("ij,ij->j", targets, targets) - correction).clip(1e-12)
+    between = (sums**2 / sizes.clip(1)[:, None]).sum(0) - correction
+    shares: Array = 1 - (1 - between / total) * (rows - 1) / spare
+    return shares
 
 
 def indicators(groups: Array, most: int = 16) -> Array:
@@ -67,9 +78,8 @@ def indicators(groups: Array, most: int = 16) -> Array:
 
 def ranks(values: Array) -> Array:
     """Centred and of unit length, so that a dot product is Spearman's correlation. NaN counts as zero."""
-    _, inverse, counts = np.unique(
-        np.nan_to_num(values.astype(float)), return_inverse=True, return_counts=True
-    )
+    known = np.where(np.isnan(values), 0, values)
+    _, inverse, counts = np.unique(known, return_inverse=True, return_counts=True)
     return _unit((counts.cumsum() - (counts - 1) / 2)[inverse])
 
 
@@ -90,8 +100,9 @@ class Youth(NamedTuple):
     column: float
 
     @classmethod
-    def of(cls, outcome: Array, column: Array, youngest_first: Array) -> "Youth":
-        young = youngest_first[: len(youngest_first) // 4]
+    def of(cls, outcome: Array, column: Array) -> "Youth":
+        """Both are given youngest first."""
+        young = np.arange(len(outcome) // 4)
         if not len(young):
             return cls(0.0, 0.0)
         scale = np.sqrt(len(outcome) / np.arange(1, len(young) + 1))
@@ -102,7 +113,3 @@ class Youth(NamedTuple):
     @property
     def foretells(self) -> bool:
         return self.outcome > 3 and self.column < 0.4 * self.outcome
-
-    @property
-    def follows(self) -> bool:
-        return self.outcome > 4 and self.column > max(3.5, 0.4 * self.outcome)

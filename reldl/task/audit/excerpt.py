@@ -1,7 +1,7 @@
-"""The rows of a table that the audit looks at, and the rows that came after them."""
+"""The rows of a table that the audit looks at, and the rows that descend from them."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,10 +18,13 @@ from reldl.utils.times import ALWAYS, NEVER, SECOND
 _SLACK = 60 * SECOND
 """Times this close are one moment: an application stamps its columns one after another."""
 MOST_ROWS = 8192
+_FEWEST_AFFORDABLE = 512
 _MOST_DESCENDANTS = 250_000
+_SHORT_LIST = 64
+_COMMON_PARENT = 0.03
 
 
-def later_than(times: Array, reference: Array) -> Array:
+def later_than(times: Array, reference: Array | int) -> Array:
     later: Array = (times != NEVER) & (times != ALWAYS) & (times - _SLACK > reference)
     return later
 
@@ -41,11 +44,19 @@ class Family:
     times: Array
     later: Array
     """Which of them came after their ancestor."""
-    direct: bool
 
     @property
     def table(self) -> str:
         return self.link.child
+
+    def only(self, kept: Array) -> "Family":
+        return replace(
+            self,
+            rows=self.rows[kept],
+            owners=self.owners[kept],
+            times=self.times[kept],
+            later=self.later[kept],
+        )
 
     def ends(self, kept: Array | slice = slice(None)) -> tuple[Array, Array]:
         """The positions of the first and last kept member of each owner that has any, in order of owner."""
@@ -59,37 +70,34 @@ class Family:
 
 
 class Excerpt:
-    """Some rows and columns of one table.
+    """Some rows of one table."""
 
-    Its rows usually answer for their own descendants. Given a link `via`, each answers for those of
-    its parent, as a row of `customer_stats` does for the customer's orders.
-    """
-
-    def __init__(
-        self,
-        snapshot: Snapshot,
-        table: str,
-        rows: Array,
-        via: Link | None = None,
-        columns: Collection[str] | None = None,
-    ) -> None:
+    def __init__(self, snapshot: Snapshot, table: str, rows: Array) -> None:
         self.snapshot = snapshot
         self.table = table
         self.rows = rows
-        self.via = via
-        self.inputs = {
-            x: kind for x, kind in snapshot.schema.inputs(table).items() if columns is None or x in columns
-        }
-        self.root = via.parent if via else table
-        self._roots = snapshot.parents(via)[rows] if via else rows
+        self.inputs = snapshot.schema.inputs(table)
 
     @classmethod
     def of(cls, snapshot: Snapshot, table: str) -> "Excerpt":
-        """A seeded sample of the rows that ever exist; a smaller one if each has many children."""
-        rows = np.flatnonzero(snapshot.exists_from(table) != NEVER)
-        children = [snapshot.frames[x.child].height for x in snapshot.schema.links if x.parent == table]
+        """A seeded sample of the rows that ever exist, youngest first; a smaller one if each has many children."""
+        born = snapshot.exists_from(table)
+        rows = np.flatnonzero(born != NEVER)
+        children = [
+            snapshot.frames[link.child].height for link in snapshot.schema.links if link.parent == table
+        ]
         affordable = _MOST_DESCENDANTS * len(rows) // max([1, *children])
-        return cls(snapshot, table, some_of(rows, min(max(affordable, 512), MOST_ROWS)))
+        size = min(max(affordable, _FEWEST_AFFORDABLE), MOST_ROWS)
+        return cls(snapshot, table, _youngest_first(some_of(rows, size), born))
+
+    def newest(self) -> "Excerpt | None":
+        """As many of the table's newest rows, if this sample lacks some. They show what changes within hours."""
+        born = self.snapshot.times(self.table)
+        rows = np.flatnonzero(born != NEVER)
+        if not self.is_dated or len(rows) <= len(self):
+            return None
+        newest = np.argpartition(born[rows], -len(self))[-len(self) :]
+        return Excerpt(self.snapshot, self.table, _youngest_first(np.sort(rows[newest]), born))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -109,69 +117,55 @@ class Excerpt:
     def born(self) -> Array:
         return self.snapshot.exists_from(self.table)[self.rows]
 
-    @cached_property
-    def youngest_first(self) -> Array:
-        shuffled = np.random.default_rng(0).permutation(len(self))
-        return shuffled[
-            np.argsort(self.snapshot.exists_from(self.root)[self._roots[shuffled]], kind="stable")
-        ][::-1]
-
     @property
     def is_dated(self) -> bool:
         """Whether youth is real. A static row that is first referred to late may just be rarely used."""
-        return self.snapshot.schema[self.root].is_timed
-
-    @cached_property
-    def numbers(self) -> dict[str, Array]:
-        return {name: as_numbers(self.cells(name)) for name in self.of_kind("number")}
+        return self.snapshot.schema[self.table].is_timed
 
     @cached_property
     def links(self) -> list[Link]:
         """Those that could have been set later: not the ones that date the rows."""
         table = self.snapshot.schema[self.table]
-        return [] if self.via else [link for link in table.links if link not in table.time_from]
+        return [link for link in table.links if link not in table.dating_links]
 
-    @cached_property
-    def groups(self) -> dict[str, Array]:
-        """Each input's and link's values in a few groups, of which 0 is for missing ones."""
-        groups = {name: self.cells(name).is_not_null().to_numpy().astype(np.int64) for name in self.inputs}
-        groups |= {name: group_numbers(numbers) for name, numbers in self.numbers.items()}
-        for name in self.of_kind("category", "text", "list"):
-            text = self.text(name)
-            groups[name] = group_values(text.rank("dense").fill_null(0).to_numpy(), text.is_null().to_numpy())
-        for link in self.links:
-            parents = self.snapshot.parents(link)[self.rows]
-            groups[link.name] = group_values(parents, parents == NULL)
+    def numbers(self, column: str) -> Array | None:
+        return as_numbers(self.cells(column)) if self.inputs[column].kind == "number" else None
+
+    def groups(self, column: str) -> Array:
+        """A column's values in a few groups, of which 0 is for missing ones."""
+        kind = self.inputs[column].kind
+        if kind == "number":
+            return group_numbers(as_numbers(self.cells(column)))
+        if kind in ("category", "text", "list"):
+            text = self.text(column)
+            return group_values(text.rank("dense").fill_null(0).to_numpy(), text.is_null().to_numpy())
+        return self.cells(column).is_not_null().to_numpy().astype(np.int64)
+
+    def link_groups(self, link: Link) -> Array:
+        """Parents in a short list are like categories. Of many parents, only a very common one is told apart."""
+        parents = self.snapshot.parents(link)[self.rows]
+        groups = group_values(parents, parents == NULL)
+        if self.snapshot.frames[link.parent].height > _SHORT_LIST:
+            groups[(groups > 0) & (np.bincount(groups)[groups] < _COMMON_PARENT * len(groups))] = 1
         return groups
+
+    def count(self, family: Family) -> Array:
+        """Each row's number of members."""
+        return np.bincount(family.owners, minlength=len(self))
 
     @cached_property
     def children(self) -> list[Family]:
-        return list(self._descend(self.root, self._roots, np.arange(len(self)), direct=True))
+        return list(self._descend(self.table, self.rows, np.arange(len(self))))
 
     @cached_property
     def families(self) -> list[Family]:
         """Children and grandchildren, wherever some came after their ancestor."""
-        grandchildren: list[Family] = []
+        families = list(self.children)
         for children in self.children:
-            descendants = self._descend(children.table, children.rows, children.owners, direct=False)
-            grandchildren += (family for family in descendants if family.later.any())
-        return [family for family in self.children if family.later.any()] + grandchildren
+            families += self._descend(children.table, children.rows, children.owners)
+        return [family for family in families if family.later.any()]
 
-    def copies(self) -> Iterator["Excerpt"]:
-        """Children's columns that describe their parent: those of a side table, or repeated on every child."""
-        for family in self.children:
-            first, last = (family.rows[end] for end in family.ends())
-            has_several = first != last
-            columns = []
-            for column in self.snapshot.schema.inputs(family.table):
-                cells = self.snapshot.frames[family.table][column]
-                changes = cells.gather(first[has_several]).ne_missing(cells.gather(last[has_several])).sum()
-                if changes <= 0.01 * has_several.sum():
-                    columns.append(column)
-            if columns and len(first) and family.table != self.table:
-                yield Excerpt(self.snapshot, family.table, first, family.link, columns)
-
-    def _descend(self, table: str, rows: Array, owners: Array, direct: bool) -> Iterator[Family]:
+    def _descend(self, table: str, rows: Array, owners: Array) -> Iterator[Family]:
         links = [link for link in sorted(self.snapshot.schema.links) if link.parent == table]
         # Two more entries, for the parents NULL and ABSENT.
         owner_of_row = np.full(self.snapshot.frames[table].height + 2 if links else 0, -1, np.int32)
@@ -183,4 +177,10 @@ class Excerpt:
             members = members[pl.Series(times[members]).arg_sort().to_numpy()]
             member_owners = owner_of_child[members].astype(np.int64)
             later = later_than(times[members], self.snapshot.times(self.table)[self.rows][member_owners])
-            yield Family(link, members, member_owners, times[members], later, direct)
+            yield Family(link, members, member_owners, times[members], later)
+
+
+def _youngest_first(rows: Array, born: Array) -> Array:
+    """Rows of one time come in random order, so that the order of storage is not taken for age."""
+    shuffled = np.random.default_rng(0).permutation(rows)
+    return shuffled[np.argsort(born[shuffled], kind="stable")[::-1]]

@@ -1,61 +1,100 @@
-"""Evidence from times: columns stamped after their row, and what was filled in with them."""
+"""Inputs that date themselves: times that are later than their row's own, and links to later rows."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
+from reldl.data.snapshot.keys import NULL
 from reldl.data.snapshot.snapshot import Snapshot
-from reldl.task.audit.association import (
-    FEWEST_ROWS,
-    Youth,
-    explained,
-    group_means,
-    group_numbers,
-    indicators,
-    ranks,
-)
 from reldl.task.audit.excerpt import Excerpt, later_than
-from reldl.task.audit.names import sounds_planned
-from reldl.task.labels.clocks import earliest_instants
+from reldl.task.audit.names import sounds_like_end, sounds_like_term
+from reldl.task.labels.clocks import earliest_instants, starts
 from reldl.utils.jit import Array
-from reldl.utils.times import ALWAYS, NEVER
+from reldl.utils.times import ALWAYS, NEVER, SECOND
 
 _TYPOS = 0.001
+_MERGED_ROWS = 0.05
+_SOON = 0.05
 _SHARED_BY = 50
-_NEARLY_FIXED = 0.8
+_FEWEST_YOUNG = 5
 
 
-def later_times(snapshot: Snapshot, table: str, entity: str | None) -> dict[str, str]:
-    """The time columns whose values come after their own rows."""
-    reasons = {}
+class LaterTime:
+    """A column whose times come after their rows. It records an event, unless it proves to be set in advance."""
+
+    def __init__(self, snapshot: Snapshot, table: str, column: str) -> None:
+        self.snapshot = snapshot
+        self.table = table
+        self.column = column
+        self._times = earliest_instants(snapshot, table, column)
+        self._born = _born(snapshot, table)
+        self.later = int(later_than(self._times, self._born).sum())
+        self.known = int(((self._times != NEVER) & (self._born != NEVER)).sum())
+
+    @property
+    def reason(self) -> str:
+        return f"{self.later:,} of its {self.known:,} times are later than their row's own"
+
+    def lags(self, excerpt: Excerpt) -> Array:
+        """How much later each is, in seconds: 0 if it is not, and NaN if it is missing."""
+        times = self._times[excerpt.rows]
+        born = self._born[excerpt.rows]
+        lags = np.where(later_than(times, born), (times.astype(float) - born) / SECOND, 0)
+        return np.where(times == NEVER, np.nan, lags)
+
+    def is_set_in_advance(self, excerpt: Excerpt, is_cut_short: bool, is_entity: bool) -> bool:
+        """Whether it is a term, such as a due date: the youngest rows have it already, and it is never pushed out.
+
+        A time that lies past the end of the data was written before it came. But an extract may also follow its last
+        rows to their end, so that counts only if the rows `is_cut_short`, or are periods that many others share.
+        """
+        lags = self.lags(excerpt)
+        if not excerpt.is_dated or not self._is_steady(excerpt, lags):
+            return False
+        if sounds_like_term(self.column):
+            return True
+        is_ahead = later_than(self._times, _end_of_data(self.snapshot)).sum()
+        is_schedule = not is_entity and self._is_shared and sounds_like_end(self.column)
+        return bool((is_schedule and is_ahead) or (is_cut_short and is_ahead >= _FEWEST_YOUNG))
+
+    def _is_steady(self, excerpt: Excerpt, lags: Array) -> bool:
+        is_set = ~np.isnan(lags)
+        ages = (_end_of_data(self.snapshot) - excerpt.born.astype(float)) / SECOND
+        if not is_set.any():
+            return False
+        is_young = ages < min(np.median(lags[is_set]), np.median(ages) / 2)
+        if is_young.sum() < _FEWEST_YOUNG:
+            # Nothing shows how it starts out, but one that is never far from its row was not pushed out.
+            return bool(is_set.all() and np.quantile(lags, 0.99) < ages.max() / 2)
+        young = np.nan_to_num(lags[is_young])
+        older = np.nan_to_num(lags[~is_young])
+        noise = older.std() / np.sqrt(len(young))
+        return bool(abs(young.mean() - older.mean()) <= max(0.1 * older.mean(), 3 * noise))
+
+    @property
+    def _is_shared(self) -> bool:
+        schema = self.snapshot.schema
+        members = sum(
+            self.snapshot.frames[link.child].height for link in schema.links if link.parent == self.table
+        )
+        return not schema[self.table].links and members >= _SHARED_BY * len(self._times)
+
+
+def later_times(snapshot: Snapshot, table: str) -> Iterator[LaterTime]:
+    """The time columns whose values come after their own rows, by more than typos would explain."""
     for column, column_type in snapshot.schema.inputs(table).items():
-        if column_type.is_temporal:
-            times = earliest_instants(snapshot, table, column)
-            born = _born(snapshot, table)
-            later = later_than(times, born).sum()
-            known = ((times != NEVER) & (born != NEVER)).sum()
-            if later > _TYPOS * known and (
-                table == entity or not _is_schedule(snapshot, table, column, times)
-            ):
-                reasons[column] = f"{later:,} of its {known:,} times are later than their row's own"
-    return reasons
+        if column_type.is_temporal and column != snapshot.schema[table].time:
+            candidate = LaterTime(snapshot, table, column)
+            if candidate.later > _TYPOS * candidate.known:
+                yield candidate
 
 
-def _is_schedule(snapshot: Snapshot, table: str, column: str, times: Array) -> bool:
-    """Whether these are the ends of periods that many share, such as promotions or terms, set in advance.
+def _end_of_data(snapshot: Snapshot) -> int:
+    def latest() -> int:
+        clocks = (snapshot.times(table.name) for table in snapshot.schema if table.time)
+        return max(int(clock.max(where=clock != NEVER, initial=ALWAYS)) for clock in clocks)
 
-    Some ends still lie ahead, so they were written early, and none has been pushed far out. An end
-    that belongs to one entity never counts: a subscription's moves with each renewal.
-    """
-    declared = snapshot.schema[table]
-    starts = snapshot.times(table)
-    members = sum(
-        snapshot.frames[link.child].height for link in snapshot.schema.links if link.parent == table
-    )
-    shared = declared.time and not declared.links and members >= _SHARED_BY * len(times)
-    if not (shared and sounds_planned(column)) or NEVER in times or NEVER in starts:
-        return False
-    clocks = (snapshot.times(other.name) for other in snapshot.schema if other.is_timed)
-    end = max(clock.max(where=clock != NEVER, initial=ALWAYS) for clock in clocks)
-    return bool(later_than(times, end).any() and (times - starts).max() < (end - starts.min()) / 2)
+    return snapshot.memoize("latest time", latest)
 
 
 def _born(snapshot: Snapshot, table: str) -> Array:
@@ -69,45 +108,28 @@ def _born(snapshot: Snapshot, table: str) -> Array:
     return born
 
 
-def filled_with(excerpt: Excerpt, stamp: str) -> dict[str, str]:
-    """The columns and links that tell whether, or how much later, the time column `stamp` was set."""
-    times = earliest_instants(excerpt.snapshot, excerpt.table, stamp)[excerpt.rows]
-    born = _born(excerpt.snapshot, excerpt.table)[excerpt.rows]
-    late = later_than(times, born)
-    blank = times == NEVER
-    lags = times[late].astype(float) - born[late]
+def late_links(excerpt: Excerpt, entity: str | None) -> dict[str, str]:
+    """A link appears only once its parent does. But if it was rewritten, which parent it is tells the future."""
+    snapshot = excerpt.snapshot
     reasons = {}
-    for column, groups in excerpt.groups.items():
-        if _tells_whether(groups, late, blank):
-            if not Youth.of(late, group_means(late, groups), excerpt.youngest_first).foretells:
-                reasons[column] = f"it is filled in together with the later time {stamp!r}"
-        elif late.sum() >= FEWEST_ROWS and _tells_when(excerpt, column, late, lags):
-            reasons[column] = f"it follows from how much later {stamp!r} is"
+    for link in excerpt.links:
+        parents = snapshot.parents(link)[excerpt.rows]
+        if not snapshot.schema[link.parent].is_timed or (parents < 0).all():
+            continue
+        times = starts(snapshot, link.parent)[parents[parents >= 0]]
+        born = excerpt.born[parents >= 0]
+        later = later_than(times, born)
+        if later.mean() <= _MERGED_ROWS:
+            continue
+        # A row that names one of its own children, such as its last order, cannot have done so from the start.
+        circular = any(back.parent == link.child for back in snapshot.schema[link.parent].links)
+        # Rows that predate their entity are its history, as a guest's orders are.
+        history = link.parent == entity
+        # A booking names its flight from the start.
+        soon = np.median((times.astype(float) - born)[later]) < _SOON * np.ptp(excerpt.born)
+        booking = not (parents == NULL).any() and (soon or not excerpt.families)
+        if circular or not (history or booking):
+            reasons[link.name] = (
+                f"{later.mean():.0%} of its links point at rows of {link.parent!r} created later"
+            )
     return reasons
-
-
-def _tells_whether(groups: Array, late: Array, blank: Array) -> bool:
-    if late.all() or not late.any():
-        return False
-    if np.array_equal(groups == 0, blank) and blank.any():
-        return True
-    # Until the stamp is set the column holds one default, which chance would have left many times.
-    changed = groups != np.bincount(groups[~late]).argmax()
-    by_chance = changed.mean() * (~late).sum()
-    waits = by_chance >= 8 and changed[late].sum() >= 8 and changed[~late].sum() <= 0.005 * by_chance
-    return bool(waits) or explained(late, groups) >= _NEARLY_FIXED
-
-
-def _tells_when(excerpt: Excerpt, column: str, late: Array, lags: Array) -> bool:
-    groups = excerpt.groups[column]
-    numbers = excerpt.numbers.get(column)
-    target = indicators(groups[late]) if numbers is None else ranks(numbers[late])
-    if explained(target, group_numbers(lags)) < _NEARLY_FIXED:
-        return False
-    pending = groups[~late]
-    # A carrier is chosen before the parcel arrives, so it varies among those still on their way.
-    if len(pending) >= 5 and np.bincount(pending).max() < 0.9 * len(pending):
-        return False
-    # A priority fixes a due date to the second; how long something took fixes only a range.
-    is_plan = late.all() and len(np.unique(groups)) <= 12 and explained(ranks(lags), groups) > 0.999
-    return not is_plan

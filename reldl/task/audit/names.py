@@ -10,7 +10,11 @@ _CHANGING = vocabulary(
     """average avg click cnt count downvote follower karma level like login n num point rank rating
     reputation score segment spend spent stock sum tier total upvote verified view visit vote"""
 )
-_PLANS = vocabulary("deadline due end expire expiry planned scheduled through to until")
+_ENDS = vocabulary("end expire expiry through to until")
+_TERMS = vocabulary(
+    """agreed allowed budget cap deadline due estimated expected limit planned promised quota required requested
+    sched scheduled sla target term threshold"""
+)
 
 
 def sounds_like_state(column: str) -> bool:
@@ -21,8 +25,12 @@ def sounds_mutable(column: str) -> bool:
     return _has(column, _STATES | _CHANGING)
 
 
-def sounds_planned(column: str) -> bool:
-    return _has(column, _PLANS)
+def sounds_like_end(column: str) -> bool:
+    return _has(column, _ENDS)
+
+
+def sounds_like_term(column: str) -> bool:
+    return _has(column, _TERMS) and not _has(column, _STATES | {"next"})
 
 
 def _has(column: str, among: frozenset[str]) -> bool:

@@ -1,15 +1,19 @@
-"""Evidence from the labels: single inputs that predict them implausibly well."""
+"""How much each undated input says about the training labels, and which ones give them away."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from reldl.data.snapshot.cells import as_items
 from reldl.data.snapshot.snapshot import Snapshot
-from reldl.task.audit.association import FEWEST_ROWS, explained, group_numbers, indicators, ranks
+from reldl.task.audit.association import FEWEST_ROWS, explained, explained_each, indicators, ranks
 from reldl.task.audit.excerpt import Excerpt, some_of
+from reldl.task.audit.judge import Key, Verdicts
+from reldl.task.audit.later_times import later_times
 from reldl.task.audit.names import sounds_mutable
+from reldl.task.audit.undated import Undated, own_inputs, undated_inputs
 from reldl.task.labels.clocks import has_time
 from reldl.task.labels.examples import Labels
 from reldl.task.labels.spec import TaskSpec
@@ -18,55 +22,79 @@ from reldl.utils.jit import Array
 _MOST_LABELS = 20_000
 _SHORT_LIST = 16
 # Shares of the label's variance.
-_COPY = 0.95
+_COPY = 0.99
+_NEAR_COPY = 0.95
 _IMPLAUSIBLE = 0.75
-_IMPLAUSIBLE_IF_SUPPORTED = 0.4
+_IMPLAUSIBLE_IF_SUSPECT = 0.4
 
 
-def leaking_columns(
-    snapshot: Snapshot, task: TaskSpec, labels: Labels, updated: Collection[str]
-) -> dict[tuple[str, str], str]:
-    """By (table, column), the inputs that are visible as soon as the entity is, and give its label away."""
-    train = labels.of("train")[::-1]
-    # One label an entity, or any column that tells entities apart would look prescient.
-    _, latest, counts = np.unique(labels.rows[train], return_index=True, return_counts=True)
-    examples = some_of(train[latest], _MOST_LABELS)
+class Stake(NamedTuple):
+    """What depends on one input."""
+
+    share: float
+    """Of the variance of the training labels, how much it explains alone."""
+    settles_class: bool
+    """Whether it tells one of several common classes from the rest all but perfectly."""
+    settles_rarer: bool
+    """Whether leaving its default settles a good part of the rarer label, as a refund settles a return."""
+    settles_any: bool
+    """Whether one of its few values always comes with the same label."""
+
+
+def stakes(snapshot: Snapshot, entity: str, labels: Labels, latest: bool = True) -> dict[Key, Stake]:
+    """For each input that is visible as soon as the entity is, by each entity's latest or earliest label.
+
+    An entity counts once, or any column that tells entities apart would look prescient.
+    """
+    train = labels.of("train")[:: -1 if latest else 1]
+    _, positions, counts = np.unique(labels.rows[train], return_index=True, return_counts=True)
+    examples = some_of(train[positions if latest else positions[counts > 1]], _MOST_LABELS)
     if len(examples) < FEWEST_ROWS:
         return {}
     target = label_columns(labels, examples)
-    # Only a near copy is suspect where there is no future, or where a number may rightly estimate the label.
-    foreseeable = not has_time(snapshot) or labels.task_kind.is_quantity
-    # So too if entities have several labels: a trait predicts them all, and an end state only the last.
-    oldest_first = train[::-1]
-    _, firsts = np.unique(labels.rows[oldest_first], return_index=True)
-    earliest = oldest_first[firsts[counts > 1]]
-    traits = _shares(snapshot, task.entity, labels, some_of(earliest, _MOST_LABELS))
-    leaks = {}
-    for table, column, rows, groups in _inputs(Excerpt(snapshot, task.entity, labels.rows[examples])):
-        share = explained(target[rows], groups)
-        bar = _COPY if foreseeable or traits.get((table, column), 0) > share / 2 else _IMPLAUSIBLE
-        if table in updated and sounds_mutable(column) and bar < _COPY:
-            bar = _IMPLAUSIBLE_IF_SUPPORTED
-        if share >= bar:
-            leaks[table, column] = (
-                f"alone, it explains {share:.0%} of the training labels, which is implausible"
-            )
-        elif (
-            task.per_row
-            and not foreseeable
-            and labels.task_kind.is_yes_or_no
-            and _is_certain(target[rows], groups)
-        ):
-            leaks[table, column] = "some of its values come only with the rarer label, which is implausible"
-    return leaks
+    is_binary = labels.task_kind.is_yes_or_no and target.ndim == 1
+    found = {}
+    for undated, rows in _inputs(Excerpt(snapshot, entity, labels.rows[examples])):
+        groups = undated.groups
+        # Rows of one parent are often alike, and rightly so. Only a link to a short list is like a column.
+        if undated.role == "link" and groups.max() > _SHORT_LIST:
+            groups = groups.clip(0, 1)
+        found[undated.key] = Stake(
+            share=_share(target[rows], groups, undated.numbers),
+            settles_class=labels.task_kind.has_one_class and _settles_class(target[rows], groups),
+            settles_rarer=is_binary and _settles_rarer(target[rows], groups),
+            settles_any=_settles_any(target[rows], groups),
+        )
+    return found
 
 
-def _shares(snapshot: Snapshot, entity: str, labels: Labels, examples: Array) -> dict[tuple[str, str], float]:
-    if len(examples) < FEWEST_ROWS:
-        return {}
-    target = label_columns(labels, examples)
-    inputs = _inputs(Excerpt(snapshot, entity, labels.rows[examples]))
-    return {(table, column): explained(target[rows], groups) for table, column, rows, groups in inputs}
+def giveaways(
+    snapshot: Snapshot, task: TaskSpec, labels: Labels, at_stake: dict[Key, Stake], verdicts: Verdicts
+) -> Iterator[tuple[Key, str]]:
+    """The inputs that predict the labels so well that, with no evidence for them, they are presumed to know them."""
+    is_timed = has_time(snapshot)
+    is_suspect = not task.per_row and any(
+        stake.share >= _IMPLAUSIBLE_IF_SUSPECT for stake in at_stake.values()
+    )
+    earliest = stakes(snapshot, task.entity, labels, latest=False) if is_suspect else {}
+    updated = {table for table, _ in verdicts.late}
+    for key, stake in at_stake.items():
+        table, name = key
+        # A trait predicts an entity's first label as it does the last. An end state does not.
+        is_trait = key in earliest and earliest[key].share > stake.share / 2
+        is_cleared = not is_timed or is_trait or key in verdicts.early
+        if is_cleared:
+            bar = _COPY
+        elif labels.task_kind.is_quantity:
+            bar = _COPY if table in verdicts.cut_short or table not in updated else _NEAR_COPY
+        else:
+            bar = _IMPLAUSIBLE_IF_SUSPECT if table in updated and sounds_mutable(name) else _IMPLAUSIBLE
+        if stake.share >= bar:
+            yield key, f"alone, it explains {stake.share:.0%} of the training labels, which is implausible"
+        elif stake.settles_rarer and task.per_row and not is_cleared:
+            yield key, "some of its values come only with the rarer label, which is implausible"
+        elif stake.settles_class and task.per_row and not is_cleared:
+            yield key, "alone, it settles one of the classes, which is implausible"
 
 
 def label_columns(labels: Labels, examples: Array) -> Array:
@@ -91,37 +119,57 @@ def _commonest_items(lists: pl.Series) -> Array:
     return flags
 
 
-def _is_certain(target: Array, groups: Array) -> bool:
-    """Whether leaving the default settles a good part of the rarer label, as a refund settles a return."""
+def _share(target: Array, groups: Array, numbers: Array | None) -> float:
+    """All of it, if thresholds on the numbers give the labels. Groups of numbers would straddle those thresholds."""
+    share = explained(target, groups)
+    if numbers is None or share < _IMPLAUSIBLE:
+        return share
+    in_order = target[np.argsort(numbers)].reshape(len(target), -1)
+    changes = (in_order[1:] != in_order[:-1]).any(1).sum()
+    return 1.0 if changes < len(np.unique(in_order, axis=0)) <= _SHORT_LIST else share
+
+
+def _settles_class(target: Array, groups: Array) -> bool:
+    common = (
+        target[:, target.mean(0) >= 0.1].astype(float) if target.ndim == 2 else np.empty((len(target), 0))
+    )
+    return bool((explained_each(common, groups) >= _NEAR_COPY).any())
+
+
+def _settles_rarer(target: Array, groups: Array) -> bool:
     rare = target == (target.mean() < 0.5)
     set_apart = groups != np.bincount(groups).argmax()
     return bool(set_apart.sum() >= max(FEWEST_ROWS, rare.sum() / 4) and rare[set_apart].mean() >= 0.99)
 
 
-def _inputs(excerpt: Excerpt) -> Iterator[tuple[str, str, Array, Array]]:
-    """Each table and column, the entities for which it has a say, and their groups."""
+def _settles_any(target: Array, groups: Array) -> bool:
+    values, sizes = np.unique(groups, return_counts=True)
+    common = values[sizes >= FEWEST_ROWS] if len(values) <= _SHORT_LIST else ()
+    return any(not np.ptp(target[groups == value].astype(float), axis=0).any() for value in common)
+
+
+def _inputs(excerpt: Excerpt) -> Iterator[tuple[Undated, Array]]:
+    """Those of the entities and of their ancestors, each with the entities for which it has a say."""
     snapshot = excerpt.snapshot
-    everyone = np.arange(len(excerpt))
-    for column, groups in excerpt.groups.items():
-        # Rows of one parent are often alike, and rightly so. Only a link to a short list is like a column.
-        crowded = column not in excerpt.inputs and groups.max() > _SHORT_LIST
-        yield excerpt.table, column, everyone, groups.clip(0, 1) if crowded else groups
-    for link in snapshot.schema[excerpt.table].links:
-        parents = snapshot.parents(link)[excerpt.rows]
-        # One entity a parent, again so that telling parents apart counts for nothing.
-        distinct, linked = np.unique(parents, return_index=True)
-        linked = linked[distinct >= 0]
-        if len(linked) >= max(len(excerpt) / 20, 10 * FEWEST_ROWS):
-            for column, groups in Excerpt(snapshot, link.parent, parents[linked]).groups.items():
-                yield link.parent, column, linked, groups
-    for family in excerpt.children:
-        child = snapshot.schema[family.table]
-        if not child.time and set(child.time_from) <= {family.link}:
-            counts = np.bincount(family.owners, minlength=len(excerpt))
-            yield child.name, family.link.name, everyone, group_numbers(counts.astype(float))
-            for column, groups in Excerpt(snapshot, child.name, family.rows).groups.items():
-                # Larger numbers and rarer values have higher codes.
-                highest = np.zeros(len(excerpt), np.int64)
-                np.maximum.at(highest, family.owners, groups)
-                if column != family.link.name and np.count_nonzero(counts) >= FEWEST_ROWS:
-                    yield child.name, column, everyone[counts > 0], highest[counts > 0]
+    for undated in undated_inputs(excerpt, _lags(excerpt)):
+        if undated.role != "dated children":
+            yield undated, np.arange(len(excerpt))
+    reached = {excerpt.table: (excerpt.rows, np.arange(len(excerpt)))}
+    pending = [excerpt.table]
+    for table in pending:
+        rows, entities = reached[table]
+        for link in snapshot.schema[table].links:
+            # One entity a parent, again so that telling parents apart counts for nothing.
+            parents, linked = np.unique(snapshot.parents(link)[rows], return_index=True)
+            linked = linked[parents >= 0]
+            if link.parent not in reached and len(linked) >= max(len(excerpt) / 20, 10 * FEWEST_ROWS):
+                ancestors = Excerpt(snapshot, link.parent, parents[parents >= 0])
+                reached[link.parent] = ancestors.rows, entities[linked]
+                pending.append(link.parent)
+                for undated in own_inputs(ancestors, _lags(ancestors)):
+                    yield undated, entities[linked]
+
+
+def _lags(excerpt: Excerpt) -> dict[str, Array]:
+    times = later_times(excerpt.snapshot, excerpt.table) if has_time(excerpt.snapshot) else ()
+    return {time.column: time.lags(excerpt) for time in times}

@@ -98,6 +98,7 @@ def with_customer_columns(tables, **columns):
             spent=pl.sum("total"),
             mean=pl.mean("total"),
             least=pl.min("total"),
+            spread=pl.std("total"),
             last=as_days("placed").max(),
             recent=(as_days("placed") > DAYS - 60).sum(),
             last_id=pl.last("id"),

@@ -1,5 +1,6 @@
 """Leaks under innocent names are left out, and innocent columns under any name stay."""
 
+import numpy as np
 import polars as pl
 import pytest
 from polars import col, lit, when
@@ -28,6 +29,8 @@ CUSTOMER_LEAKS = {
     "total with noise": col("spent") * (1 + 0.03 * col("jitter")),
     "mean": col("mean"),
     "minimum": col("least"),
+    "spread": col("spread"),
+    "rate": col("n") / (DAYS - as_days("joined")),
     "tier": when(col("spent") > 500)
     .then(lit("x"))
     .when(col("spent") > 100)
@@ -131,9 +134,28 @@ def test_what_is_filled_in_with_a_later_time():
     assert left_out(tables) == {"orders.stamp", "orders.sometimes", "orders.slow"}
 
 
-def test_what_fixes_a_planned_time_stays():
-    due = col("placed") + pl.duration(days=when(col("carrier") == "air").then(2).otherwise(7))
-    assert left_out(with_order_columns(market(), due=due)) == {"orders.due"}
+@pytest.mark.parametrize(
+    ("days", "stays"),
+    [
+        (when(col("carrier") == "air").then(2).otherwise(7), True),
+        ((20 + 5 * col("jitter")).clip(1).round(), True),
+        # Each renewal pushes it out, so only the youngest rows still have their first term.
+        (30 * ((DAYS - as_days("placed")) * (col("jitter") + 3).clip(0, 4) / 4 // 30 + 1), False),
+    ],
+    ids=["fixed by the carrier", "promised freely", "renewed"],
+)
+def test_a_later_time_stays_if_it_was_set_in_advance(days, stays):
+    tables = with_order_columns(market(), x=col("placed") + pl.duration(days=days.cast(pl.Int64)))
+    assert left_out(tables) == (set() if stays else {"orders.x"})
+
+
+def test_an_extract_that_follows_its_rows_to_their_end_shows_no_plan():
+    orders = with_order_columns(
+        market(), x=col("placed") + pl.duration(days=(20 + col("jitter")).cast(pl.Int64))
+    )
+    tables = {name: orders[name] for name in ("customers", "orders")}
+    assert left_out(tables) == {"orders.x"}
+    assert left_out(tables | {"orders": tables["orders"].rename({"x": "due_at"})}) == set()
 
 
 @pytest.mark.parametrize(
@@ -155,9 +177,12 @@ def test_the_end_of_a_shared_period(end, stays):
 
 
 def test_an_event_that_ends_a_history_stays():
-    ended = col("next").is_null() & (col("placed") < col("placed").max() - pl.duration(days=60))
     tables = market()
-    closing = with_order_columns(tables, x=ended)["orders"].filter("x").drop("x")
+    closing = with_order_columns(tables, x=col("next").is_null())["orders"].filter("x").drop("x")
+    # Those who left are closed at a steady pace, right up to the end of the data.
+    pace = pl.when(col("placed") < col("placed").max() - pl.duration(days=60)).then(1).otherwise(0.15)
+    closing = closing.filter(pl.Series(np.random.default_rng(0).random(closing.height)) < pace)
+    closing = closing.filter(col("placed") < col("placed").max() - pl.duration(days=5))
     closing = closing.with_columns(
         col("id") + 10**6, col("placed") + pl.duration(days=5), channel=lit("closure")
     )
@@ -168,7 +193,7 @@ def test_names_are_only_support():
     named = {"status": col("jitter") > 0, "visit_count": (5 + col("jitter")).round()}
     assert left_out(with_customer_columns(market(), **named)) == set()
     updated = with_customer_columns(market(), x=col("n"), **named)
-    assert left_out(updated) == {"customers.x", "customers.status"}
+    assert left_out(updated) == {"customers.x"}
 
 
 def test_a_tally_is_suspect_if_its_namesake_is_overwritten():
