@@ -18,6 +18,7 @@ from reldl.task.labels.censoring import unsettled_from
 from reldl.task.labels.clocks import has_time, own_cutoffs
 from reldl.task.labels.examples import Labels
 from reldl.task.labels.labelling import span_of
+from reldl.task.labels.lineage import lineage
 from reldl.task.labels.past import populations
 from reldl.task.labels.query import Query
 from reldl.task.labels.spec import TaskSpec
@@ -40,6 +41,7 @@ def with_own_population(task: TaskSpec, snapshot: Snapshot, labels: Labels, *unk
     if not task.per_row or task.query is None or task.population is not None:
         return task
     later = _later_columns(snapshot.schema, unknown)
+    later[task.entity] -= _read_on_other_rows(task, snapshot, labels, later[task.entity])
     conditions: dict[str, list[str]] = {}
     for readings in _readings(task.query, snapshot.schema, task.entity):
         for reading in readings:
@@ -69,10 +71,23 @@ def _later_columns(schema: Schema, unknown: Collection[Names]) -> dict[str, set[
     return later
 
 
+def _read_on_other_rows(task: TaskSpec, snapshot: Snapshot, labels: Labels, columns: set[str]) -> set[str]:
+    """Those that make up the label, yet are the same in every labelled row: a post's type tells its answers."""
+    frame = snapshot.frames[task.entity]
+    constant = {
+        column
+        for column in columns.intersection(frame.columns)
+        if column in task.required_columns and frame[column].gather(labels.rows).n_unique() == 1
+    }
+    if not constant:
+        return constant
+    return constant.intersection(task.labeler.outcome_columns(snapshot, task.entity).get(task.entity, ()))
+
+
 def _chooses_rows(query: Query, task: TaskSpec, snapshot: Snapshot, labels: Labels, later: Names) -> bool:
     """Whether the query reads only what rows know at their own time, and keeps all that are labelled."""
     tables = query.tables(snapshot.frames)
-    if not set(tables) <= _lineage(snapshot.schema, task.entity):
+    if not set(tables) <= lineage(snapshot.schema, task.entity):
         return False
     if any(query.may_read(column) for table in tables for column in later[table]):
         return False
@@ -175,11 +190,3 @@ def _is_about_keys(condition: Node, key: Collection[str]) -> bool:
     qualifiers = {names[0] for names in references if len(names) > 1}
     joins = condition["type"] == "COMPARE_EQUAL" and len(references) == len(qualifiers) == 2
     return samples or joins
-
-
-def _lineage(schema: Schema, entity: str) -> set[str]:
-    """The entity and its ancestors. The rows of any other table may come later."""
-    reached = [entity]
-    for name in reached:
-        reached += {link.parent for link in schema[name].links}.difference(reached)
-    return set(reached)

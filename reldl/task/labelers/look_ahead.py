@@ -11,13 +11,15 @@ from reldl.task.labels.clocks import Times, earliest_instants, starts
 from reldl.task.labels.entities import keys_at, show_key
 from reldl.task.labels.loading import Arrivals
 from reldl.task.labels.past import probes
-from reldl.task.labels.query import Query
+from reldl.task.labels.query import Query, Runner
 from reldl.task.labels.spec import TaskSpec
 from reldl.utils.errors import Error
-from reldl.utils.times import ALWAYS, NEVER, show
+from reldl.utils.times import ALWAYS, NEVER, midnight, show
 
 _ROWS_TO_SCAN = 1_000_000
 _STAMPS_TO_TRY = 3
+_PLACES_TO_TRY = (0.5, 0.7, 0.9)
+"""Quantiles of a table's times."""
 
 
 def check_stays_in_window(
@@ -61,15 +63,31 @@ def check_stays_in_window(
 def includes_until(task: TaskSpec, query: Query, snapshot: Snapshot, stamps: Times) -> bool:
     """Whether the SQL reads the rows dated exactly `$until`, as `<= $until` does. Rows have these `stamps`."""
     with query.on(snapshot, lambda name: Arrivals(_as_sql_sees(starts(snapshot, name, "UTC")), {})) as run:
-        for until in stamps[-_STAMPS_TO_TRY:].tolist():
-            cutoff = task.horizon.before(until)
-            without, with_them = (
-                read_answer(run(cutoff, until, before=before), snapshot, task.entity, cutoff)
-                for before in (until, until + 1)
-            )
-            if len(differing(without, with_them)):
-                return True
-    return False
+        untils = stamps[-_STAMPS_TO_TRY:].tolist()
+        return any(
+            _changes(task, snapshot, run, task.horizon.before(until), until, until + 1) for until in untils
+        )
+
+
+def reads_outcomes_in(task: TaskSpec, query: Query, snapshot: Snapshot, table: str) -> bool:
+    """Whether the SQL's result depends on the table's rows from the cutoff on."""
+    times = _as_sql_sees(starts(snapshot, table, "UTC"))
+    cutoffs = map(midnight, np.quantile(times[times != ALWAYS], _PLACES_TO_TRY, method="lower").tolist())
+
+    def arrivals(name: str) -> Arrivals:
+        return Arrivals(times if name == table else np.full(snapshot.frames[name].height, ALWAYS), {})
+
+    with query.on(snapshot, arrivals) as run:
+        return any(_changes(task, snapshot, run, cutoff, cutoff, NEVER) for cutoff in cutoffs)
+
+
+def _changes(task: TaskSpec, snapshot: Snapshot, run: Runner, cutoff: int, earlier: int, later: int) -> bool:
+    """Whether the rows that came between two instants change any label at the cutoff."""
+    without, with_them = (
+        read_answer(run(cutoff, task.horizon.after(cutoff), before=before), snapshot, task.entity, cutoff)
+        for before in (earlier, later)
+    )
+    return len(differing(without, with_them)) > 0
 
 
 def _stamps(query: Query, snapshot: Snapshot, name: str, end: int) -> dict[str, Times]:

@@ -8,9 +8,10 @@ import polars as pl
 from reldl.data.schema import Table
 from reldl.data.snapshot.selection import ColumnNames
 from reldl.data.snapshot.snapshot import Snapshot
-from reldl.task.labelers.look_ahead import check_stays_in_window, includes_until
+from reldl.task.labelers.look_ahead import check_stays_in_window, includes_until, reads_outcomes_in
 from reldl.task.labelers.own_times import RowLabeler
 from reldl.task.labels.answers import Answer, read_answer
+from reldl.task.labels.clocks import has_time
 from reldl.task.labels.cutoffs import latest_first
 from reldl.task.labels.event_times import by_event_time
 from reldl.task.labels.labelling import span_of
@@ -20,11 +21,12 @@ from reldl.task.labels.query import Query
 from reldl.task.labels.span import Span, Window, covered
 from reldl.task.labels.spec import Labeler, TaskSpec
 from reldl.utils.errors import Error
-from reldl.utils.times import NEVER
+from reldl.utils.times import DAY, NEVER, midnight, show
 
 _MOST_CUTOFFS = 512
 _ENOUGH_LABELS = 2_000_000
 _ENOUGH_CUTOFFS = 8
+_WORTH_A_NOTE = 2 * DAY
 
 
 class SQLLabeler(Labeler):
@@ -41,10 +43,24 @@ class SQLLabeler(Labeler):
 
     def span(self, snapshot: Snapshot, task: TaskSpec) -> Span:
         dated = by_event_time(snapshot, self.query)
-        window = (
-            None if self.per_row else Window(task.horizon, partial(includes_until, task, self.query, dated))
+        window = Window(
+            task.horizon,
+            includes_until=partial(includes_until, task, self.query, dated),
+            reads_outcomes_in=partial(reads_outcomes_in, task, self.query, dated),
         )
-        return covered(dated, self.query.tables(snapshot.frames), task.entity, window)
+        return covered(
+            dated, self.query.tables(snapshot.frames), task.entity, None if self.per_row else window
+        )
+
+    def notes(self, snapshot: Snapshot, task: TaskSpec) -> list[str]:
+        notes = super().notes(snapshot, task)
+        span = span_of(task, snapshot) if has_time(snapshot) else None
+        if span and span.latest_cutoff > span.end + _WORTH_A_NOTE:
+            notes.append(
+                f"The labels end on {show(midnight(span.end))}, where one of the tables that the SQL reads stops, "
+                f"although others run until {show(span.latest_cutoff)}."
+            )
+        return notes
 
 
 class PerRowSQL(SQLLabeler, RowLabeler):

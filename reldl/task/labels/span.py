@@ -8,6 +8,7 @@ import numpy as np
 from reldl.data.schema import Schema
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.labels.clocks import Times, ends, known_times
+from reldl.task.labels.lineage import lineage
 from reldl.task.labels.periods import Periods, is_partial
 from reldl.task.labels.strays import FEWEST_FOR_A_RHYTHM, distinct, is_unusual, stream
 from reldl.utils.errors import Error
@@ -39,6 +40,8 @@ class Window(NamedTuple):
     horizon: Duration
     includes_until: Callable[[Times], bool]
     """Whether it reads the rows dated exactly `$until`, when that is one of the given instants."""
+    reads_outcomes_in: Callable[[str], bool]
+    """Whether its result depends on a table's rows inside the window, and not only on those before."""
 
 
 def covered(
@@ -59,8 +62,13 @@ def covered(
         name: times if len(tables) == 1 else stream(ends(snapshot, name))
         for name in _event_tables(snapshot.schema, own, entity)
     }
-    events = _without_replaced({name: rows for name, rows in events.items() if len(rows)})
+    events = _without_replaced({name: rows for name, rows in events.items() if _is_a_feed(rows, times)})
     periods = {name: found for name, rows in events.items() if (found := Periods.of(snapshot, name, rows))}
+    for name, rows in list(events.items()):
+        would_limit = name in periods or is_unusual(int(times[-1] - rows[-1]), rows) or _is_late(rows, times)
+        if window and would_limit and not window.reads_outcomes_in(name):
+            del events[name]
+            periods.pop(name, None)
     lateness = max(_lateness(snapshot, name) for name in tables)
     start = _start(times, events)
 
@@ -91,7 +99,21 @@ def covered(
 def _event_tables(schema: Schema, read: list[str], entity: str) -> list[str]:
     """Those whose rows make the label. The entity and what they refer to may stop growing at any time."""
     referred_to = {link.parent for name in read for link in schema[name].links if link.parent != name}
-    return [name for name in read if name != entity and name not in referred_to]
+    older = lineage(schema, entity) if read else set()
+
+    def is_event(name: str) -> bool:
+        """Rows without a time of their own, such as a list of banned users, are as old as their parents."""
+        table = schema[name]
+        return name not in older and (
+            bool(table.time) or any(is_event(link.parent) for link in table.time_from)
+        )
+
+    return [name for name in read if name not in referred_to and is_event(name)]
+
+
+def _is_a_feed(rows: Times, times: Times) -> bool:
+    """Whether a table's rows came over time, as those of a look-up table that was loaded at once did not."""
+    return bool(len(rows) and np.ptp(rows) >= min(_SMALL_PART * np.ptp(times), _RECENT_DAYS * DAY))
 
 
 def _without_replaced(events: Mapping[str, Times]) -> dict[str, Times]:
@@ -111,9 +133,12 @@ def _without_replaced(events: Mapping[str, Times]) -> dict[str, Times]:
 def _start(times: Times, events: Mapping[str, Times]) -> int:
     """The first time, or that of the first event if none was recorded for much of the history."""
     first = min(events.values(), key=lambda rows: rows[0], default=times)
-    silence = int(first[0] - times[0])
-    is_late = silence > _SMALL_PART * np.ptp(times) and is_unusual(silence, first)
-    return int(first[0] if is_late else times[0])
+    return int(first[0] if _is_late(first, times) else times[0])
+
+
+def _is_late(rows: Times, times: Times) -> bool:
+    silence = int(rows[0] - times[0])
+    return bool(silence > _SMALL_PART * np.ptp(times)) and is_unusual(silence, rows)
 
 
 def _extended(snapshot: Snapshot, times: Times, others: Collection[str]) -> int:

@@ -150,6 +150,22 @@ def test_labels_end_where_one_of_their_tables_stops_but_not_where_an_archive_doe
     assert archived["cutoff"].equals(counting("20d").labels(connect(facts=events(BUSY)))["cutoff"])
 
 
+def test_a_stop_is_noted():
+    db = connect(facts=events(BUSY), other=events(BUSY[BUSY < 200]))
+    spec = task_on(db, counting("20d", rows="(FROM facts UNION ALL FROM other)"))
+    (note,) = spec.labeler.notes(spec.snapshot(db), spec)
+    assert note.startswith("The labels end on 2020-07-18, where one of the tables")
+
+
+@pytest.mark.parametrize(
+    "other", [events(BUSY[BUSY < 100]), rows_at(WEEKS.dt.offset_by("-1y")), events(BUSY[:50] / 1000)]
+)
+def test_a_table_that_only_chooses_the_entities_moves_no_cutoff(other):
+    db = connect(facts=events(BUSY), other=other)
+    chosen = f"{OPEN} WHERE id IN (SELECT person FROM other WHERE stamp < $cutoff)"
+    assert counting("20d", chosen).labels(db)["cutoff"].equals(counting("20d").labels(db)["cutoff"])
+
+
 def test_labels_start_where_their_events_were_first_recorded():
     people = events(np.linspace(-400, 300, PEOPLE)).rename({"person": "id"})
     schema = {

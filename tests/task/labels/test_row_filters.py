@@ -89,6 +89,16 @@ def test_which_filters_say_whom_to_score(db, cases, sql, scored):
     assert rows.tolist() == cases.filter(scored)["id"].to_list()
 
 
+def test_a_filter_counts_although_the_label_reads_its_column_on_other_rows(db, cases):
+    sql = """SELECT q.id, count(a.id) FROM cases q LEFT JOIN cases a ON a.id = q.id + 1 AND a.sort = 'answer'
+        WHERE q.sort = 'question' GROUP BY 1"""
+    task = task_on(db, reldl.Task(sql, entity="cases", horizon="15d"))
+    snapshot = task.snapshot(db)
+    task = with_own_population(task, snapshot, label(task, snapshot), {"cases": ["sort"]})
+    (rows,) = populations(task, task.population, snapshot, [NEVER])
+    assert rows.tolist() == cases.filter(QUESTION)["id"].to_list()
+
+
 @pytest.mark.slow
 def test_a_saved_model_scores_its_population_whatever_the_outcome(db, cases, tmp_path):
     task = reldl.Task(f"{WON} WHERE sort = 'question' AND status <> 'open'", entity="cases")
