@@ -2,6 +2,8 @@
 
 from itertools import islice, product
 
+import polars as pl
+
 from reldl.data.discovery.findings import Findings
 from reldl.data.discovery.key_names import Match, key_name, match_table
 from reldl.data.discovery.key_values import is_unique
@@ -105,7 +107,21 @@ def _add_if_held(findings: Findings, link: Link) -> None:
     mirrors = values.height >= keys.height and values.n_unique() == values.height
     if names_entities(link.parent) and not names_entities(link.child):
         mirrors = False
-    if len(is_there) and is_there.mean() >= NEARLY_ALL and not mirrors:
+    if len(is_there) and is_there.mean() >= NEARLY_ALL and not mirrors and not _counts_itself(values, keys):
         findings.add_link(
             link, f"It holds each part of that key; {is_there.mean():.0%} of its values are there."
         )
+
+
+def _counts_itself(values: pl.DataFrame, keys: pl.DataFrame) -> bool:
+    """A stay's two procedures, numbered 1 and 2, fit among its nine diagnoses without referring to them."""
+    *owner, counter = values.columns
+    if not has_word(counter, COUNTERS) or not values[counter].dtype.is_integer():
+        return False
+    first = values[counter].min()
+    groups = values.group_by(owner).agg(rows=pl.len(), span=pl.col(counter).max() - first + 1)
+    if groups.height < _FEWEST_CODES or (groups["rows"] == groups["span"]).sum() < 0.9 * groups.height:
+        return False
+    # Rows that refer to all of a parent's lines are numbered from 1 too, but then the next number is not there.
+    following = groups.select(*owner, pl.col("span") + first)
+    return bool((find_rows(following, keys) >= 0).mean() > 0.2)

@@ -184,5 +184,5 @@ def _derive(findings: Findings, group: _Group) -> None:
     holders = listed([str(column) for column in group.columns])
     findings.note(name, key, f"The distinct values of {holders}.")
     reading = f"{name} is an entity, with a derived table, and no category"
-    evidence = f"{holders} name {first.values.count:,} or more ids that repeat and have no table"
+    evidence = f"the ids in {holders} repeat, and no table lists them"
     findings.decisions.append(Decision(tuple(declaration), reading, evidence, declaration))

@@ -358,3 +358,12 @@ def test_bytes_and_their_spelling_in_hex_are_no_link_and_no_error():
     ids = [bytes([i, 200, i]) for i in range(20)]
     tables = {"users": {"id": ids}, "logins": {"user_id": [key.hex() for key in ids * 2]}}
     assert not connect(tables).schema.links
+
+
+@pytest.mark.parametrize(("numbers", "linked"), [([1, 2], False), ([1, 2, 3, 4], True), ([3], True)])
+def test_a_tables_own_numbering_is_no_link_to_a_longer_one(numbers, linked):
+    def numbered(stays, numbers):
+        return {"stay_id": sorted([*range(stays)] * len(numbers)), "seq_num": numbers * stays}
+
+    tables = {"stays": {"id": range(40)}, "codes": numbered(40, [1, 2, 3, 4]), "acts": numbered(20, numbers)}
+    assert ("acts.stay_id+seq_num -> codes.stay_id+seq_num" in links(connect(tables).schema)) == linked
