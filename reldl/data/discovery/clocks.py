@@ -121,7 +121,9 @@ def _choose(
     best.why += ", but these events have no better time"
     # For `closed_accounts`, `closed_at` is no later than the row.
     is_own = any(
-        hints.akin(word, own) for word in hints.words(best.column) for own in hints.table_words(table)
+        hints.akin(word, own) or word[:4] == own[:4]
+        for word in hints.words(best.column)
+        for own in hints.table_words(table)
     )
     if not is_own and not (best.is_start and not is_stamp(best.days)):
         findings.entries[table].setdefault("late_time", True)

@@ -25,12 +25,8 @@ _MOST_ROWS = 2**20
 _REGULAR = 0.7
 """The share of steps that must be one period long. The others skip periods in which nothing happened."""
 _STARTS = hints.PERIODS | hints.vocabulary("bucket cycle interval window")
-_BEGINS = hints.vocabulary("begin from start")
-_INSTANTS = (
-    hints.INSERTION
-    | hints.LATER
-    | hints.vocabulary("asof billed charged ending invoice invoiced issued of payment sent snapshot")
-)
+_BEGINS = hints.vocabulary("begin from start started")
+_INSTANTS = hints.INSERTION | hints.LATER | hints.vocabulary("asof ending invoice of payment sent snapshot")
 """Words for a time at which a row was complete, however regularly such rows come."""
 
 
@@ -49,7 +45,7 @@ def at_end_of_period(
         clock.why = f"the row goes on to sum up the period from {start.column}"
         start.why = "each parent has one row for each such period"
         clock = start
-    elif has_word(clock.column, _INSTANTS) and not has_word(clock.column, _BEGINS):
+    elif _names_instant(clock.column):
         return clock
     grid = _grid(table, clock.column, timeline)
     step = _in_days(grid) if grid else _step_within_parents(table, clock.days, timeline)
@@ -77,6 +73,12 @@ def at_end_of_period(
             evidence = f"they come every {entry['period']}, so each may sum that period up"
             _record(findings, table, reading, evidence, {"period": None})
     return clock
+
+
+def _names_instant(column: str) -> bool:
+    """Whether the name says that something was done at this time, as `billed_at` and `reported_on` do."""
+    is_deed = any(word.endswith("ed") and len(word) > 4 for word in hints.words(column))
+    return (is_deed or has_word(column, _INSTANTS)) and not has_word(column, _BEGINS)
 
 
 def _record(

@@ -7,7 +7,13 @@ import polars as pl
 from reldl.data.discovery import words as hints
 from reldl.data.discovery.findings import Findings
 from reldl.data.discovery.key_names import key_name
-from reldl.data.discovery.time_types import is_spreadsheet_serial, looks_like_dates, unreadable_time
+from reldl.data.discovery.time_types import (
+    is_coarse,
+    is_spreadsheet_serial,
+    looks_like_dates,
+    possible_time,
+    unreadable_time,
+)
 from reldl.data.discovery.timeline import Timeline
 from reldl.data.discovery.words import has_word, names_entities, names_events, words
 from reldl.data.schema import Decision, Entry, Schema, Table
@@ -140,6 +146,8 @@ def _seems_time_column(table: str, column: pl.Series, timeline: Timeline) -> boo
         return True
     if hints.names_moment(column.name) or words(column.name) == ("time",):
         return True
+    if (reading := possible_time(column)) and is_coarse(reading):
+        return False  # Years can be read, and were found not to date the rows.
     if timeline.holds_entities(table) or has_word(column.name, hints.MEASURES | hints.CODES):
         return False
     named = set(words(column.name)) - hints.IDENTIFIERS

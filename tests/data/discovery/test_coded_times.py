@@ -60,6 +60,7 @@ def test_a_year_before_the_rows_parents_stays_an_input(name):
     assert schema.inputs("lines")[name].kind == "number"
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_lone_tables_year_is_an_input_unless_each_subject_has_a_run_of_years():
     cars = {"year": draw(range(1995, 2024), 200), "make": draw("abcdef", 200), "km": range(200)}
     assert "year" in connect({"data": cars}).schema.inputs("data")
