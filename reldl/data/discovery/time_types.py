@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from reldl.data.discovery.centuries import with_century
@@ -29,6 +30,7 @@ from reldl.data.snapshot.moments import INFINITIES, as_dates, is_blank, is_midni
 from reldl.utils.errors import Error
 
 _FIRST_YEAR = 1800
+_LAST_YEAR = 2199
 _YEAR = 365.25 * 86_400e6
 _SHORTEST_FAINT_SPAN = 3600e6
 """In microseconds. Unnamed numbers that would all lie within an hour are likelier a measurement far from zero."""
@@ -101,8 +103,10 @@ def possible_time(column: pl.Series) -> ColumnType | None:
         numbers = column
     if not numbers.dtype.is_numeric() or not 0 < column.count() <= numbers.count():
         return None
-    # Most columns are ruled out by their largest value, which spares sorting them.
-    if not (numbers.cast(pl.Float64) >= _FIRST_YEAR).any():
+    # Most columns are ruled out by their extremes, which spares sorting them.
+    values = numbers.cast(pl.Float64).to_numpy()
+    values = values[np.isfinite(values) & (values > 0)]
+    if not len(values) or values.min() < _FIRST_YEAR or _LAST_YEAR < values.min() < 100 * _FIRST_YEAR:
         return None
     format = _numeric_format(numbers, 2000, years=True)
     if not format or (not is_named and (format == "julian" or column.n_unique() <= 2)):
@@ -228,7 +232,7 @@ def _numeric_format(numbers: pl.Series, first_year: int, *, years: bool) -> str 
         calendars |= {"%Y": 1, "%Y%m": 100}
     for format, scale in calendars.items():
         year = numbers // scale
-        if (year.is_between(_FIRST_YEAR, 2199) | (year == 9999)).all() and (numbers % 1 == 0).all():
+        if (year.is_between(_FIRST_YEAR, _LAST_YEAR) | (year == 9999)).all() and (numbers % 1 == 0).all():
             unreadable = read_moments(numbers.cast(pl.Int64), format)["unreadable"]
             if unreadable.sum() <= TOLERATED * len(numbers):
                 return format
