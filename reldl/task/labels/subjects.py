@@ -5,7 +5,7 @@ Without time, a subject with rows in two splits lets the model recognise it inst
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -42,8 +42,10 @@ _PLACEHOLDER_SHARE = 0.2
 """An id that more of the rows have stands for "unknown"."""
 _SOMEWHAT_ALIKE = 0.1
 _MUCH_ALIKE = 0.3
+_MOSTLY_ALIKE = 0.6
 _ALL_ALIKE = 0.97
 _SMALL_GROUP = 10
+_MIDDLING_GROUP = 20
 _LARGE_GROUP = 50
 _LEAST_LIFT = 2
 _REPEATS_KEPT = 0.9
@@ -158,7 +160,7 @@ class _Table:
         self._frame = snapshot.frames[task.entity]
         self._kinds = {name: column_type.kind for name, column_type in declared.types.items()}
         counts = {
-            cells.name: cells.hash().approx_n_unique()
+            cells.name: cast(int, cells.hash().approx_n_unique())
             for cells in self._frame
             if cells.name not in taken and not cells.dtype.is_nested()
         }
@@ -223,7 +225,10 @@ class _Table:
         self, candidate: _Candidate, repeats: Repeats, likeness: float, others: dict[str, Repeats]
     ) -> str | None:
         """Why one link or column may be a subject. Unless its rows' labels are alike, it does not matter."""
-        if likeness < _SOMEWHAT_ALIKE:
+        has_id = candidate.link is not None or _is_id(candidate.name)
+        if likeness < _SOMEWHAT_ALIKE or _is_category(
+            repeats, likeness, _LARGE_GROUP if has_id else _MIDDLING_GROUP
+        ):
             return None
         if candidate.link:
             return f"it links to {candidate.link.parent!r}, and its rows have like labels"
@@ -259,11 +264,18 @@ class _Table:
         if not is_block or repeats.typical_size > _LARGE_GROUP:
             return None
         likeness = repeats.likeness(measures)
-        if likeness < _MUCH_ALIKE:
+        if likeness < _MUCH_ALIKE or _is_category(repeats, likeness, _MIDDLING_GROUP):
             return None
         groups = _groups([self._frame[name].gather(self._rows) for name in columns])
         evidence = "these columns repeat together, in rows that have like labels"
         return _Finding(False, False, likeness, Subjects(tuple(columns), groups, evidence))
+
+
+def _is_category(repeats: Repeats, likeness: float, most_rows: int) -> bool:
+    """Whether rows fell into large groups as by chance, and differ within them, as the houses of a district do."""
+    # Sizes that are more even than chance makes them show that rows were collected group by group.
+    is_planned = repeats.sizes.var() < repeats.sizes.mean() / 2
+    return repeats.typical_size > most_rows and likeness < _MOSTLY_ALIKE and not is_planned
 
 
 def _as_cells(groups: Array) -> pl.Series:

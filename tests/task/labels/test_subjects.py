@@ -87,8 +87,8 @@ def test_a_subject_may_be_a_parent_or_a_grandparent():
 
 @pytest.mark.parametrize(
     "rows",
-    [houses().rename({"who": "zip_code"}), houses().drop("income", "h"), houses(200).drop("income", "h")],
-    ids=["named, with traits", "unnamed", "many"],
+    [houses(300).rename({"who": "zip_code"}), houses(), houses(200).drop("income", "h")],
+    ids=["named, with traits", "large, with traits", "many"],
 )
 def test_a_category_is_in_every_split(rows):
     db = reldl.connect(rows)
