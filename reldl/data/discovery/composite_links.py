@@ -116,9 +116,9 @@ def _add_if_held(findings: Findings, link: Link) -> None:
 def _counts_itself(values: pl.DataFrame, keys: pl.DataFrame) -> bool:
     """A stay's two procedures, numbered 1 and 2, fit among its nine diagnoses without referring to them."""
     *owner, counter = values.columns
-    if not has_word(counter, COUNTERS) or not values[counter].dtype.is_integer():
+    if not has_word(counter, COUNTERS) or not all(x.dtypes[-1].is_integer() for x in (values, keys)):
         return False
-    first = values[counter].min()
+    first = keys[keys.columns[-1]].min()
     groups = values.group_by(owner).agg(rows=pl.len(), span=pl.col(counter).max() - first + 1)
     if groups.height < _FEWEST_CODES or (groups["rows"] == groups["span"]).sum() < 0.9 * groups.height:
         return False

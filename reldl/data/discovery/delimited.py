@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from reldl.data.discovery.key_values import share_true
 from reldl.data.snapshot.delimited import BRACES, split
 
 _SEPARATORS = ("|", ";", ",")
@@ -21,7 +22,7 @@ def find_delimiter(values: pl.Series) -> str | None:
         delimited = values.filter(values.str.contains(separator, literal=True))
         if len(delimited) < max(_FEWEST_LISTS, len(values) / 10):
             continue
-        if separator == "," and _share(delimited.str.contains(_DECIMAL_COMMA)) > _MOST:
+        if separator == "," and share_true(delimited.str.contains(_DECIMAL_COMMA)) > _MOST:
             continue
         format = _with_spaces(delimited, separator)
         if _are_tags(split(values, format)):
@@ -40,13 +41,12 @@ def _are_tags(lists: pl.Series) -> bool:
     """Tags are short, recur in other company, and keep no fixed place, unlike the parts of "Smith, John"."""
     lengths = lists.list.len()
     items = lists.explode().str.strip_chars()
-    if _share(items.str.contains(_TAG)) < _MOST or _share(items.str.contains(r"\pL{4}[.!?]$")) > 1 - _MOST:
+    if (
+        share_true(items.str.contains(_TAG)) < _MOST
+        or share_true(items.str.contains(r"\pL{4}[.!?]$")) > 1 - _MOST
+    ):
         return False
     later = lists.filter(lengths > 1).list.slice(1).explode().str.strip_chars()
-    also_first = _share(later.is_in(lists.list.first().str.strip_chars().implode()))
-    has_fixed_length = _share(lengths == lengths.median()) > _MOST
-    return _share(items.is_duplicated()) > 0.5 and also_first > (_MOST if has_fixed_length else 0.3)
-
-
-def _share(matches: pl.Series) -> float:
-    return matches.sum() / len(matches)
+    also_first = share_true(later.is_in(lists.list.first().str.strip_chars().implode()))
+    has_fixed_length = share_true(lengths == lengths.median()) > _MOST
+    return share_true(items.is_duplicated()) > 0.5 and also_first > (_MOST if has_fixed_length else 0.3)

@@ -109,3 +109,7 @@ def _distinct(codes: NDArray[np.int64]) -> NDArray[np.int64]:
         codes.sort()
         rising = codes[1:] > codes[:-1]
     return codes if rising.all() else codes[np.append(True, rising)]
+
+
+def share_true(matches: pl.Series) -> float:
+    return int(matches.sum()) / len(matches)

@@ -8,6 +8,7 @@ from functools import cache
 
 import polars as pl
 
+from reldl.data.discovery.key_values import share_true
 from reldl.data.discovery.words import MEASURES, vocabulary, words
 from reldl.data.snapshot.arrays import sampled
 from reldl.data.snapshot.cells import as_items
@@ -84,11 +85,7 @@ class _Sort:
 
 
 def _matching(pattern: str, part: float) -> Callable[[pl.Series], bool]:
-    return lambda values: _share(values.str.contains(pattern)) >= part
-
-
-def _share(matches: pl.Series) -> float:
-    return matches.sum() / len(matches)
+    return lambda values: share_true(values.str.contains(pattern)) >= part
 
 
 def _are_cards(values: pl.Series) -> bool:
@@ -115,7 +112,7 @@ def _are_ips(values: pl.Series) -> bool:
     are_v4 = values.str.contains(_IP_V4)
     if not values.filter(are_v4).str.contains(r"\d{3}|^10\.0\.").any():
         are_v4 = are_v4 & False
-    return _share(are_v4 | values.str.contains(f"{_IP_V6}|{_MAC}")) >= _MOST
+    return share_true(are_v4 | values.str.contains(f"{_IP_V6}|{_MAC}")) >= _MOST
 
 
 _SORTS = (
@@ -212,7 +209,7 @@ def _find_sort(column: pl.Series, is_key: bool) -> _Sort | None:
     if values.is_empty():
         return None
     for sort in named:
-        if _share(values.str.contains(sort.fits_name)) >= _HALF:
+        if share_true(values.str.contains(sort.fits_name)) >= _HALF:
             return sort
     if "version" in words(column.name) or not values.str.contains(_ANY_SHAPE).any():
         return None
@@ -236,7 +233,7 @@ def _are_random(values: pl.Series) -> bool:
     """Digests, or long runs in which letters of both cases and digits alternate as they do in no word."""
     changes = values.str.count_matches(r"\p{Ll}\p{Lu}|\pL\d|\d\pL")
     is_jumbled = values.str.contains(_BASE64) & values.str.contains(r"\p{Ll}\p{Lu}") & (changes >= 5)
-    return _share(values.str.contains(_DIGEST) | is_jumbled) >= _HALF
+    return share_true(values.str.contains(_DIGEST) | is_jumbled) >= _HALF
 
 
 @cache

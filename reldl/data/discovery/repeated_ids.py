@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -112,7 +113,7 @@ def _holds_ids(column: Column, findings: Findings) -> bool:
 
 def _look_like_ids(cells: pl.Series) -> bool:
     """Under any name: long codes of letters and digits, or serial numbers whose neighbours are nothing alike."""
-    if len(cells) <= _FEWEST_IDS or cells.approx_n_unique() < _FEWEST_IDS / 2:
+    if len(cells) <= _FEWEST_IDS or cast(int, cells.approx_n_unique()) < _FEWEST_IDS / 2:
         return False
     if cells.dtype == pl.String:
         are_codes = (
