@@ -8,6 +8,7 @@ from reldl.data.snapshot.cells import as_text
 from reldl.data.snapshot.delimited import as_written
 from reldl.data.snapshot.selection import ColumnNames
 from reldl.data.snapshot.snapshot import Snapshot
+from reldl.task.kinds import task_kind
 from reldl.task.labelers.own_times import RowLabeler
 from reldl.task.labels.answers import Answer, read_answer
 from reldl.task.labels.clocks import has_time
@@ -33,7 +34,7 @@ class ColumnLabels(RowLabeler):
         _check_can_be_label(snapshot, task.entity, self.column)
         frame = snapshot.frames[task.entity]
         cells = frame[[self.column]]
-        if task.kind != "multilabel":
+        if not _takes_lists(task):
             cells = as_written(snapshot.schema[task.entity], cells)
         labels = labels_in(cells.to_series())
         if self.pair:
@@ -58,6 +59,12 @@ class ColumnLabels(RowLabeler):
 
     def stored_extras(self) -> dict[str, Any]:
         return {"column": self.column, "pair": self.pair}
+
+
+def _takes_lists(task: TaskSpec) -> bool:
+    """Whether the task asks for several classes in a label. Otherwise, delimited text is one value."""
+    kind = task_kind(task.kind) if task.kind else None
+    return kind is not None and kind.is_categorical and not kind.has_one_class
 
 
 def labels_in(cells: pl.Series) -> pl.Series:
