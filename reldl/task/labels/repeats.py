@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from reldl.utils.jit import Array
+from reldl.task.kinds.arrays import Array
 
 _CONSTANT = 0.9
 """How far beyond chance a group's rows must agree in a column, from 0 to 1. Some cells are mistyped."""

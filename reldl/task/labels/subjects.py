@@ -14,11 +14,11 @@ from reldl.data.discovery.words import IDENTIFIERS, singular, vocabulary, words
 from reldl.data.schema import Link
 from reldl.data.snapshot.keys import at_parents
 from reldl.data.snapshot.snapshot import Snapshot
+from reldl.task.kinds.arrays import Array
 from reldl.task.labels.duplicates import originals
 from reldl.task.labels.repeats import Repeats, label_measures
 from reldl.task.labels.spec import TaskSpec
 from reldl.utils.errors import Error, unknown
-from reldl.utils.jit import Array
 
 _INDIVIDUALS = vocabulary(
     """animal applicant borrower child client cliente customer donor employee household individual kunde member

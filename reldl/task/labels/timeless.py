@@ -5,11 +5,11 @@ import polars as pl
 
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.kinds import TaskKind
+from reldl.task.kinds.arrays import Array
 from reldl.task.labels.cutoffs import SPLITS, split_at_random
 from reldl.task.labels.duplicates import originals
 from reldl.task.labels.spec import TaskSpec
 from reldl.task.labels.subjects import Subjects
-from reldl.utils.jit import Array
 
 
 def split_without_time(
