@@ -5,6 +5,7 @@ Without time, a subject with rows in two splits lets the model recognise it inst
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -156,7 +157,12 @@ class _Table:
         declared = snapshot.schema[task.entity]
         outcomes = set(task.labeler.outcome_columns(snapshot, task.entity).get(task.entity, ()))
         self._links = [link for link in sorted(declared.links) if link.name not in outcomes]
-        taken = {*outcomes, *(column for link in declared.links for column in link.columns)}
+        # Whoever asks for edges between rows that share a column expects new rows to share it too.
+        taken = {
+            *outcomes,
+            *chain(*declared.shared),
+            *(column for link in declared.links for column in link.columns),
+        }
         self._frame = snapshot.frames[task.entity]
         self._kinds = {name: column_type.kind for name, column_type in declared.types.items()}
         counts = {
