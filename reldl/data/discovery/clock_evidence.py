@@ -115,7 +115,7 @@ def judge_by_neighbours(table: str, candidates: list[Candidate], timeline: Timel
         # A telling name takes more contradicting: imports often backdate a part of the children.
         needed = 20 if named and not is_stamp(days) else 3
         late = share(lags < -1)
-        is_contradicted = len(lags) >= needed and late > (0.9 if named else 0.3)
+        is_contradicted = len(lags) >= needed and late > (0.9 if named else 0.15)
         # Among hundreds of children one is always misdated, so they must be more than a few.
         if is_contradicted and (is_stamp(days) or timeline.share_before(table, starts - 1) > _MISDATED):
             why = f"on {late:.0%} of rows it is later than a row that refers to them"

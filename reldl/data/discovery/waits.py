@@ -118,7 +118,8 @@ def _are_terms(starts: Days, days: Days) -> bool:
     """Whether the spells have a few set lengths, such as 14 and 28 days. What takes its time has all between."""
     spells = gaps(days, starts)
     lengths = np.unique(np.floor(spells + 1e-6) if are_dates(days) else np.round(spells, 3))
-    return len(lengths) <= 2 or (len(lengths) <= _MOST_TERMS and np.ptp(lengths) > 1.5 * len(lengths))
+    has_gaps = bool(np.ptp(lengths) > 1.5 * len(lengths))
+    return len(lengths) <= 2 or (len(lengths) <= _MOST_TERMS and has_gaps)
 
 
 def _wait(link: Link, life: _Life, schema: Schema, timeline: Timeline) -> _Wait | None:
@@ -179,7 +180,7 @@ def _is_open(starts: Days, ends: Days) -> NDArray[np.bool_]:
     is_young = starts >= np.nanquantile(starts, _PRESENT) - longest
     is_open: NDArray[np.bool_] = np.isnan(ends) & is_young
     expected = share(np.isnan(ends[~is_young])) * is_young.sum()
-    return is_open & (is_open.sum() > expected + 3 * np.sqrt(expected))
+    return is_open if is_open.sum() > expected + 3 * np.sqrt(expected) else np.zeros_like(is_open)
 
 
 def _are_lines(link: Link, counts: NDArray[np.int64], timeline: Timeline) -> bool:

@@ -106,6 +106,8 @@ class Query:
             frames = in_form(snapshot, typed, form)
             return stack.enter_context(self._loaded(snapshot, frames, arrivals, runs))
 
+        connection: duckdb.DuckDBPyConnection
+
         def run(cutoff: int, until: int, before: int = NEVER) -> pl.DataFrame:
             nonlocal connection
             while True:

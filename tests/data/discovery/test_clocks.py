@@ -200,3 +200,16 @@ def test_a_months_figures_appear_when_it_is_over():
         to_instant("2024-02-01"),
         to_instant("2024-03-01"),
     ]
+
+
+def test_a_time_that_is_reset_on_some_entities_is_not_their_clock():
+    joined = np.arange(100.0)
+    orders = {
+        "customer_id": np.repeat(range(100), 3),
+        "placed_at": days(np.add.outer(joined, [1, 5, 9]).ravel()),
+    }
+    reset = np.where(joined % 5 == 0, joined + 30, joined)
+    assert (
+        clocks({"customers": {"id": range(100), "c1": days(joined)}, "orders": orders})["customers"] == "c1"
+    )
+    assert clocks({"customers": {"id": range(100), "c1": days(reset)}, "orders": orders})["customers"] == []
