@@ -81,16 +81,18 @@ def _owners_and_times(graph: Graph, path: Path, nodes: Array) -> tuple[Array, Ar
 
 
 def anchor_nodes(graph: Graph, anchor: Anchor, seeds: Array) -> Array:
-    """Each seed's node in the anchor's table, or -1 if none is visible."""
+    """Each seed's node in the anchor's table, or -1 unless it and every row on the way are visible."""
     visits = Visits.of(seeds)
     nodes = np.where(visits.reaches == ALONE, -1, visits.nodes)
     if anchor.parent is None:
         return nodes
+    if not anchor.latest:
+        for link in anchor.ups:
+            nodes = _at(graph.edges[link].parents, nodes, -1).astype(np.int64)
+            nodes = np.where(_at(graph.nodes[link.parent].times, nodes, NEVER) < visits.cutoffs, nodes, -1)
+        return nodes
     parents = graph.edges[anchor.parent].parents
     times = graph.nodes[anchor.table].times
-    if not anchor.latest:
-        nodes = _at(parents, nodes, -1).astype(np.int64)
-        return np.where(_at(times, nodes, NEVER) < visits.cutoffs, nodes, -1)
     ranges = child_ranges(graph, anchor.latest, seeds)
     children = graph.edges[anchor.latest].children
     fingerprints = graph.nodes[anchor.parent.child].fingerprints

@@ -117,14 +117,16 @@ class Feature(NamedTuple):
         path = self.path
         links = [path.anchor.latest, path.anchor.parent, path.up, *path.down]
         stored_links = [_link_to_list(link) if link else None for link in links]
-        return [stored_links, self.measure.to_list(), self.statistic, self.window]
+        further = map(_link_to_list, path.anchor.further)
+        return [stored_links, self.measure.to_list(), self.statistic, self.window, *further]
 
     @classmethod
     def from_list(cls, stored: list[Any], entity: str, block: str = AGGREGATES) -> "Feature":
-        stored_links, measure, statistic, window = stored
+        stored_links, measure, statistic, window, *stored_further = stored
         latest, parent, up = (_link_from_list(link) if link else None for link in stored_links[:3])
         down = tuple(_link_from_list(link) for link in stored_links[3:])
-        path = Path(Anchor(entity, latest=latest, parent=parent), down=down, up=up)
+        further = tuple(map(_link_from_list, stored_further))
+        path = Path(Anchor(entity, latest=latest, parent=parent, further=further), down=down, up=up)
         return cls(
             path=path, measure=Measure.from_list(measure), statistic=statistic, window=window, block=block
         )

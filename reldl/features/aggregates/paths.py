@@ -1,31 +1,41 @@
 """The ways from an entity to rows worth aggregating."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 
 from reldl.data.schema import Link, Schema
 
 _MOST_PATHS = 512
+_MOST_ANCESTORS = 32
+"""Beyond the entity's parents."""
+_MOST_LINKS_UP = 5
 
 
 @dataclass(frozen=True)
 class Anchor:
-    """One row for each entity: itself, its `parent`, or the `parent` of its `latest` child."""
+    """One row for each entity: itself, its `parent`, an ancestor, or the `parent` of its `latest` child."""
 
     entity: str
     latest: Link | None = None
     parent: Link | None = None
+    further: tuple[Link, ...] = ()
+    """The links that lead on from the entity's parent to an ancestor."""
+
+    @property
+    def ups(self) -> tuple[Link, ...]:
+        """The links that are followed from child to parent, in order."""
+        return (self.parent, *self.further) if self.parent else ()
 
     @property
     def table(self) -> str:
-        return self.parent.parent if self.parent else self.entity
+        return self.ups[-1].parent if self.ups else self.entity
 
     def __str__(self) -> str:
         steps = [self.entity]
         if self.latest:
             steps.append(f"latest {_down(self.latest)}")
-        if self.parent:
-            steps.append(_up(self.parent))
+        steps += map(_up, self.ups)
         return " > ".join(steps)
 
 
@@ -50,7 +60,7 @@ class Path:
     @property
     def steps(self) -> list[Link]:
         """The links in the order in which they are followed."""
-        links = (self.anchor.latest, self.anchor.parent, *self.down, self.up)
+        links = (self.anchor.latest, *self.anchor.ups, *self.down, self.up)
         return [link for link in links if link]
 
     @property
@@ -70,7 +80,24 @@ class Path:
 
 def paths_from(schema: Schema, entity: str) -> list[Path]:
     """The nearest paths first."""
-    return sorted(_paths(schema, entity), key=lambda path: len(path.steps))[:_MOST_PATHS]
+    ancestors = islice(_ancestors(schema, entity), _MOST_ANCESTORS)
+    return sorted([*map(Path, ancestors), *_paths(schema, entity)], key=_distance)[:_MOST_PATHS]
+
+
+def _distance(path: Path) -> int:
+    """An ancestor's columns describe the entity, so however far up they are, they rank with a grandparent's."""
+    return 2 if path.anchor.further else len(path.steps)
+
+
+def _ancestors(schema: Schema, entity: str) -> Iterator[Anchor]:
+    """Grandparents, then their parents, and so on. No link is followed twice."""
+    generation = [Anchor(entity, parent=link) for link in sorted(schema[entity].links)]
+    for _ in range(_MOST_LINKS_UP - 1):
+        younger, generation = generation, []
+        for anchor in younger:
+            for link in sorted(set(schema[anchor.table].links).difference(anchor.ups)):
+                generation.append(replace(anchor, further=(*anchor.further, link)))
+                yield generation[-1]
 
 
 def _paths(schema: Schema, entity: str) -> Iterator[Path]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -51,6 +52,11 @@ def rows_behind(
         anchors = anchor_nodes(graph, path.anchor, seed[None])
         anchors = anchors[anchors >= 0]
         yield Credit(path.anchor.table, anchors, np.full(len(anchors), total))
+        for count in range(len(path.anchor.further)):
+            between = replace(path.anchor, further=path.anchor.further[:count])
+            nodes = anchor_nodes(graph, between, seed[None])
+            nodes = nodes[nodes >= 0]
+            yield Credit(between.table, nodes, np.full(len(nodes), total))
         if path.down:
             steps = _follow(graph, path, anchors, seed)
             shares = sum(

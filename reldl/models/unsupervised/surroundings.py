@@ -158,6 +158,8 @@ class Surroundings:
             path = feature.path
             if (feature.statistic, feature.window) not in _AGGREGATES or path.anchor.latest:
                 continue
+            if path.anchor.further:
+                continue  # Grandparents are reached as the parents' parents.
             reached = {link.child for link in path.down}
             reached |= {link.parent for link in (path.anchor.parent, path.up) if link}
             is_own_age = table == self.table and not reached and not feature.measure.column

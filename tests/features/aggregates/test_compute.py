@@ -39,7 +39,9 @@ class Reference:
             keys = [x for x in keys if when[x] == max(map(when.get, keys))]
             if len(keys) > 1:
                 return None
-        return self.parent(anchor.parent, keys[0], cutoff) if anchor.parent and keys else keys
+        for link in anchor.ups:
+            keys = self.parent(link, keys[0], cutoff) if keys else []
+        return keys
 
     def events(self, path, anchors, cutoff):
         found = [(x, datetime.min) for x in anchors]
