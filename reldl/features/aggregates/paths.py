@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from reldl.data.schema import Link, Schema
+from reldl.task.audit.point_in_time import ROW
 
 _MOST_PATHS = 512
 _MOST_ANCESTORS = 32
@@ -80,13 +81,20 @@ class Path:
 
 def paths_from(schema: Schema, entity: str) -> list[Path]:
     """The nearest paths first."""
-    ancestors = islice(_ancestors(schema, entity), _MOST_ANCESTORS)
-    return sorted([*map(Path, ancestors), *_paths(schema, entity)], key=_distance)[:_MOST_PATHS]
+    return sorted([*_to_ancestors(schema, entity), *_paths(schema, entity)], key=_distance)[:_MOST_PATHS]
 
 
 def _distance(path: Path) -> int:
     """An ancestor's columns describe the entity, so however far up they are, they rank with a grandparent's."""
     return 2 if path.anchor.further else len(path.steps)
+
+
+def _to_ancestors(schema: Schema, entity: str) -> Iterator[Path]:
+    """To their columns, of which those that arrive late lie in tables of their own."""
+    to_late_columns = sorted(link for link in schema.links if link.columns == (ROW,))
+    for anchor in islice(_ancestors(schema, entity), _MOST_ANCESTORS):
+        yield Path(anchor)
+        yield from (Path(anchor, (link,)) for link in to_late_columns if link.parent == anchor.table)
 
 
 def _ancestors(schema: Schema, entity: str) -> Iterator[Anchor]:
