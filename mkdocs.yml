@@ -71,6 +71,7 @@ nav:
       - how-to/index.md
       - how-to/connect.md
       - how-to/read-files.md
+      - how-to/check-a-new-database.md
       - how-to/correct-the-schema.md
       - how-to/late-data.md
       - how-to/link-rows.md

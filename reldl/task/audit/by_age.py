@@ -25,7 +25,10 @@ _CLEAR = 3.0
 """In standard errors."""
 _FAINTEST_SHARE = 0.02
 _CUT_SHORT = 4.0
+_CHANCE = 4.5
 _STEP = 0.9
+_ONE_PARENT = 0.15
+_FEW_STATES = 3
 _TIED_TO_TIME = 0.3
 _TREND = 0.8
 
@@ -35,7 +38,7 @@ class Lack(NamedTuple):
 
     at_end: float
     earlier: float
-    """The most that any earlier cohort does so."""
+    """How far an honest cohort might do so, by the most that any earlier one stands out."""
 
 
 class Following(NamedTuple):
@@ -51,8 +54,8 @@ class Following(NamedTuple):
 class Cohorts:
     """An excerpt's rows, which come youngest first, and what has happened to them."""
 
-    def __init__(self, excerpt: Excerpt, outcomes: list[Outcome]) -> None:
-        self.sizes = _typical_sizes(excerpt)
+    def __init__(self, excerpt: Excerpt, outcomes: list[Outcome], has_ages: bool) -> None:
+        self.sizes = _typical_sizes(excerpt) if has_ages else np.empty(0, np.int64)
         self.outcomes = [outcome for outcome in outcomes if 0 < outcome.happened.mean() < 1]
         happened = np.array([outcome.happened for outcome in self.outcomes], np.float32)
         happened = happened.reshape(-1, len(excerpt)).T
@@ -63,15 +66,15 @@ class Cohorts:
     @property
     def are_cut_short(self) -> bool:
         """Whether the copy was taken while the youngest rows were still waiting for something."""
-        # Some rows are the last of their parent in any extract.
-        is_own = [not outcome.least_share for outcome in self.outcomes]
+        is_own = [outcome.shows_the_cut for outcome in self.outcomes]
         return bool((self._shortfalls[:, np.array(is_own, bool)] >= _CUT_SHORT).any())
 
     def lack(self, undated: Undated, any_value: bool, largest_ratio: float) -> Lack:
         """Whether the youngest rows still hold one first value, or with `any_value`, merely lack a common one."""
         flags = undated.flags
         is_two_sided = any_value or undated.numbers is not None
-        totals = _running_totals(np.hstack([flags, 1 - flags]) if is_two_sided else 1 - flags)
+        is_missing = (undated.groups == 0)[:, None].astype(np.float32)
+        totals = _running_totals(np.hstack([flags if is_two_sided else is_missing, 1 - flags]))
         # Earlier cohorts to compare with must fit in.
         sizes = self.sizes[self.sizes * (3 * _OLDER + 2) <= len(flags)]
         young, older = _shares(totals, 0, sizes)
@@ -79,7 +82,9 @@ class Cohorts:
         best = Lack(0.0, 0.0)
         for size, at_end in zip(sizes, shortfalls.max(1, initial=0), strict=True):
             if at_end >= _CLEAR:
-                earlier = _shortfall(totals, _earlier_starts(size, len(flags)), size).max()
+                earlier = np.abs(_shortfall(totals, _earlier_starts(size, len(flags)), size)).max()
+                # Where cohorts differ by more than chance, they may differ by much more.
+                earlier += max(earlier - _CHANCE, 0)
                 if at_end - earlier > best.at_end - best.earlier:
                     best = Lack(at_end, earlier)
         return best
@@ -100,6 +105,9 @@ class Cohorts:
             outcome = self.outcomes[index]
             if outcome.source == undated.key or shares[index] < outcome.least_share:
                 continue
+            # A log's last state tells that no row follows, and was true at its time.
+            if outcome.least_share and undated.numbers is None and undated.group_count > _FEW_STATES:
+                continue
             if is_many_valued:
                 levels = group_means(self._surprises[:, index], undated.groups)
                 flag = (levels > (levels.max() + levels.min()) / 4).astype(np.float32)
@@ -107,7 +115,7 @@ class Cohorts:
                 question = np.abs(correlations[:, index]).argmax()
                 is_positive = correlations[question, index] > 0
                 flag = undated.flags[:, question] if is_positive else 1 - undated.flags[:, question]
-            log_odds = self._log_odds(undated, flag, index, np.sqrt(shares[index]))
+            log_odds = self._log_odds(undated, flag, int(index), np.sqrt(shares[index]))
             yield Following(outcome, float(shares[index]), log_odds)
 
     def _log_odds(self, undated: Undated, flag: Array, outcome: int, correlation: float) -> float:
@@ -126,7 +134,7 @@ class Cohorts:
         if log_odds > 0 and starts.size:
             # Years and versions succeed one another all the time, each in its turn.
             largest_step = np.abs(_shortfall(_running_totals(undated.flags), starts, size)).max()
-            return log_odds if observed >= _STEP * largest_step else 0.0
+            return log_odds if observed >= _STEP * largest_step or largest_step < _CHANCE else 0.0
         return log_odds
 
 
@@ -146,17 +154,22 @@ def grows_from_nothing(undated: Undated) -> bool:
 
 
 def _typical_sizes(excerpt: Excerpt) -> Array:
-    """The sizes of the last cohorts to try: those that arrived at about the usual pace.
-
-    A static row is as young as its first reference. Those that are merely seldom used trickle in ever more slowly.
-    """
+    """The sizes of the last cohorts to try: those that arrived at about the usual pace."""
     sizes = np.unique(_SMALLEST_COHORT * np.sqrt(2) ** np.arange(32)).astype(np.int64)
     sizes = sizes[sizes * (_OLDER + 1) < len(excerpt)]
     born = excerpt.born.astype(float)
     # Rows of the last time arrived together, so the pace is measured from the time before.
     took = born[0] - born[sizes - 1]
     usual = (born[sizes - 1] - born[sizes * (_OLDER + 1)]) / _OLDER
-    typical: Array = sizes[(took <= _SLOWEST_ARRIVALS * usual) & (usual > 0)]
+    # A long wind-down is steady from one cohort to the next, but slow beside the table's busy middle.
+    busy = np.subtract(*np.quantile(born, [0.75, 0.25])) * 2 * sizes / len(born)
+    is_typical = (took <= _SLOWEST_ARRIVALS * np.minimum(usual, 2 * busy)) & (usual > 0)
+    for link in excerpt.snapshot.schema[excerpt.table].time_from:
+        # The lines of one large order are alike, and count as one.
+        parents = excerpt.snapshot.parents(link)[excerpt.rows]
+        largest = np.array([np.unique(parents[:size], return_counts=True)[1].max() for size in sizes])
+        is_typical &= largest <= np.maximum(_ONE_PARENT * sizes, 1)
+    typical: Array = sizes[is_typical]
     return typical
 
 
@@ -171,8 +184,9 @@ def _running_totals(flags: Array) -> Array:
 def _shares(totals: Array, starts: Array | int, sizes: Array | int) -> tuple[Array, Array]:
     """`[cohorts, flags]`: the share of each flag in each cohort, and in the rows that came just before."""
     size = np.asarray(sizes)[..., None]
-    young = totals[starts + sizes] - totals[starts]
-    older = totals[starts + sizes * (_OLDER + 1)] - totals[starts + sizes]
+    middles = np.add(starts, sizes)
+    young = totals[middles] - totals[starts]
+    older = totals[middles + np.multiply(sizes, _OLDER)] - totals[middles]
     return young / size, older / (size * _OLDER)
 
 

@@ -11,6 +11,7 @@ import polars as pl
 from scipy.sparse import csc_array
 
 from reldl.data.snapshot.cells import as_text
+from reldl.task.audit.aftermath import Stream
 from reldl.task.audit.association import (
     FEWEST_ROWS,
     Youth,
@@ -33,6 +34,7 @@ _CLEAR = 3.5
 _MISFIT_RATIO = 0.3
 _MOST_BANDS = 12
 _FEWEST_CHANGES = 12
+_MOSTLY_ONE = 0.6
 
 
 def stored_summaries(excerpt: Excerpt, inputs: list[Undated]) -> Iterator[tuple[Undated, str]]:
@@ -74,6 +76,30 @@ def stored_lags(inputs: list[Undated], stamps: Mapping[str, Array]) -> Iterator[
             is_term = len(np.unique(groups)) <= _MOST_BANDS and explained(ranks(lags[is_set]), groups) > 0.999
             if not is_chosen and not is_term:
                 yield undated, stamp
+
+
+def implied_stream(excerpt: Excerpt, streams: list[Stream], undated: Undated) -> Stream | None:
+    """One of which the input promises at least a row, where luck should leave many with none.
+
+    Whatever their rates, if rows come by chance then owners with none number at least (those with one)² over twice
+    those with two. A value that is set by the first such row breaks that bound.
+    """
+    if not undated.flags.size:
+        return None
+    flags = np.hstack([undated.flags, 1 - undated.flags])
+    for stream in streams:
+        # What comes at once, as an answer does to a question, does not come by chance.
+        if _is_part_of(undated, excerpt, stream.family) or not stream.is_slow:
+            continue
+        none, one, two = (stream.counts[:, None] == np.arange(3)).T.astype(np.float32) @ flags
+        expected = one**2 / (2 * two.clip(1))
+        noise = np.sqrt(expected + expected**2 * (4 / one.clip(1) + 1 / two.clip(1))).clip(1)
+        is_short = (two >= _FEWEST_CHANGES) & (none < expected / 2) & (expected - none >= _CLEAR * noise)
+        # Where the other rows fall short too, rows do not come by chance.
+        others = np.roll(none > expected, len(none) // 2) & (np.roll(none, len(none) // 2) >= expected)
+        if (is_short & others & (one < _MOSTLY_ONE * flags.sum(0))).any():
+            return stream
+    return None
 
 
 def _is_part_of(undated: Undated, excerpt: Excerpt, family: Family) -> bool:

@@ -8,10 +8,12 @@ import numpy as np
 import polars as pl
 
 from reldl.data.schema import Link
+from reldl.data.snapshot.arrays import sampled
 from reldl.data.snapshot.cells import as_numbers, as_text
 from reldl.data.snapshot.keys import NULL
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.audit.association import group_numbers, group_values
+from reldl.task.labels.strays import stream
 from reldl.utils.jit import Array
 from reldl.utils.times import ALWAYS, NEVER, SECOND
 
@@ -31,6 +33,23 @@ def later_than(times: Array, reference: Array | int) -> Array:
 
 def some_of(rows: Array, most: int = MOST_ROWS) -> Array:
     return np.sort(np.random.default_rng(0).choice(rows, most, replace=False)) if len(rows) > most else rows
+
+
+def last_time(snapshot: Snapshot, table: str) -> int:
+    """Where a table's finished rows end: before any that are planned for later, or whose period is still running."""
+
+    def find() -> int:
+        if not snapshot.schema[table].is_timed:
+            return NEVER - 1
+        times = snapshot.times(table)
+        latest = int(times.max(where=times != NEVER, initial=ALWAYS))
+        sample = times[sampled(len(times))]
+        usual = stream(sample)
+        if len(usual) and usual[-1] < sample.max(where=sample != NEVER, initial=ALWAYS):
+            return int(usual[-1])
+        return latest - bool(snapshot.schema[table].period)
+
+    return snapshot.memoize(("last time", table), find)
 
 
 @dataclass(frozen=True)
@@ -82,7 +101,7 @@ class Excerpt:
     def of(cls, snapshot: Snapshot, table: str) -> "Excerpt":
         """A seeded sample of the rows that ever exist, youngest first; a smaller one if each has many children."""
         born = snapshot.exists_from(table)
-        rows = np.flatnonzero(born != NEVER)
+        rows = np.flatnonzero(born <= last_time(snapshot, table))
         children = [
             snapshot.frames[link.child].height for link in snapshot.schema.links if link.parent == table
         ]
@@ -93,7 +112,7 @@ class Excerpt:
     def newest(self) -> "Excerpt | None":
         """As many of the table's newest rows, if this sample lacks some. They show what changes within hours."""
         born = self.snapshot.times(self.table)
-        rows = np.flatnonzero(born != NEVER)
+        rows = np.flatnonzero(born <= last_time(self.snapshot, self.table))
         if not self.is_dated or len(rows) <= len(self):
             return None
         newest = np.argpartition(born[rows], -len(self))[-len(self) :]

@@ -6,20 +6,21 @@ ones (`by_age`), the last period with earlier ones (`by_period`), and whole hist
 takes to leave it out.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from reldl.data.schema import Schema
-from reldl.task.audit.aftermath import outcomes, streams
-from reldl.task.audit.by_age import Cohorts, Following, follows_the_calendar, grows_from_nothing
-from reldl.task.audit.by_history import stored_lags, stored_summaries
-from reldl.task.audit.by_period import Foresight, Periods
+from reldl.task.audit.aftermath import is_version_end
+from reldl.task.audit.by_age import Following, follows_the_calendar, grows_from_nothing
+from reldl.task.audit.by_history import implied_stream, stored_lags, stored_summaries
+from reldl.task.audit.by_period import Foresight
 from reldl.task.audit.excerpt import Excerpt
 from reldl.task.audit.later_times import LaterTime, late_links, later_times
 from reldl.task.audit.names import sounds_like_state, sounds_mutable
-from reldl.task.audit.undated import Undated, undated_inputs
+from reldl.task.audit.trial import Question, Trial
+from reldl.task.audit.undated import Undated
 
 Key = tuple[str, str]
 """A table, and one of its columns or links."""
@@ -35,21 +36,10 @@ _FORESIGHT_SUSPICION = 0.3
 _DELETED_FORESIGHT = 4.5
 """Leaving out a dated table costs much, so that takes more."""
 _SHARES = (0.02, 0.3, 0.7, 0.9)
-_PRIOR_LOG_ODDS = (-6.5, -3.5, -1.0, 0.5)
+_PRIOR_LOG_ODDS = (-4.8, -3.2, -1.0, 0.5)
 """That an input which explains such a share of an outcome was written with it."""
 _CLEAR_LOG_ODDS = 3.0
 _FEW_STATES = 4
-_LONG_LAG = 0.02
-
-
-@dataclass(frozen=True)
-class Question:
-    """What the task, if there is one, tells the audit."""
-
-    entity: str | None = None
-    named_columns: Collection[str] = ()
-    """Those that its SQL names."""
-    label_columns: Mapping[str, Collection[str]] = field(default_factory=dict)
 
 
 @dataclass
@@ -71,34 +61,48 @@ class Verdicts:
 def judge(excerpt: Excerpt, question: Question, verdicts: Verdicts) -> None:
     """Add the verdicts on all that a model sees of the excerpt's rows."""
     times = list(later_times(excerpt.snapshot, excerpt.table))
-    trials = [_Trial(sample, times, question) for sample in (excerpt, excerpt.newest()) if sample]
-    whole = trials[0]
-    is_cut_short = any(trial.cohorts.are_cut_short for trial in trials)
-    if is_cut_short:
+    kept = excerpt.snapshot.schema[excerpt.table].keep
+    events = [time.column for time in times if not is_version_end(excerpt, time.lags(excerpt))]
+    events = [column for column in events if column not in kept]
+    trials = [Trial(sample, times, events, question) for sample in (excerpt, excerpt.newest()) if sample]
+    if any(trial.cohorts.are_cut_short for trial in trials):
         verdicts.cut_short.add(excerpt.table)
 
-    stamps = {}
+    _date_times_and_links(excerpt, times, question.entity, verdicts)
+    _match_histories(
+        trials[0], [column for column in events if (excerpt.table, column) in verdicts.late], verdicts
+    )
+    _look_for_marks(trials, verdicts)
+
+
+def _date_times_and_links(
+    excerpt: Excerpt, times: list[LaterTime], entity: str | None, verdicts: Verdicts
+) -> None:
     for time in times:
-        if time.is_set_in_advance(excerpt, is_cut_short, excerpt.table == question.entity):
-            verdicts.early.add((excerpt.table, time.column))
+        key = excerpt.table, time.column
+        if time.is_set_in_advance(excerpt, excerpt.table in verdicts.cut_short, excerpt.table == entity):
+            verdicts.early.add(key)
         else:
-            verdicts.late.setdefault((excerpt.table, time.column), time.reason)
-            if time.column not in excerpt.snapshot.schema[excerpt.table].keep:
-                stamps[time.column] = whole.lags[time.column]
-    for name, reason in late_links(excerpt, question.entity).items():
+            verdicts.late.setdefault(key, time.reason)
+    for name, reason in late_links(excerpt, entity).items():
         verdicts.late.setdefault((excerpt.table, name), reason)
 
-    open_inputs = [undated for undated in whole.inputs if undated.key not in verdicts.late]
-    for undated, what in stored_summaries(excerpt, open_inputs):
+
+def _match_histories(trial: Trial, stamps: list[str], verdicts: Verdicts) -> None:
+    inputs = [undated for undated in trial.inputs if undated.key not in verdicts.late]
+    for undated, what in stored_summaries(trial.excerpt, inputs):
         verdicts.late.setdefault(undated.key, f"{undated.subject} matches {what}")
-    for undated, stamp in stored_lags(open_inputs, stamps):
+    for undated, stamp in stored_lags(inputs, {column: trial.lags[column] for column in stamps}):
         verdicts.late.setdefault(undated.key, f"it follows from how much later {stamp!r} is")
 
+
+def _look_for_marks(trials: list[Trial], verdicts: Verdicts) -> None:
+    whole = trials[0]
     # A finding shows that its table is updated in place, which lowers the bars for the table's other inputs.
     suspicions: dict[int, int] = {}
     for _ in range(2):
         for position, undated in enumerate(whole.inputs):
-            suspicion = verdicts.suspicion(undated, excerpt.snapshot.schema[undated.table].keep)
+            suspicion = verdicts.suspicion(undated, whole.excerpt.snapshot.schema[undated.table].keep)
             if undated.key not in verdicts.late and suspicions.get(position) != suspicion:
                 suspicions[position] = suspicion
                 if mark := next(_marks(trials, undated, suspicion, verdicts), None):
@@ -121,44 +125,7 @@ def namesakes(verdicts: Verdicts, schema: Schema) -> dict[Key, str]:
     }
 
 
-class _Trial:
-    """One sample of a table's rows, with their undated inputs and all that came later."""
-
-    def __init__(self, excerpt: Excerpt, times: list[LaterTime], question: Question) -> None:
-        self.excerpt = excerpt
-        self.is_entity = excerpt.table == question.entity
-        self.lags = {time.column: time.lags(excerpt) for time in times}
-        self.inputs = list(undated_inputs(excerpt, self.lags))
-        self._by_key = {(undated.key, undated.role): undated for undated in self.inputs}
-        later_rows = list(streams(excerpt, question.named_columns))
-        kept = excerpt.snapshot.schema[excerpt.table].keep
-        stamps = {column: lags for column, lags in self.lags.items() if column not in kept}
-        label_parts = [
-            each for each in self.inputs if each.name in question.label_columns.get(each.table, ())
-        ]
-        self.cohorts = Cohorts(excerpt, list(outcomes(excerpt, later_rows, stamps, label_parts)))
-        self.periods = Periods(excerpt, later_rows)
-        self.lives_on = bool(self.is_entity or later_rows or stamps)
-        """Whether things still happen to these rows. Otherwise they are events, and true at their own time."""
-
-    def counterpart(self, undated: Undated) -> Undated | None:
-        return self._by_key.get((undated.key, undated.role))
-
-    def is_seen_before(self, following: Following, undated: Undated) -> bool:
-        """Whether a model often sees these rows before the outcome has come."""
-        table, name = following.outcome.source
-        if (
-            self.is_entity
-            or table != self.excerpt.table
-            or name not in self.lags
-            or sounds_like_state(undated.name)
-        ):
-            return True
-        span = np.ptp(self.excerpt.born.astype(float)) / 1e6
-        return bool(np.nanmedian(self.lags[name]) >= _LONG_LAG * span)
-
-
-def _marks(trials: list[_Trial], undated: Undated, suspicion: int, verdicts: Verdicts) -> Iterator[str]:
+def _marks(trials: list[Trial], undated: Undated, suspicion: int, verdicts: Verdicts) -> Iterator[str]:
     """Each mark that the end of the data has left on the input."""
     whole = trials[0]
     foresights = list(whole.periods.foresights(undated))
@@ -184,6 +151,9 @@ def _marks(trials: list[_Trial], undated: Undated, suspicion: int, verdicts: Ver
         log_odds = following.log_odds + min(hint**2, max(following.log_odds, 0))
         if log_odds + _prior_log_odds(following, whole, undated, suspicion, is_early) > 0:
             yield f"{undated.subject} is written along with {following.outcome.what}"
+
+    if not is_early and (stream := implied_stream(whole.excerpt, whole.label_streams, undated)):
+        yield f"{undated.subject} tells for certain that there are later {stream.what}"
 
     for trial, same in samples:
         is_many_sided = undated.role == "link" and same.flags.shape[1] > _FEW_STATES
@@ -211,7 +181,7 @@ def _is_early(followings: list[Following]) -> bool:
 
 
 def _prior_log_odds(
-    following: Following, trial: _Trial, undated: Undated, suspicion: int, is_early: bool
+    following: Following, trial: Trial, undated: Undated, suspicion: int, is_early: bool
 ) -> float:
     """That the input was written with the outcome, before the youngest rows are heard."""
     if suspicion > 1 and not is_early and _starts_empty(undated):

@@ -64,7 +64,7 @@ def outcome_rows(
     for family in families:
         counts = rows.count(family)
         has_any = counts > 0
-        agreement = max(np.sum(counts[has_any] == total[has_any]) for total in (*numbers, sum(numbers)))
+        agreement = max(np.sum(counts[has_any] == total[has_any]) for total in (*numbers, np.sum(numbers, 0)))
         if len(np.unique(counts)) > 3 and agreement >= max(_NEARLY_ALL * has_any.sum(), FEWEST_ROWS):
             reason = f"the label's {' and '.join(map(repr, columns))} count the rows of {family.table!r}"
             yield from (((each.table, each.link.name), reason) for each in families)

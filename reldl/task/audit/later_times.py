@@ -6,17 +6,18 @@ import numpy as np
 
 from reldl.data.snapshot.keys import NULL
 from reldl.data.snapshot.snapshot import Snapshot
-from reldl.task.audit.excerpt import Excerpt, later_than
+from reldl.task.audit.excerpt import Excerpt, last_time, later_than
 from reldl.task.audit.names import sounds_like_end, sounds_like_term
 from reldl.task.labels.clocks import earliest_instants, starts
 from reldl.utils.jit import Array
-from reldl.utils.times import ALWAYS, NEVER, SECOND
+from reldl.utils.times import ALWAYS, DAY, NEVER, SECOND
 
 _TYPOS = 0.001
 _MERGED_ROWS = 0.05
 _SOON = 0.05
 _SHARED_BY = 50
 _FEWEST_YOUNG = 5
+_MOST_TERMS = 8
 
 
 class LaterTime:
@@ -46,7 +47,8 @@ class LaterTime:
         """Whether it is a term, such as a due date: the youngest rows have it already, and it is never pushed out.
 
         A time that lies past the end of the data was written before it came. But an extract may also follow its last
-        rows to their end, so that counts only if the rows `is_cut_short`, or are periods that many others share.
+        rows to their end, so that counts only if the table `is_cut_short`, its terms are round, or its rows are
+        periods that many others share.
         """
         lags = self.lags(excerpt)
         if not excerpt.is_dated or not self._is_steady(excerpt, lags):
@@ -55,7 +57,8 @@ class LaterTime:
             return True
         is_ahead = later_than(self._times, _end_of_data(self.snapshot)).sum()
         is_schedule = not is_entity and self._is_shared and sounds_like_end(self.column)
-        return bool((is_schedule and is_ahead) or (is_cut_short and is_ahead >= _FEWEST_YOUNG))
+        is_credible = is_cut_short or _are_round(lags)
+        return bool((is_schedule and is_ahead) or (is_credible and is_ahead >= _FEWEST_YOUNG))
 
     def _is_steady(self, excerpt: Excerpt, lags: Array) -> bool:
         is_set = ~np.isnan(lags)
@@ -89,12 +92,14 @@ def later_times(snapshot: Snapshot, table: str) -> Iterator[LaterTime]:
                 yield candidate
 
 
-def _end_of_data(snapshot: Snapshot) -> int:
-    def latest() -> int:
-        clocks = (snapshot.times(table.name) for table in snapshot.schema if table.time)
-        return max(int(clock.max(where=clock != NEVER, initial=ALWAYS)) for clock in clocks)
+def _are_round(lags: Array) -> bool:
+    """Whether they come from a short list, such as 14, 30 and 60 days. How long things take has no such gaps."""
+    days = np.unique(np.round(lags[lags > 0] * SECOND / DAY))
+    return 1 < len(days) <= _MOST_TERMS and bool(np.ptp(days) > 2 * len(days))
 
-    return snapshot.memoize("latest time", latest)
+
+def _end_of_data(snapshot: Snapshot) -> int:
+    return max(last_time(snapshot, table.name) for table in snapshot.schema if table.time)
 
 
 def _born(snapshot: Snapshot, table: str) -> Array:

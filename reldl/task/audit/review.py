@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 from reldl.data.schema import Schema, Table
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.audit.excerpt import Excerpt
-from reldl.task.audit.judge import Key, Question, Verdicts, judge, namesakes
+from reldl.task.audit.judge import Key, Verdicts, judge, namesakes
 from reldl.task.audit.label_kin import label_kin, outcome_rows
 from reldl.task.audit.target_leakage import giveaways, stakes
 from reldl.task.audit.terms import without_terms
+from reldl.task.audit.trial import Question
 from reldl.task.labels.clocks import has_time
 from reldl.task.labels.examples import Labels
 from reldl.task.labels.outcomes import older_tables
@@ -77,7 +78,8 @@ def _judge_tables(snapshot: Snapshot, task: TaskSpec | None, label_columns: dict
     if task:
         columns = (column for frame in snapshot.frames.values() for column in frame.columns)
         named = set(filter(task.query.names, columns)) if task.query else set()
-        question = Question(task.entity, named, label_columns)
+        tables = task.query.tables(snapshot.frames) if task.query else []
+        question = Question(task.entity, named, tables, label_columns)
     for table in snapshot.schema:
         if excerpt := Excerpt.of(snapshot, table.name):
             judge(excerpt, question, verdicts)

@@ -52,7 +52,7 @@ class Undated:
 
     @cached_property
     def group_count(self) -> int:
-        return np.count_nonzero(np.bincount(self.groups))
+        return int(np.count_nonzero(np.bincount(self.groups)))
 
     @cached_property
     def flags(self) -> Array:
@@ -66,7 +66,8 @@ class Undated:
             known = np.sort(self.numbers[self.groups > 0])
             positions = (np.array(_THRESHOLDS) * len(known)).astype(int)
             thresholds = np.unique(known[positions]) if len(known) else known
-            flags = np.column_stack([self.groups == 0, self.numbers[:, None] > thresholds])
+            is_lowest = self.numbers[:, None] == thresholds[:1]  # Often a zero that stands for "none".
+            flags = np.column_stack([self.groups == 0, is_lowest, self.numbers[:, None] > thresholds])
         varies = flags.any(0) & ~flags.all(0)
         return np.ascontiguousarray(flags[:, varies], np.float32)
 
@@ -134,9 +135,10 @@ def _content(excerpt: Excerpt, family: Family, is_dated: bool) -> Iterator[Undat
     """The descendants' columns. Dated rows are true at their own time, unless they all repeat one fact."""
     first, last = family.ends()
     has_several = some_of(np.flatnonzero(first != last), _MOST_PAIRS)
-    members = Excerpt(excerpt.snapshot, family.table, family.rows)
     pairs = np.concatenate([first[has_several], last[has_several]])
     oldest_and_newest = Excerpt(excerpt.snapshot, family.table, family.rows[pairs])
+    family = family.only(first) if is_dated else family
+    members = Excerpt(excerpt.snapshot, family.table, family.rows)
     for column in members.of_kind("number", "category", "text", "list"):
         if not is_dated or (len(pairs) and _repeats(*np.split(oldest_and_newest.groups(column), 2))):
             yield _lifted(excerpt, family, members, column)
