@@ -80,7 +80,7 @@ def test_half_a_character_in_json_is_missing_and_counted(tmp_path):
         ("t.jsonl", RECORDS[:-5].encode(), "Line 2 .* cut off"),
         ("t.json", RECORDS[:-5].encode(), "Line 2 .* cut off"),
         ("t.json", b'[{"id": 1},\n{"id"', "Line 2 .* cut off"),
-        ("t.jsonl.gz", gzip.compress(RECORDS.encode())[:-9], "cut off"),
+        ("t.jsonl.gz", gzip.compress(RECORDS.encode(), mtime=0)[:-9], "cut off"),
         ("t.jsonl", b'{"id": 1}\n\n{"id": 2},\n', "Line 3 .* not valid JSON.* one object on each line"),
         ("t.jsonl", b'{"id": 1}\n5\n', "Line 2 .* no JSON object"),
         ("t.jsonl", b"", "is empty"),

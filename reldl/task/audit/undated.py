@@ -106,10 +106,11 @@ def own_inputs(excerpt: Excerpt, lags: Mapping[str, Array]) -> Iterator[Undated]
 
 def _is_dated(excerpt: Excerpt, family: Family) -> bool:
     """Whether the children's times are their own, and neither inherited from these rows nor copied from them."""
-    if not excerpt.snapshot.schema[family.table].is_timed:
-        return False
+    table = excerpt.snapshot.schema[family.table]
+    if not table.is_timed or table.known_after:
+        return table.is_timed
     # A time of their own is doubted only if having such children tells the rows apart.
-    is_universal = np.mean(excerpt.count(family) > 0) >= 0.98 and excerpt.snapshot.schema[family.table].time
+    is_universal = np.mean(excerpt.count(family) > 0) >= 0.98 and table.time
     if not excerpt.is_dated or is_universal:
         return True
     lags = family.times - excerpt.born[family.owners]
