@@ -85,6 +85,7 @@ def spec_from_dict(stored: Mapping[str, Any]) -> TaskSpec:
         population=stored["population"],
         split_by=stored.get("split_by"),
     )
+    task = replace(task, timezone=stored.get("timezone", "UTC"))
     if stored.get("column") is not None:
         task = replace(task, labeler=ColumnLabels(stored["column"], stored.get("pair")))
     elif stored["sql"] is None:

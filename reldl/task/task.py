@@ -10,6 +10,7 @@ import polars as pl
 
 from reldl.data.reader import Reader
 from reldl.task.kinds.inference import wants_yes_or_no
+from reldl.task.labelers.calendar import cutoff_timezone
 from reldl.task.labelers.column import ColumnLabels, two_values
 from reldl.task.labelers.given import GivenLabels
 from reldl.task.labelers.sql import PerRowSQL
@@ -346,6 +347,9 @@ def _located(spec: TaskSpec, db: Reader) -> TaskSpec:
     check_database(db)
     if spec.per_row and spec.query is not None:
         return _with_positions(spec, spec.query, db)
+    if spec.query is not None:
+        timezone = cutoff_timezone(spec, spec.query, spec.snapshot(db))
+        return spec if timezone == spec.timezone else replace(spec, timezone=timezone)
     if spec.entity or spec.column is None:
         return spec
     entity, column = db.locate(spec.column)

@@ -21,6 +21,7 @@ from reldl.task.labels.answers import keys_in
 from reldl.task.labels.entities import key_of
 from reldl.task.labels.past import visible
 from reldl.task.labels.spec import TaskSpec
+from reldl.task.labels.wall_times import from_wall, to_wall
 from reldl.utils.jit import Array
 
 _STATISTIC = "past"
@@ -57,7 +58,7 @@ class PastLabels(FeatureBlock):
     def fill(self, out: Array, features: Mapping[int, Feature], request: FeatureRequest) -> None:
         task = request.task
         assert task is not None
-        key = "past labels", task.sql, task.entity, task.horizon
+        key = "past labels", task.sql, task.entity, task.horizon, task.timezone
         history = request.snapshot.memoize(key, lambda: LabelHistory(task))
         out[list(features)] = history(request.snapshot, list(features.values()), request.rows, request.ends)
 
@@ -119,7 +120,8 @@ class LabelHistory:
 
     def _cutoffs_before(self, end: int) -> list[int]:
         """Those of the last windows that have closed by `end`, the latest first."""
-        return [self._task.horizon.after(end, -lag) for lag in range(1, _LAGS + 1)]
+        wall = to_wall(end, self._task.timezone)
+        return [self._task.horizon.after(wall, -lag) for lag in range(1, _LAGS + 1)]
 
     def _label(self, snapshot: Snapshot, cutoffs: set[int]) -> None:
         task = self._task
@@ -129,7 +131,7 @@ class LabelHistory:
         with task.query.on(snapshot, lambda table: visible(snapshot, table), len(cutoffs)) as run:
             for cutoff in cutoffs:
                 until = task.horizon.after(cutoff)
-                results[cutoff] = run(cutoff, until, before=until)
+                results[cutoff] = run(cutoff, until, before=from_wall([until], task.timezone)[0])
         # The keys of all windows are looked up at once.
         key = key_of(snapshot.schema, task.entity)
         keys = pl.concat([keys_in(result, key) for result in results.values()], how="vertical_relaxed")

@@ -16,6 +16,7 @@ from reldl.models.ranking.metapaths import Interactions, Metapath, metapaths_bet
 from reldl.models.ranking.towers import RankingContext
 from reldl.models.training.examples import Examples
 from reldl.task.labels.lists import rows_listed
+from reldl.task.labels.wall_times import from_wall
 from reldl.utils.errors import Error
 from reldl.utils.jit import Array
 
@@ -119,7 +120,8 @@ class RankingTrainer(Trainer):
         sample = np.random.default_rng(self.seed).permutation(self.labels.of("train"))[:_METAPATH_SAMPLE]
         seeds = seeds[sample]
         cutoffs = self.labels.cutoffs[sample]
-        window_ends = np.array([task.horizon.after(cutoff) for cutoff in cutoffs])
+        window_starts = from_wall(cutoffs, task.timezone)
+        window_ends = from_wall([task.horizon.after(cutoff) for cutoff in cutoffs], task.timezone)
         listed = pair_codes(*hits[sample].nonzero())
 
         overlap = {}
@@ -128,7 +130,7 @@ class RankingTrainer(Trainer):
             events = Interactions(self.point_in_time, metapath, task.entity, self._target, self.pipeline.unit)
             owners, items, times = events.before(seeds[:, NODE], window_ends)
             pairs = pair_codes(owners, items)
-            in_window = np.unique(pairs[times >= cutoffs[owners]])
+            in_window = np.unique(pairs[times >= window_starts[owners]])
             overlap[metapath] = np.isin(listed, in_window).sum() / (len(listed) + len(in_window) + 1)
             foretold[metapath] = np.isin(listed, pairs[times < seeds[owners, CUTOFF]]).sum()
 

@@ -43,6 +43,9 @@ class SQLLabeler(Labeler):
 
     def span(self, snapshot: Snapshot, task: TaskSpec) -> Span:
         dated = by_event_time(snapshot, self.query)
+        if task.timezone != "UTC":
+            # The span is compared with cutoffs, so its dates must end at midnight as those do.
+            dated = Snapshot(dated.schema, dated.frames, "UTC", dated.array_cache.within("UTC"), dated.stored)
         window = Window(
             task.horizon,
             includes_until=partial(includes_until, task, self.query, dated),

@@ -33,7 +33,8 @@ def span_of(task: TaskSpec, snapshot: Snapshot) -> Span:
         *limits, cutoffs = task.labeler.span(snapshot, task)
         return [(np.array([*limits, *cutoffs]),)]
 
-    (cached,) = snapshot.memoize_arrays(("span", task.sql, task.entity, str(task.horizon)), instants)
+    key = "span", task.sql, task.entity, str(task.horizon), task.timezone
+    (cached,) = snapshot.memoize_arrays(key, instants)
     start, end, complete, latest_cutoff, *cutoffs = cached.tolist()
     return Span(start, end, complete, latest_cutoff, tuple(cutoffs))
 

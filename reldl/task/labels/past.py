@@ -13,6 +13,7 @@ from reldl.task.labels.examples import Labels
 from reldl.task.labels.loading import Arrivals
 from reldl.task.labels.query import Query
 from reldl.task.labels.spec import TaskSpec
+from reldl.task.labels.wall_times import from_wall
 from reldl.utils.errors import Error
 from reldl.utils.times import NEVER
 
@@ -57,19 +58,21 @@ def populations(
     """For each cutoff, the entity rows that exist and, given a query, that it returns from what is visible."""
     born = exists_from(snapshot, task.entity)
     key = key_of(snapshot.schema, task.entity)
+    cutoffs = list(cutoffs)
+    instants = from_wall(cutoffs, task.timezone)
     if query is None:
-        yield from (np.flatnonzero(born < cutoff) for cutoff in cutoffs)
+        yield from (np.flatnonzero(born < instant) for instant in instants)
         return
     origin = "The population SQL returns" if query is task.population else "The task's SQL returns"
     arrivals = _at_own_times if task.per_row else visible
     with query.on(snapshot, lambda table: arrivals(snapshot, table)) as run:
-        for cutoff in cutoffs:
+        for cutoff, instant in zip(cutoffs, instants, strict=True):
             window = (0, 0) if task.per_row else (cutoff, task.horizon.after(cutoff))
-            result = run(*window, before=cutoff)
+            result = run(*window, before=instant)
             if query is task.population and result.width != len(key):
                 raise Error(f"{origin} the columns {result.columns}. It must return just {key}.")
             rows = np.unique(rows_of(snapshot, task.entity, keys_in(result, key).drop_nulls(), origin))
-            yield rows[born[rows] < cutoff]
+            yield rows[born[rows] < instant]
 
 
 def exists_from(snapshot: Snapshot, entity: str) -> NDArray[np.int64]:
@@ -81,7 +84,7 @@ def are_scored(task: TaskSpec, snapshot: Snapshot, labels: Labels) -> NDArray[np
     """Whether each label's entity existed at its cutoff, as those that `predict` scores by default do."""
     if task.per_row:
         return np.ones(len(labels.rows), bool)
-    return exists_from(snapshot, task.entity)[labels.rows] < labels.cutoffs
+    return exists_from(snapshot, task.entity)[labels.rows] < from_wall(labels.cutoffs, task.timezone)
 
 
 def labels_everyone(task: TaskSpec, query: Query | None, snapshot: Snapshot, labels: Labels) -> bool:

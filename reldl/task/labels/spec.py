@@ -14,6 +14,7 @@ from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.labels.examples import Labels
 from reldl.task.labels.query import Query
 from reldl.task.labels.span import Span, covered
+from reldl.task.labels.wall_times import from_wall
 from reldl.utils.times import NEVER, Duration, show
 
 DEFAULT_K = 10
@@ -83,6 +84,8 @@ class TaskSpec:
     cutoffs: dict[str, list[int]] | None = None
     population: Query | None = None
     split_by: tuple[str, ...] | Literal[False] | None = None
+    timezone: str = "UTC"
+    """The zone in which cutoffs are read. It is no argument: the SQL and the database decide it."""
 
     @property
     def per_row(self) -> bool:
@@ -117,11 +120,11 @@ class TaskSpec:
 
     def inputs_end(self, cutoffs: NDArray[np.int64]) -> NDArray[np.int64]:
         """The instants at which inputs stop: the cutoffs, less the gap."""
-        if not self.gap:
+        if not self.gap and self.timezone == "UTC":
             return cutoffs
         distinct, indices = np.unique(cutoffs, return_inverse=True)
         ends = [cutoff if cutoff == NEVER else self.gap.before(cutoff) for cutoff in distinct]
-        return np.array(ends, np.int64)[indices]
+        return from_wall(ends, self.timezone)[indices]
 
     def trained_until(self, labels: Labels) -> int:
         """Where the inputs of the last training label stop. Statistics are fitted on the rows before it."""
@@ -148,6 +151,8 @@ class TaskSpec:
             stored |= {"target": self.target, "k": self.k, "repeats": self.repeats}
         if self.split_by is not None:
             stored["split_by"] = self.split_by and list(self.split_by)
+        if self.timezone != "UTC":
+            stored["timezone"] = self.timezone
         return stored
 
     def __repr__(self) -> str:
