@@ -186,6 +186,11 @@ def _prepare_examples(db: Database, audited: _AuditedTask, options: FitOptions) 
 def _notes_on_examples(audited: _AuditedTask, trainer: Trainer) -> list[str]:
     notes = population_notes(trainer.pipeline, trainer.snapshot, audited.labels)
     notes += label_notes(audited.task, trainer.snapshot, audited.labels)
+    if column := trainer.pipeline.earlier_labels:
+        notes.append(
+            f"Each row sees the {column!r} of earlier rows, since even the newest have theirs. If it takes time "
+            "to be known, these metrics are too good: give that time as the task's `horizon=`."
+        )
     if audited.task.target is None and not has_lightgbm():
         notes.append(
             "LightGBM could not load, so aggregates were ranked by correlation, and no baseline has trees."

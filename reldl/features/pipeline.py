@@ -7,12 +7,13 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 
 from reldl.data.reader import Reader
 from reldl.data.schema import Schema
 from reldl.data.snapshot.codes import Widths, code_widths, respelt
 from reldl.data.snapshot.conforming import check_unique
-from reldl.data.snapshot.selection import ColumnNames
+from reldl.data.snapshot.selection import ColumnNames, MissingColumnError
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.aggregates.features import Feature
 from reldl.features.blocks.aggregates import ExactAggregates
@@ -139,6 +140,8 @@ class FeaturePipeline:
 
     def _required_history(self, snapshot: Snapshot, until: int) -> RequiredHistory | None:
         task = self.task
+        if self.earlier_labels:
+            return RequiredHistory.of(snapshot, task.entity, until, self.earlier_labels)
         is_lone_table = len(self.schema.stored_tables) == 1 and self.schema[task.entity].is_timed
         if is_lone_table and task.per_row and (self.linker or self.schema.links):
             return RequiredHistory.of(snapshot, task.entity, until)
@@ -150,6 +153,12 @@ class FeaturePipeline:
     def task(self) -> TaskSpec:
         assert self.given_task is not None
         return self.given_task
+
+    @property
+    def earlier_labels(self) -> str | None:
+        """The label's column, if earlier rows show it at once although the task gave no horizon."""
+        task = self.task
+        return task.column if not task.horizon and task.column in self.outcomes.get(task.entity, ()) else None
 
     @property
     def point_in_time_schema(self) -> Schema:
@@ -185,7 +194,12 @@ class FeaturePipeline:
         """Any database's rows under `schema`, with the ignored columns that the task reads or `also` names."""
         check_database(db)
         columns = self.task.required_columns | (also or ColumnNames())
-        stored = db.snapshot(self.schema, extra_columns=columns, timezone=self.timezone)
+        try:
+            stored = db.snapshot(self.schema, extra_columns=columns, timezone=self.timezone)
+        except MissingColumnError:
+            if self.earlier_labels is None:
+                raise
+            stored = self._with_empty_labels(db, columns, self.earlier_labels)
         for table in filter(None, (self.task.entity, self.task.target)):
             if key := stored.schema[table].primary_key:
                 stored.memoize(("unique", table), partial(check_unique, stored, table, key))
@@ -222,6 +236,23 @@ class FeaturePipeline:
         """Like `transform`, without a task: for rows of any table, whose inputs stop at `ends`."""
         seeds = self._visits(snapshot, table, rows, ends, sees_itself)
         return ModelInputs(self.point_in_time(snapshot), seeds, self._features(snapshot, rows, seeds))
+
+    def _with_empty_labels(self, db: Reader, columns: ColumnNames, label: str) -> Snapshot:
+        """New rows may come without the label's column. `history` then warns that earlier labels are missing."""
+        entity = self.schema[self.task.entity]
+        tables = self.schema.tables | {entity.name: replace(entity, ignore=(*entity.ignore, label))}
+        stored = db.snapshot(
+            replace(self.schema, tables=tables), extra_columns=columns, timezone=self.timezone
+        )
+
+        def filled() -> Snapshot:
+            read = stored.schema[entity.name]
+            read = replace(read, ignore=tuple(column for column in read.ignore if column != label))
+            schema = replace(stored.schema, tables=stored.schema.tables | {entity.name: read})
+            frame = stored.frames[entity.name].with_columns(pl.lit(None, pl.Float64).alias(label))
+            return stored.under(schema, stored.frames | {entity.name: frame})
+
+        return stored.memoize(("empty labels", label), filled)
 
     def _dated(self, snapshot: Snapshot) -> Snapshot:
         """With each cell that becomes known after its row moved to a row of that time."""

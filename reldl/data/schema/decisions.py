@@ -18,9 +18,12 @@ class Decision:
     """The overrides that give the other reading, as `connect(schema=...)` takes them."""
     withholds: bool = False
     """Whether models see less, or see it later, than under the other reading."""
+    advice: str = ""
+    """How to get the other reading, where no declaration gives it."""
 
     def __str__(self) -> str:
-        return f"{self.reading}: {self.evidence}. If you know better, declare schema={self.declaration!r}."
+        advice = self.advice or f"If you know better, declare schema={self.declaration!r}."
+        return f"{self.reading}: {self.evidence}. {advice}"
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -29,6 +32,7 @@ class Decision:
             "evidence": self.evidence,
             "declaration": self.declaration,
             "withholds": self.withholds,
+            **({"advice": self.advice} if self.advice else {}),
         }
 
     @classmethod
@@ -39,4 +43,5 @@ class Decision:
             evidence=stored["evidence"],
             declaration=stored["declaration"],
             withholds=stored["withholds"],
+            advice=stored.get("advice", ""),
         )

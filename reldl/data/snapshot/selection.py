@@ -11,6 +11,10 @@ from reldl_connectors import Catalog
 _PATTERN = re.compile(r"\*|\^.*\$")
 
 
+class MissingColumnError(Error):
+    """A source lacks a column that a model reads."""
+
+
 @dataclass(frozen=True)
 class ColumnNames:
     """Columns of any table, by name and whatever its case, as SQL refers to them; or else every column."""
@@ -69,7 +73,7 @@ def model_columns(catalog: Catalog, schema: Schema, source: str) -> dict[str, li
         present = list(catalog.tables[table.name].columns)
         required = schema.required(table.name)
         if missing := required.difference(present):
-            raise Error(
+            raise MissingColumnError(
                 f"The model needs column {min(missing)!r} of table {table.name!r}, which {source} lacks. "
                 "Restore the column, or fit a new model."
             )

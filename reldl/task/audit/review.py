@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from reldl.data.schema import Schema, Table
 from reldl.data.snapshot.snapshot import Snapshot
+from reldl.task.audit.earlier_labels import could_use_earlier_labels, doubt_about_labels
 from reldl.task.audit.excerpt import Excerpt
 from reldl.task.audit.judge import Key, Verdicts, judge, namesakes
 from reldl.task.audit.label_kin import label_kin, outcome_rows
@@ -34,6 +35,8 @@ class Review:
     """Of what is left out, that which the rows show to be written after its own row."""
     shares: dict[Key, float] = field(default_factory=dict)
     """How much of the training labels' variance an input explains alone, where that was measured."""
+    label_doubt: str | None = None
+    """Why earlier rows do not show their labels, where they could have and no horizon was given."""
 
     def apply(self, schema: Schema) -> Schema:
         """The schema without what was left out."""
@@ -61,7 +64,11 @@ def review(snapshot: Snapshot, task: TaskSpec | None = None, labels: Labels | No
             if name not in label_columns.setdefault(table, []) and not _is_vouched_for(schema[table], name):
                 label_columns[table].append(name)
                 audit.presumed_outcomes[table, name] = reason
-        audit.outcomes = _hide_label_columns(label_columns, schema, task, reasons)
+        can_hold_back = bool(task.horizon)
+        if could_use_earlier_labels(snapshot, task):
+            audit.label_doubt = _doubt_about_labels(snapshot, task, reasons, audit)
+            can_hold_back = audit.label_doubt is None
+        audit.outcomes = _hide_label_columns(label_columns, schema, task.entity, can_hold_back, reasons)
 
     for (table, name), reason in reasons.items():
         if not _is_vouched_for(schema[table], name):
@@ -87,16 +94,28 @@ def _judge_tables(snapshot: Snapshot, task: TaskSpec | None, label_columns: dict
     return verdicts
 
 
+def _doubt_about_labels(
+    snapshot: Snapshot, task: TaskSpec, reasons: dict[Key, str], audit: Review
+) -> str | None:
+    """A label comes late if the audit found it to be written late, or to count rows that follow its own."""
+    found = [reasons.get((task.entity, task.column or "")), *audit.presumed_outcomes.values()]
+    return next(filter(None, found), None) or doubt_about_labels(snapshot, task)
+
+
 def _hide_label_columns(
-    label_columns: dict[str, list[str]], schema: Schema, task: TaskSpec, reasons: dict[Key, str]
+    label_columns: dict[str, list[str]],
+    schema: Schema,
+    entity: str,
+    can_hold_back: bool,
+    reasons: dict[Key, str],
 ) -> dict[str, list[str]]:
     """Those that a horizon can hold back. The others are added to the `reasons` for leaving out."""
-    older = older_tables(schema, task.entity)
+    older = older_tables(schema, entity)
     held_back = {}
     for name, columns in label_columns.items():
         table = schema[name]
         hidden = [column for column in columns if column not in table.keep and (name, column) not in reasons]
-        if task.horizon and table.is_timed and name not in older:
+        if can_hold_back and table.is_timed and name not in older:
             held_back[name] = hidden
         else:
             reasons |= {(name, column): LABEL_PART for column in hidden if column != table.time}

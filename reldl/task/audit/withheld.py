@@ -21,7 +21,16 @@ def withheld(audit: Review, snapshot: Snapshot, task: TaskSpec, tables: Collecti
     # A table that is withheld whole is not read, but one that it refers to is.
     near = {task.entity, *tables, *(link.child for link in schema.links if link.parent in tables)}
     of_schema = [each for each in schema.decisions if each.withholds and not near.isdisjoint(each.tables)]
-    return _held_back(audit, snapshot) + _of_audit(audit, snapshot, task, near) + of_schema[:_MOST_OF_SCHEMA]
+    of_labels = _earlier_labels(audit, task) + _held_back(audit, snapshot)
+    return of_labels + _of_audit(audit, snapshot, task, near) + of_schema[:_MOST_OF_SCHEMA]
+
+
+def _earlier_labels(audit: Review, task: TaskSpec) -> list[Decision]:
+    if audit.label_doubt is None:
+        return []
+    reading = f"earlier rows do not show their {task.column!r}"
+    advice = "Give the task a `horizon=`, the time that a label takes to be known, and they show after it."
+    return [Decision((task.entity,), reading, audit.label_doubt, {}, withholds=True, advice=advice)]
 
 
 def _held_back(audit: Review, snapshot: Snapshot) -> list[Decision]:
