@@ -1,6 +1,7 @@
 """Whether a column's values fit a key too well for chance, whatever the two are called."""
 
 from enum import IntEnum
+from itertools import pairwise
 
 import numpy as np
 
@@ -48,8 +49,7 @@ def _avoids_gaps(column: Column, key: Column, rivals: int) -> bool:
     """Whether the values keep to the keys, where unrelated ones would fall between them."""
     ours = column.values
     keys = key.values
-    first_look = ours.codes[:: max(ours.count // 8, 1)][-8:]
-    if keys.holds(first_look).mean() < 0.7:
+    if np.count_nonzero(keys.holds(ours.few)) < 0.7 * len(ours.few):
         return False
     if ours.numeric and column.table != key.table:
         in_gaps = int((~keys.holds(ours.codes)).sum())
@@ -81,6 +81,6 @@ def _of_serial(column: Column, keys: Values, rivals: int) -> Strength:
 
 def _spreads_over(ours: Values, keys: Values) -> bool:
     """Ids are about as dense in each quarter of the keys, while amounts thin out toward their ends."""
-    edges = keys.codes[np.arange(1, 4) * keys.count // 4]
-    quarters = np.bincount(edges.searchsorted(ours.codes, side="right"), minlength=4)
-    return bool(quarters.min() >= 0.6 * quarters.max())
+    edges = [0, *ours.codes.searchsorted(keys.quartiles).tolist(), ours.count]
+    quarters = [end - start for start, end in pairwise(edges)]
+    return bool(min(quarters) >= 0.6 * max(quarters))

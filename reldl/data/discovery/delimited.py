@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from reldl.data.discovery.key_values import share_true
+from reldl.data.discovery.key_values import at_most, share_true
 from reldl.data.snapshot.delimited import BRACES, split
 
 _SEPARATORS = ("|", ";", ",")
@@ -13,9 +13,14 @@ _TAG = r"^\s*([^\s.!?]\S*(\s+\S+){0,4})?\s*$"
 _DECIMAL_COMMA = r"^\s*[-+$€£]?[\d.]+(,\d{3})*(,\d+|\.\d+)?\s*[%€]?$"
 
 
+def may_be_delimited(cells: pl.Series) -> bool:
+    """A quick look, which rules out most text."""
+    return bool(cells.str.contains(f"[{{{''.join(_SEPARATORS)}]").any())
+
+
 def find_delimiter(values: pl.Series) -> str | None:
     """The format that splits these distinct values into items, if they are lists."""
-    values = values.to_frame("value").bottom_k(_MOST_VALUES, by=pl.col("value").hash())["value"]
+    values = at_most(values, _MOST_VALUES)
     if len(values) and values.str.contains(r'^\{([^{}:]|"[^"]*")*\}$').all():
         return BRACES if not values.str.contains(r'^\{\s*("[^"]*"\s*:|\})').all() else None
     for separator in _SEPARATORS:

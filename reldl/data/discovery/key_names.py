@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cache
+from functools import cache, cached_property
 
 from reldl.data.discovery.words import (
     IDENTIFIERS,
@@ -62,9 +62,17 @@ class KeyName:
     marker: str
     is_amount: bool
 
-    @property
+    @cached_property
     def text(self) -> str:
         return "".join(self.stem)
+
+    @cached_property
+    def without_digits(self) -> tuple[str, ...]:
+        return without_digits(self.stem)
+
+    @cached_property
+    def core(self) -> tuple[str, ...]:
+        return tuple(word for word in self.stem if word not in _FILLERS)
 
     @property
     def is_keylike(self) -> bool:
@@ -100,22 +108,21 @@ def match_table(child: str, column: str, table: str) -> Match:
     name = key_name(column)
     stem = name.stem
     nouns = table_words(table)
-    whole = "".join(nouns)
+    whole = _joined(table)
     if child == table and not _OWN_TABLE.isdisjoint(stem) and set(stem) <= {*_OWN_TABLE, *_FILLERS, *nouns}:
         return Match.QUALIFIED
-    if words(column) == (f"{noun(table)[:1]}id",) != ("id",):  # As uid does users.
+    if _initial(column) == noun(table)[:1]:  # As uid does users.
         return Match.HINT
     if not stem or not nouns or not _FOREIGN.isdisjoint(stem):
         return Match.NONE
-    if whole in (name.text, "".join(table_words(child)) + name.text):
+    if whole in (name.text, _joined(child) + name.text):
         return Match.EXACT
     if stem[-len(nouns) :] == nouns or (len(stem) == 1 and len(whole) > 3 and name.text.endswith(whole)):
         return Match.QUALIFIED if name.marker else Match.HINT
-    if without_digits(stem)[-len(nouns) :] == nouns:  # As in user1_id.
+    if name.without_digits[-len(nouns) :] == nouns:  # As in user1_id.
         return Match.QUALIFIED if name.marker else Match.NONE
-    core = [word for word in stem if word not in _FILLERS]
     if (
-        (len(core) == 1 and _resembles(core[0], noun(table)))
+        (len(name.core) == 1 and _resembles(name.core[0], noun(table)))
         or nouns[-len(stem) :] == stem
         or noun(table) in _played_by(stem)
     ):
@@ -127,9 +134,9 @@ def match_column(column: str, table: str, key: str) -> Match:
     """How plainly a column names the column `key` of `table`, as `customer_email` does `email`."""
     ours = key_name(column)
     theirs = key_name(key)
-    table_text = "".join(table_words(table))
     if ours.marker != theirs.marker:
         return Match.NONE
+    table_text = _joined(table)
     if ours.text == table_text + theirs.text.removeprefix(table_text):
         return Match.EXACT
     if _GENERIC.issuperset(theirs.stem) or ours.stem[-len(theirs.stem) :] != theirs.stem:
@@ -137,6 +144,20 @@ def match_column(column: str, table: str, key: str) -> Match:
     if ours.stem == theirs.stem:
         return Match.SAME
     return Match.QUALIFIED if ours.marker else Match.NONE
+
+
+@cache
+def _joined(table: str) -> str:
+    return "".join(table_words(table))
+
+
+@cache
+def _initial(column: str) -> str | None:
+    """The "u" of `uid`."""
+    match words(column):
+        case (word,) if word[1:] == "id":
+            return word[0]
+    return None
 
 
 def _resembles(word: str, table_noun: str) -> bool:

@@ -5,10 +5,11 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from typing import cast
 
 import polars as pl
 
-from reldl.data.discovery.key_values import share_true
+from reldl.data.discovery.key_values import at_most, share_true
 from reldl.data.discovery.words import MEASURES, vocabulary, words
 from reldl.data.snapshot.arrays import sampled
 from reldl.data.snapshot.cells import as_items
@@ -200,11 +201,10 @@ def _find_sort(column: pl.Series, is_key: bool) -> _Sort | None:
         return None
     named = _sorts_named(column.name)
     # Without a name, only a card's many digits can tell a number from an amount.
-    if cells.dtype != pl.String and not named and not (cells.cast(pl.Float64) >= _LEAST_CARD).any():
+    if cells.dtype != pl.String and not named and cast(int, cells.max() or 0) < _LEAST_CARD:
         return None
     distinct = cells.unique().cast(pl.String)
-    # The least hashes are a sample that does not depend on the order of the rows.
-    values = distinct.to_frame("value").bottom_k(_MOST_VALUES, by=pl.col("value").hash())["value"]
+    values = at_most(distinct, _MOST_VALUES)
     values = values.filter(~is_blank(values)).str.strip_chars()
     if values.is_empty():
         return None

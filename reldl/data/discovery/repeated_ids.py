@@ -49,10 +49,9 @@ class _Group:
         first = self.columns[0]
         if column.is_bytes != first.is_bytes:
             return False
-        share = column.values.share_in(first.values)
         if _noun(column) == _noun(first):
-            return share >= 0.2
-        return share >= 0.5 and not first.values.numeric
+            return column.values.share_in(first.values) >= 0.2
+        return not first.values.numeric and column.values.share_in(first.values) >= 0.5
 
 
 def derive_entities(findings: Findings, declared: Mapping[str, Entry], snapshot: Snapshot) -> Snapshot:
@@ -158,7 +157,7 @@ def _recurs_in_time(column: Column, snapshot: Snapshot) -> bool:
     ).drop_nulls()
     # A sample thins out each id's rows, so there any clear recurrence counts.
     least = _VISITS if isinstance(rows, slice) else 1.01
-    return visits.n_unique() >= least * visits["id"].n_unique()
+    return visits.hash_rows().n_unique() >= least * visits["id"].n_unique()
 
 
 def _derive(findings: Findings, group: _Group) -> None:

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from reldl.data.discovery.delimited import find_delimiter
+from reldl.data.discovery.delimited import find_delimiter, may_be_delimited
 from reldl.data.discovery.key_names import key_name
 from reldl.data.discovery.time_types import Reading
 from reldl.data.discovery.words import CODES, IDENTIFIERS, MEASURES, has_word
@@ -29,7 +29,10 @@ def find_delimited(column: pl.Series) -> Reading | None:
     """A list, if the column holds its items as text with a separator."""
     if column.dtype != pl.String:
         return None
-    values = column[sampled(len(column))].unique()
+    cells = column[sampled(len(column))]
+    if not may_be_delimited(cells):
+        return None
+    values = cells.unique()
     values = values.filter(~is_blank(values))
     if values.str.starts_with("[").any() or not (format := find_delimiter(values)):
         return None
@@ -55,7 +58,7 @@ def _find(column: pl.Series, declared: str) -> tuple[Kind, str]:
     dtype = column.dtype
     if is_number(dtype):
         if dtype.is_numeric() and _is_code_name(column.name) and exact(column).dtype.is_integer():
-            return _by_repetition(column, "Whole numbers named as a code")
+            return _by_repetition(column.drop_nulls().unique_counts(), "Whole numbers named as a code")
         return "number", "Stored as numbers"
     if not column.count():
         return "unused", "It has no values"
@@ -115,7 +118,7 @@ def _from_text(column: pl.Series, declared: str) -> tuple[Kind, str]:
             return "number", "Numbers stored as text"
     if _is_prose(values, rows):
         return "text", "Varied, and of several words"
-    return _by_repetition(column.filter(column.is_in(values.implode())), "Text")
+    return _by_repetition(counts["rows"], "Text")
 
 
 def _is_prose(values: pl.Series, rows: int) -> bool:
@@ -128,11 +131,12 @@ def _is_prose(values: pl.Series, rows: int) -> bool:
     return len(values) > 1000 and many_have(6, 0.5)
 
 
-def _by_repetition(column: pl.Series, what: str) -> tuple[Kind, str]:
-    rows = column.count()
-    distinct = column.drop_nulls().n_unique()
+def _by_repetition(counts: pl.Series, what: str) -> tuple[Kind, str]:
+    """`counts` says how many rows have each distinct value."""
+    rows = int(counts.sum())
+    distinct = len(counts)
     why = f"{what}, with {distinct:,} distinct in {rows:,} values"
     # Values that recur are worth learning even among a long tail of ones that do not.
-    if distinct <= _FEW or (column.drop_nulls().unique_counts() == 1).sum() * 2 <= rows:
+    if distinct <= _FEW or (counts == 1).sum() * 2 <= rows:
         return "category", why
     return "unused", f"{why}: a model could only memorise rows by it"

@@ -49,8 +49,11 @@ def is_in_calendar(moments: pl.Series) -> bool:
     return moments.is_between(_FIRST, _LAST).all()
 
 
+_IS_BLANK = pl.first().str.strip_chars().str.to_lowercase().is_in(BLANKS).fill_null(True)
+
+
 def is_blank(text: pl.Series) -> pl.Series:
-    return text.str.strip_chars().str.to_lowercase().is_in(BLANKS).fill_null(True)
+    return text.to_frame().select(_IS_BLANK).to_series()
 
 
 def read_moments(column: pl.Series, format: str | None) -> pl.DataFrame:
