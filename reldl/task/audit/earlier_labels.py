@@ -66,7 +66,8 @@ def _newest(times: Times, end: int) -> Array:
     rows = np.flatnonzero(times <= end)
     if len(rows) <= _NEWEST_ROWS:
         return rows
-    return rows[times[rows] >= np.partition(times[rows], -_NEWEST_ROWS)[-_NEWEST_ROWS]]
+    start = np.partition(times[rows], -_NEWEST_ROWS)[-_NEWEST_ROWS]
+    return np.flatnonzero((times >= start) & (times <= end))
 
 
 def _unsettled(times: Times, values: Array) -> str | None:
