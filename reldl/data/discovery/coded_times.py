@@ -22,6 +22,7 @@ from reldl.data.snapshot.time_parts import type_of_parts
 _YEAR = 366
 _AFTERWARDS = hints.LATER | hints.OVERWRITTEN | {"exp"}
 _PARTS = ((hints.vocabulary("mo mon month"), 12), (hints.vocabulary("day dd dy"), 31))
+_FEWEST_STEPS = 5
 _FEWEST_FOR_A_RHYTHM = 100
 _NO_CHANCE = 75
 """A chi-squared that counts spread evenly over 24 hours reach less than once in a million times."""
@@ -116,6 +117,8 @@ def _why_clock(coded: _Coded, timeline: Timeline) -> str | None:
     is_period = is_coarse(coded.column_type)
     if is_period and _is_keyed(coded, timeline):
         return "they are a part of a key, so each row is for one period"
+    if is_period and _lists_periods(coded, timeline):
+        return "the table has one row for each of a run of periods, and other rows refer to them"
     if names_entities(table.name) and _is_catalogue(table.name, timeline):
         return None
     if len(_further_parts(coded, timeline)) == 2 and not _is_catalogue(table.name, timeline):
@@ -152,6 +155,16 @@ def _is_keyed(coded: _Coded, timeline: Timeline) -> bool:
     return any(coded.name in key for key in keys)
 
 
+def _lists_periods(coded: _Coded, timeline: Timeline) -> bool:
+    """Whether the table is a calendar, as one of seasons is."""
+    schema = timeline.snapshot.schema
+    is_referred_to = any(link.parent == coded.table != link.child for link in schema.links)
+    steps = np.diff(np.sort(coded.days))
+    if names_entities(coded.table) or not is_referred_to or len(steps) < _FEWEST_STEPS:
+        return False
+    return bool((steps > 0).all()) and share(steps < 1.5 * length_of(coded.column_type)) > 0.75
+
+
 def _owner_of_series(coded: _Coded, timeline: Timeline) -> str | None:
     """A column, such as a country, for each of whose values the rows run through consecutive periods."""
     table = timeline.snapshot.schema[coded.table]
@@ -166,7 +179,7 @@ def _owner_of_series(coded: _Coded, timeline: Timeline) -> str | None:
         steps = distinct.select(pl.col("period").diff().over("owner")).to_series().drop_nulls().to_numpy()
         # Without links, chance has many columns to choose from, so the pairs must be a key.
         is_unique = distinct.height >= rows.height * (0.75 if table.links else 1)
-        if is_unique and len(steps) >= max(rows.height / 2, 5) and share(steps == 1) > 0.75:
+        if is_unique and len(steps) >= max(rows.height / 2, _FEWEST_STEPS) and share(steps == 1) > 0.75:
             return "+".join(columns)
     return None
 

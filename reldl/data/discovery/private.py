@@ -24,6 +24,8 @@ _HALF = 0.5
 _MOST = 0.8
 _ROWS_IN_A_CATEGORY = 5
 """Hashes that each stand on so many rows, on average, are an anonymised category."""
+_MOST_LABELS = 12
+_PLAIN_WORDS = r"^[\pL ,_-]+$"
 
 _ANY_SHAPE = r"[@:]|.{20}|[0-9].{5}|.{5}[0-9]|[0-9][号丁]"
 """What every private value has, and short words lack."""
@@ -208,7 +210,11 @@ def _find_sort(column: pl.Series, is_key: bool) -> _Sort | None:
     values = values.filter(~is_blank(values)).str.strip_chars()
     if values.is_empty():
         return None
+    is_category = 1 < len(distinct) <= len(cells) / _ROWS_IN_A_CATEGORY
+    are_labels = is_category and len(values) <= _MOST_LABELS and values.str.contains(_PLAIN_WORDS).all()
     for sort in named:
+        if are_labels and not _ends_name(sort, column.name):
+            continue
         if share_true(values.str.contains(sort.fits_name)) >= _HALF:
             return sort
     if "version" in words(column.name) or not values.str.contains(_ANY_SHAPE).any():
@@ -216,7 +222,6 @@ def _find_sort(column: pl.Series, is_key: bool) -> _Sort | None:
     for sort in _SORTS:
         if sort.shows(values):
             return sort
-    is_category = 1 < len(distinct) <= len(cells) / _ROWS_IN_A_CATEGORY
     return _RANDOM if not is_key and not is_category and _are_random(values) else None
 
 
@@ -238,13 +243,21 @@ def _are_random(values: pl.Series) -> bool:
 
 @cache
 def _sorts_named(column: str) -> tuple[_Sort, ...]:
-    parts = [_without_accents(word) for word in words(column) if not word.isdigit()]
     sorts = []
     for sort in _SORTS:
-        rest, count = re.subn(rf"\b({sort.named})\b", " ", " ".join(parts))
+        rest, count = re.subn(rf"\b({sort.named})\b", " ", _plain_name(column))
         if count and _ATTRIBUTES.isdisjoint(rest.split()):
             sorts.append(sort)
     return tuple(sorts)
+
+
+def _ends_name(sort: _Sort, column: str) -> bool:
+    """`user_password` is a password, while `password_reset` may be a state and `street_lighting` a condition."""
+    return bool(re.search(rf"\b({sort.named})$", _plain_name(column)))
+
+
+def _plain_name(column: str) -> str:
+    return " ".join(_without_accents(word) for word in words(column) if not word.isdigit())
 
 
 def _without_accents(word: str) -> str:

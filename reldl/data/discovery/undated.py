@@ -25,6 +25,8 @@ _MONTH = (
     r"|nov(ember)?|dec(ember)?"
 )
 _MOMENT = rf"(?i)\d:\d\d|\dT\d{{4}}|(^|[^a-z])({_MONTH}|q[1-4]|w\d\d)([^a-z]|$)"
+_SEASON = r"(?i)^(fy ?)?(19|20)?(?<first>\d\d)\W(19|20)?(?<next>\d\d)$"
+_FISCAL_YEAR = r"(?i)^fy ?(19|20)?\d\d$"
 _TIME_OF_DAY = r"(?i)^\d\d?:[\d:. ]+([ap]m)?$"
 _CYCLE = 12
 """So few values may be weekdays or months of any year, as in a table of opening hours."""
@@ -150,7 +152,10 @@ def _seems_time_column(table: str, column: pl.Series, timeline: Timeline) -> boo
         return False  # Years can be read, and were found not to date the rows.
     if timeline.holds_entities(table) or has_word(column.name, hints.MEASURES | hints.CODES):
         return False
-    named = set(words(column.name)) - hints.IDENTIFIERS
+    if is_text and _spells_seasons(values):
+        return True
+    # The `visit_day` of `visits` is just its `day`.
+    named = set(words(column.name)) - hints.IDENTIFIERS - (set(hints.table_words(table)) - _HINTS)
     hinted = (named and named <= _HINTS) or words(column.name)[-1:] == ("on",)
     if hinted and len(values) > (2 if names_events(table) else _CYCLE):
         return True
@@ -163,3 +168,12 @@ def _spells_moments(text: pl.Series) -> bool:
     """A year and a month, quarter, week or hour, but no further word: "March 2024 sale" is a name."""
     is_name = text.str.replace_all(rf"(?i){_MONTH}|\pL+day", " ").str.contains(r"\pL{4}")
     return (text.str.contains(r"(19|20)\d\d") & text.str.contains(_MOMENT) & ~is_name).sum() > 0.9 * len(text)
+
+
+def _spells_seasons(text: pl.Series) -> bool:
+    """Years that are not the calendar's, such as "2019/20" and "FY2020"."""
+    years = text.str.extract_groups(_SEASON).struct
+    step = years.field("next").cast(pl.Int16, strict=False) - years.field("first").cast(
+        pl.Int16, strict=False
+    )
+    return ((step % 100 == 1) | text.str.contains(_FISCAL_YEAR)).sum() > max(0.9 * len(text), 1)

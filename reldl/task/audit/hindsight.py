@@ -5,10 +5,12 @@ those who have stayed until today, so the labels themselves are wrong.
 """
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 import polars as pl
 
+from reldl.data.schema import Link
 from reldl.data.snapshot.keys import NULL
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.audit.review import Review
@@ -53,8 +55,7 @@ def _describes_entities(snapshot: Snapshot, entity: str, name: str) -> bool:
     to_entity = [link for link in table.links if link.parent == entity]
     if not table.time:
         return bool(to_entity) and set(table.time_from) <= set(to_entity)
-    parents = [snapshot.parents(link) for link in to_entity]
-    return any(len(np.unique(rows[rows != NULL])) == np.count_nonzero(rows != NULL) for rows in parents)
+    return any(_is_one_to_one(snapshot, link) for link in to_entity)
 
 
 def _share_picked_by(
@@ -68,7 +69,10 @@ def _share_picked_by(
             return set(run(cutoff, until)[:, :width].iter_rows())
 
     actual = entities(snapshot.frames[table])
-    changes = (len(actual ^ entities(frame)) for frame in _without_hindsight(snapshot, table, name, until))
+    versions = chain(
+        _without_hindsight(snapshot, table, name, until), _reopened(query, snapshot, table, name, until)
+    )
+    changes = (len(actual ^ entities(frame)) for frame in versions)
     return min(changes) / max(len(actual), 1)
 
 
@@ -81,6 +85,42 @@ def _without_hindsight(snapshot: Snapshot, table: str, name: str, until: int) ->
         is_to_come = pl.Series(earliest_instants(snapshot, table, name) >= until)
         for placeholder in (None, pl.col(name).max()):
             yield frame.with_columns(pl.when(is_to_come).then(placeholder).otherwise(name).alias(name))
+    elif link := _link_of_side_table(snapshot, table, name):
+        # Shuffling the link would leave the same parents with a row.
+        parents = snapshot.frames[link.parent]
+        parents = parents.sample(frame.height, seed=0, with_replacement=frame.height > parents.height)
+        keys = zip(link.columns, link.references, strict=True)
+        yield frame.with_columns(parents[key].alias(column) for column, key in keys)
     else:
         columns = name.split("+") if name not in frame.columns else [name]
         yield frame.with_columns(frame[columns][np.random.default_rng(0).permutation(frame.height)])
+
+
+def _link_of_side_table(snapshot: Snapshot, table: str, name: str) -> Link | None:
+    """The link of that name, if no two rows share a parent by it."""
+    for link in snapshot.schema[table].links:
+        if link.name == name and _is_one_to_one(snapshot, link):
+            return link
+    return None
+
+
+def _is_one_to_one(snapshot: Snapshot, link: Link) -> bool:
+    rows = snapshot.parents(link)
+    return bool(len(np.unique(rows[rows != NULL])) == np.count_nonzero(rows != NULL))
+
+
+def _reopened(query: Query, snapshot: Snapshot, table: str, name: str, until: int) -> Iterator[pl.DataFrame]:
+    """Versions in which a state is set only once its own time has come, as in `open OR closed_at >= $cutoff`."""
+    frame = snapshot.frames[table]
+    for stamp, column_type in snapshot.schema[table].types.items():
+        if not (column_type.is_temporal and stamp != name and query.may_read(stamp)):
+            continue
+        if name not in frame.columns or stamp not in frame.columns:
+            continue
+        is_stamped = frame[stamp].is_not_null()
+        open_states = frame[name].filter(~is_stamped)
+        end_states = frame[name].filter(is_stamped).implode()
+        if len(open_states) and open_states.is_in(end_states).sum() < _MATERIAL * len(open_states):
+            is_to_come = is_stamped & pl.Series(earliest_instants(snapshot, table, stamp) >= until)
+            reopened = open_states.sample(frame.height, seed=0, with_replacement=True)
+            yield frame.with_columns(reopened.zip_with(is_to_come, frame[name]))

@@ -49,6 +49,15 @@ def test_a_year_in_a_key_dates_both_ends_of_the_link_and_its_namesakes():
     assert db.snapshot().parents(db.schema["rosters"].links[0]).tolist() == [2, 1, 0]
 
 
+@pytest.mark.parametrize(
+    ("years", "clock"), [(range(2010, 2020), "jahr"), ([1971, 1985, 1985, 1990, 2003] * 2, None)]
+)
+def test_a_table_that_lists_a_run_of_years_dates_the_rows_that_refer_to_it(years, clock):
+    tables = {"runden": {"runde_id": range(10), "jahr": years}, "preise": {"runde_id": draw(range(10), 80)}}
+    schema = connect(tables).schema
+    assert (schema["runden"].time, schema["preise"].is_timed) == (clock, bool(clock))
+
+
 @pytest.mark.parametrize("name", ["vintage_year", "c3"])
 def test_a_year_before_the_rows_parents_stays_an_input(name):
     tables = {

@@ -47,6 +47,7 @@ def test_private_values_are_known_under_any_name(values):
     ("name", "values"),
     [
         ("password", ["hunter", "letmein"]),
+        ("user_password", ["hunter", "letmein"] * 10),
         ("PasswordSalt", ["bE3XiWw=", "EjJaC3U="]),
         ("Passwort", ["geheim1", "blume77"]),
         ("contraseña", ["secreto", "abc123"]),
@@ -90,6 +91,8 @@ def test_a_name_counts_if_the_values_bear_it_out(name, values):
         ("x7", ["1 Ave & E 15 St", "W 21 St & 6 Ave"]),
         ("x7", DIGESTS * 20),
         ("IP", [612, 87]),
+        ("password_reset", ["requested", "completed"] * 10),
+        ("street_lighting", ["very dark", "well lit"] * 10),
     ],
 )
 def test_look_alikes_stay_inputs(name, values):

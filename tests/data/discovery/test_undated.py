@@ -58,6 +58,9 @@ def test_an_oddly_named_or_stored_clock_is_found(table, name, values):
         ("x", spelt("%d%b%Y")),
         ("hit", spelt("%d/%b/%Y:%H:%M:%S +0000")),
         ("period", ["2024-Q1", "2024-Q2"] * 30),
+        ("spielzeit", ["1999/00", "2000/01", "2001/02"] * 20),
+        ("x", ["2019-2020", "2020-2021"] * 30),
+        ("x", ["FY23", "FY24"] * 30),
     ],
 )
 def test_what_may_be_a_clock_hides_its_table_until_the_user_says(table, name, values):
@@ -69,6 +72,12 @@ def test_what_may_be_a_clock_hides_its_table_until_the_user_says(table, name, va
     restored = connect(tables, schema=decision.declaration).schema[table]
     assert restored.time is None
     assert [link.parent for link in restored.links] == ["customers"]
+
+
+def test_a_day_that_is_named_after_its_table_hides_it_but_a_range_of_years_does_not():
+    with pytest.warns(UserWarning, match="'ping_day' of table 'pings' as a time"):
+        assert not connect(beside_customers("pings", ping_day=range(60))).schema.links
+    assert connect(beside_customers("pings", x=["1990-1999", "2000-2009"] * 30)).schema.links
 
 
 def test_the_parts_of_hidden_events_are_hidden_too_and_the_schema_can_be_saved():

@@ -115,8 +115,19 @@ def test_sql_that_picks_its_entities_by_how_they_ended_up_is_refused(condition, 
         churn_among(condition)
 
 
+def test_sql_that_joins_a_list_of_todays_customers_is_refused():
+    tables, current = customers_where(~GONE)
+    schema = {name: SCHEMA[name] for name in tables} | {"current": TO_CUSTOMERS}
+    db = reldl.connect(tables | {"current": current.select("owner")}, schema=schema)
+    sql = CHURN.sql.replace("WHERE", 'JOIN "current" ON customer = owner WHERE')
+    with pytest.raises(reldl.Error, match="picks its entities by 'owner' of table 'current'"):
+        reldl.fit(db, reldl.Task(sql, entity="customers", horizon="60d"), model="trees")
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("condition", ["closed IS NULL OR closed >= $cutoff", "plan = 'basic'"])
+@pytest.mark.parametrize(
+    "condition", ["closed IS NULL OR closed >= $cutoff", "x = 'open' OR closed >= $cutoff", "plan = 'basic'"]
+)
 def test_sql_may_pick_by_what_was_true_at_the_cutoff(condition):
     assert churn_among(condition).evaluate()["auroc"] > 0.6
 
