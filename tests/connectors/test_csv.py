@@ -120,9 +120,16 @@ def test_another_encoding_is_named(read):
         read(CLEAN, "cp1252")
 
 
-def test_values_that_differ_only_in_a_no_break_space_are_pointed_out(read):
-    with pytest.warns(UserWarning, match="'city'.*no-break space"):
-        assert read("id,city\n1,New York\n2,New\u00a0York\n")["city"] == ["New York", "New\u00a0York"]
+def test_values_that_differ_only_in_a_no_break_space_are_one(read):
+    cities = read("id,city\n1,New York\n2,New\u00a0York\n3,San\u00a0Jose\n")["city"]
+    assert cities == ["New York", "New York", "San\u00a0Jose"]
+
+
+def test_numbers_beside_a_stray_word_are_spelt_plainly(read):
+    rows = "".join(f"{row};1.0{row},5\n" for row in range(10, 50))
+    with pytest.warns(UserWarning, match="'offen' is not a number"):
+        prices = read(f"id;price\n1;2,25\n2;offen\n3;n/a\n{rows}")["price"]
+    assert prices[:4] == ["2.25", "offen", None, "1010.5"]
 
 
 def test_a_word_among_numbers_is_pointed_out(read):

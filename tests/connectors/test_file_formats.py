@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
+import reldl
 from reldl_connectors import ConnectorError, open_source
 from reldl_connectors.engines.files import json_records
 from tests.connectors.support import load, values
@@ -223,5 +224,7 @@ def test_parts_that_differ_in_zone(tmp_path):
         pq.write_table(pa.table({"at": zoned}), tmp_path / f"t/{name}.parquet")
     assert load(tmp_path)["t"]["at"].to_list() == [at.replace(tzinfo=UTC) for at in (LAST, NOON, NOON)]
     pq.write_table(pa.table({"at": [NOON]}), tmp_path / "t/4.parquet")
-    with pytest.warns(UserWarning, match="zone in only some parts"):
-        assert load(tmp_path)["t"]["at"][-1] == NOON.replace(tzinfo=UTC)
+    zoned = [f"{at}.000000Z" for at in (LAST, NOON, NOON)]
+    assert load(tmp_path)["t"]["at"].to_list() == [*zoned, f"{NOON}.000000"]
+    db = reldl.connect(tmp_path, timezone="Asia/Tokyo")
+    assert db.snapshot().frames["t"]["at"].to_list()[1:] == [NOON, NOON, NOON.replace(hour=3)]

@@ -15,8 +15,11 @@ _MISSING_IN_FILES = (*MISSING_WORDS, *_SPREADSHEET_ERRORS, "n.a.", ".", "\N{EN D
 # Missing only among numbers and dates: among words, NA may be Namibia.
 _MISSING = f"(?i)^({'|'.join(map(pl.escape_regex, _MISSING_IN_FILES))})$"
 _CODE = r"^(-?0[0-9]|\+[0-9 ]+$|[0-9]+[eE][0-9]+$)"
+_FRACTION = r"^[^\w]*([0-9][0-9, ]*[.,]|[0-9]{1,3}(\.[0-9]{3})+,)[0-9]+ ?[^0-9.,]{0,8}$"
 _NO_BREAK_SPACE = "\u00a0"
 _SAMPLE = 1000
+_MOST_WORDS = 0.05
+"""The share of distinct values that may be words in a column of numbers."""
 
 
 def typed(cells: pl.Series, path: Path, decimal: str | None) -> pa.Array:
@@ -41,14 +44,18 @@ def _typed(cells: pl.Series, path: Path, decimal: str | None) -> pa.Array:
             return _as_numbers(numerals, marks)
         if marks:
             return _as_numbers(numerals, decimal or _undisputed(numerals, path))
-    _warn_of_spoilt_numbers(present, path)
-    warn_of_lookalikes(present, path)
-    return (values if present.str.contains(r"^[0-9]").all() else cells).to_arrow()
+    if _are_spoilt_numbers(present) and (plain := _with_plain_numbers(values, path, decimal)) is not None:
+        return plain.to_arrow()
+    return join_lookalikes(values if present.str.contains(r"^[0-9]").all() else cells).to_arrow()
 
 
 def _as_numbers(numerals: pl.Series, mark: str) -> pa.Array:
+    return from_numerals(_plain(numerals, mark).to_arrow())
+
+
+def _plain(numerals: pl.Series, mark: str) -> pl.Series:
     plain = numerals.str.replace_all(f"[{_other(mark)} ']", "").str.replace(",", ".", literal=True)
-    return from_numerals(plain.str.replace(r"^(-?)\.", "${1}0.").to_arrow())
+    return plain.str.replace(r"^(-?)\.", "${1}0.")
 
 
 def are_missing(cells: pl.Series) -> pl.Series:
@@ -73,18 +80,17 @@ def decimal_mark(columns: list[list[str]]) -> str | None:
     return shown.pop() if len(shown) == 1 else None
 
 
-def warn_of_lookalikes(text: pl.Series, path: Path) -> None:
-    """Text copied from a web page has no-break spaces, and would be a second category that looks the same."""
-    odd = text.filter(text.str.contains(_NO_BREAK_SPACE, literal=True))
+def join_lookalikes(text: pl.Series) -> pl.Series:
+    """Text copied from a web page has no-break spaces, and would be a second category that looks the same.
+
+    Text that never occurs with plain spaces stays as it is, since it may be a key that another table spells so.
+    """
+    odd = text.filter(text.str.contains(_NO_BREAK_SPACE, literal=True)).unique()
     if odd.is_empty():
-        return
-    duplicates = odd.filter(odd.str.replace_all(_NO_BREAK_SPACE, " ", literal=True).is_in(text.implode()))
-    if len(duplicates):
-        warnings.warn(
-            f"Column {text.name!r} of {path} has {duplicates[0]!r} both with a no-break space and with a plain "
-            "one, which are different values. Replace the no-break spaces if they are meant to be the same.",
-            stacklevel=2,
-        )
+        return text
+    plain = odd.str.replace_all(_NO_BREAK_SPACE, " ", literal=True)
+    has_twin = plain.is_in(text.implode())
+    return text.replace(odd.filter(has_twin), plain.filter(has_twin))
 
 
 def _are_booleans(cells: pl.Series) -> bool:
@@ -133,10 +139,22 @@ def _undisputed(numerals: pl.Series, path: Path) -> str:
     )
 
 
-def _warn_of_spoilt_numbers(cells: pl.Series, path: Path) -> None:
+def _are_spoilt_numbers(cells: pl.Series) -> bool:
     """Codes are whole, so text with fractions in most cells was meant as numbers."""
     sample = cells.head(_SAMPLE)
-    if sample.str.contains(r"^[^\w]*[0-9][0-9, ]*[.,][0-9]+ ?[^0-9.,]{0,8}$").sum() * 2 > len(sample):
-        odd = cells.filter(~are_numbers(cells))
-        reason = f"{odd[0]!r} is not a number" if len(odd) else "its numbers are not all spelt one way"
-        warnings.warn(f"Column {cells.name!r} of {path} is read as text, since {reason}.", stacklevel=2)
+    return sample.str.contains(_FRACTION).sum() * 2 > len(sample)
+
+
+def _with_plain_numbers(values: pl.Series, path: Path, decimal: str | None) -> pl.Series | None:
+    """Text in which the numbers are spelt as a program reads them, beside a few words. None if they are not few."""
+    is_number = are_numbers(values).fill_null(False)
+    words = values.filter(~is_number).drop_nulls()
+    reason = f"{words[0]!r} is not a number" if len(words) else "its numbers are not all spelt one way"
+    warnings.warn(f"Column {values.name!r} of {path} is read as text, since {reason}.", stacklevel=2)
+    numerals = _tidy(values.set(~is_number, None))
+    marks = _marks(numerals)
+    mark = marks if len(marks) == 1 else decimal
+    # Among many others, 1,2 may be a list of two.
+    if not (mark and mark in marks) or len(words) > _MOST_WORDS * len(values):
+        return None
+    return _plain(numerals, mark).fill_null(values)

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reldl_connectors.batches import from_values
-from reldl_connectors.engines.files.cells import warn_of_lookalikes
+from reldl_connectors.engines.files.cells import join_lookalikes
 from reldl_connectors.engines.files.text import CUT_OFF, lines_of, open_text
 from reldl_connectors.errors import ConnectorError
 from reldl_connectors.portable import as_text
@@ -104,8 +104,7 @@ def _column(values: list[Any], key: str, path: Path) -> pa.Array:
         text = pl.Series(key, array).str.strip_chars().str.normalize("NFC")
         if text.str.contains(_QUOTED_INTEGER).all():
             return text.cast(pl.Int64).to_arrow()
-        warn_of_lookalikes(text, path)
-        return text.to_arrow()
+        return join_lookalikes(text).to_arrow()
     if array.type == pa.float64() and pc.all(pc.less_equal(pc.abs(array), 2.0**53)).as_py():
         with suppress(pa.ArrowInvalid):  # pandas writes the key 12 as 12.0 once any is missing.
             return array.cast(pa.int64())

@@ -1,6 +1,5 @@
 """Parquet files, and one type for the times in all parts of a table."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from reldl_connectors.sql import BATCH_ROWS
 
 _UNITS = ("s", "ms", "us", "ns")
 _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
+_TEXT = pa.large_string()
 
 
 def holds_scores(path: Path) -> bool:
@@ -33,11 +33,12 @@ def survey(path: Path) -> tuple[dict[str, str], int]:
 
 
 def read(
-    path: Path, columns: Sequence[str], times: Mapping[str, pa.TimestampType]
+    path: Path, columns: Sequence[str], times: Mapping[str, pa.DataType]
 ) -> Iterator[tuple[int, dict[str, pa.Array]]]:
     """Batches, each with its number of rows. `times` gives the type that a column's times are to have."""
     # Arrow converts all INT96 columns of a file to one unit, and in nanoseconds far dates wrap round.
-    fine = [name for name in columns if name in times and times[name].unit == "ns"]
+    fine = [name for name in columns if getattr(times.get(name), "unit", None) == "ns"]
+    in_utc = _int96_columns(path) if _TEXT in times.values() else set()
     pairs: Iterator[tuple[pa.RecordBatch, pa.RecordBatch]]
     if fine and not _int96_columns(path) & set(columns) <= set(fine):
         pairs = zip(_batches(path, columns, "us"), _batches(path, columns, "ns"), strict=True)
@@ -45,17 +46,24 @@ def read(
         pairs = ((batch, batch) for batch in _batches(path, columns, "ns" if fine else "us"))
     for coarse_batch, fine_batch in pairs:
         arrays = {name: (fine_batch if name in fine else coarse_batch)[name] for name in columns}
-        arrays |= {name: _with_times(arrays[name], dtype) for name, dtype in times.items()}
+        arrays |= {
+            name: _spelt(arrays[name], name in in_utc) if dtype == _TEXT else _with_times(arrays[name], dtype)
+            for name, dtype in times.items()
+        }
         yield len(coarse_batch), arrays
 
 
-def common_times(parts: Mapping[Path, Mapping[str, str]], table: Path) -> dict[str, pa.TimestampType]:
+def common_times(
+    parts: Mapping[Path, Mapping[str, str]],
+) -> dict[str, pa.DataType]:
     """One type for each column whose times are stored as INT96, or differently from part to part.
 
     `parts` maps the table's names of columns to each file's. The unit is the finest that holds every value.
+    Times with a zone in only some parts become ISO text, the one type in which each value says whether it has one.
     """
     stored: dict[str, dict[Path, pa.DataType]] = {}
     int96: dict[str, set[Path]] = {}
+    listed = set()
     for path, names in parts.items():
         with _open(path, "ns") as file:
             schema = file.schema_arrow
@@ -65,6 +73,8 @@ def common_times(parts: Mapping[Path, Mapping[str, str]], table: Path) -> dict[s
             dtype = _item_type(schema.field(own).type)
             if _is_time(dtype):
                 stored.setdefault(name, {})[path] = dtype
+                if dtype != schema.field(own).type:
+                    listed.add(name)
                 if own in int96_columns:
                     int96.setdefault(name, set()).add(path)
 
@@ -80,12 +90,11 @@ def common_times(parts: Mapping[Path, Mapping[str, str]], table: Path) -> dict[s
             unit = "us"
         is_zoned = any(dtype.tz for dtype in stamps.values())
         # Spark and Hive write INT96 in UTC, though it has no room to say so.
-        if is_zoned and any(not dtype.tz and path not in legacy for path, dtype in stamps.items()):
-            warnings.warn(
-                f"Column {name!r} of {table} has a time zone in only some parts. The others are read as UTC.",
-                stacklevel=2,
-            )
-        common[name] = pa.timestamp(unit, "UTC" if is_zoned else None)
+        has_naive = any(not dtype.tz and path not in legacy for path, dtype in stamps.items())
+        if is_zoned and has_naive and name not in listed:
+            common[name] = _TEXT
+        else:
+            common[name] = pa.timestamp(unit, "UTC" if is_zoned else None)
     return common
 
 
@@ -131,6 +140,13 @@ def _item_type(dtype: pa.DataType) -> pa.DataType:
 
 def _with_item_type(dtype: pa.DataType, item: pa.DataType) -> pa.DataType:
     return pa.large_list(_with_item_type(dtype.value_type, item)) if isinstance(dtype, _LISTS) else item
+
+
+def _spelt(array: pa.Array, is_utc: bool) -> pa.Array:
+    """ISO text, which ends in Z if the times have a zone."""
+    zone = "UTC" if is_utc or getattr(array.type, "tz", None) else None
+    times = _with_times(array, pa.timestamp("us", zone))
+    return times.cast(_TEXT) if _is_time(times.type) else times
 
 
 def _with_times(array: pa.Array, dtype: pa.TimestampType) -> pa.Array:

@@ -82,7 +82,7 @@ class PartReader:
         parquet_files = {
             part.path: own for part, own in zip(parts, spellings, strict=True) if part.format == "parquet"
         }
-        times = parquet.common_times(parquet_files, path)
+        times = parquet.common_times(parquet_files)
 
         # Typed parts are passed on as they come. Parts of text wait, since their types follow from all of them.
         grids = defaultdict(list)
@@ -110,7 +110,7 @@ class PartReader:
         return delimited.read(part.path, self.encoding)
 
     def _batches(
-        self, part: Part, stored: dict[str, str], times: dict[str, pa.TimestampType]
+        self, part: Part, stored: dict[str, str], times: dict[str, pa.DataType]
     ) -> Iterator[tuple[int, dict[str, pa.Array]]]:
         if part.format == "json":
             return json_records.read(part.path, self.encoding, list(stored.values()))
