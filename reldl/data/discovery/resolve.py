@@ -15,6 +15,7 @@ from reldl.data.discovery.findings import Findings
 from reldl.data.discovery.inheritance import find_inheritance
 from reldl.data.discovery.link_decisions import report_links
 from reldl.data.discovery.links import find_links, key_columns
+from reldl.data.discovery.load_times import find_delays
 from reldl.data.discovery.merging import merged
 from reldl.data.discovery.primary_keys import adopt_referenced_keys, adopt_unlinked_keys, find_primary_keys
 from reldl.data.discovery.repeated_ids import derive_entities
@@ -89,6 +90,7 @@ def _infer(
     find_time_columns(findings, timeline)
     find_inheritance(findings, timeline)
     find_waits(findings, declared, timeline)
+    find_delays(findings, declared, timeline)
 
     check_dated(findings, declared, timeline)
     if not is_zone_given:
