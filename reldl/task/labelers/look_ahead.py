@@ -62,7 +62,7 @@ def check_stays_in_window(
 
 def includes_until(task: TaskSpec, query: Query, snapshot: Snapshot, stamps: Times) -> bool:
     """Whether the SQL reads the rows dated exactly `$until`, as `<= $until` does. Rows have these `stamps`."""
-    with query.on(snapshot, lambda name: Arrivals(_as_sql_sees(starts(snapshot, name, "UTC")), {})) as run:
+    with query.on(snapshot, lambda name: row_arrivals(snapshot, name)) as run:
         untils = stamps[-_STAMPS_TO_TRY:].tolist()
         return any(
             _changes(task, snapshot, run, task.horizon.before(until), until, until + 1) for until in untils
@@ -79,6 +79,11 @@ def reads_outcomes_in(task: TaskSpec, query: Query, snapshot: Snapshot, table: s
 
     with query.on(snapshot, arrivals) as run:
         return any(_changes(task, snapshot, run, cutoff, cutoff, NEVER) for cutoff in cutoffs)
+
+
+def row_arrivals(snapshot: Snapshot, table: str) -> Arrivals:
+    """Each whole row at the time that SQL reads on it."""
+    return Arrivals(_as_sql_sees(starts(snapshot, table, "UTC")), {})
 
 
 def _changes(task: TaskSpec, snapshot: Snapshot, run: Runner, cutoff: int, earlier: int, later: int) -> bool:

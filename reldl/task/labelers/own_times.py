@@ -14,7 +14,7 @@ from reldl.task.labels.labelling import span_of
 from reldl.task.labels.past import populations
 from reldl.task.labels.spec import Labeler, TaskSpec
 from reldl.utils.errors import Error
-from reldl.utils.times import NEVER, show
+from reldl.utils.times import DAY, NEVER, show
 
 _FEWEST_MISSING = 10
 """Labels that the latest labelled rows must lack, before theirs are taken for the quick outcomes."""
@@ -29,6 +29,10 @@ class RowLabeler(Labeler):
     def answer(self, snapshot: Snapshot, task: TaskSpec) -> Answer:
         """Every label that there is."""
 
+    def settling_time(self, snapshot: Snapshot, task: TaskSpec) -> int:
+        """For how long later rows change a label, if that is past the horizon. Otherwise 0."""
+        return 0
+
     def prepare(self, snapshot: Snapshot, entity: str) -> Snapshot:
         """A table without a key gets its rows' positions as one."""
         return snapshot.memoize(("positions", entity), lambda: with_positions(snapshot, entity))
@@ -37,21 +41,38 @@ class RowLabeler(Labeler):
         examples = self._examples(snapshot, task)
         if not has_time(snapshot) or examples.is_empty():
             return examples
-        first = _quick_outcomes_from(examples, snapshot, task)
+        first = min(
+            _quick_outcomes_from(examples, snapshot, task), self._changing_from(examples, snapshot, task)
+        )
         return _with_closed_windows(examples, snapshot, task).filter(pl.col("cutoff") < first)
 
     def notes(self, snapshot: Snapshot, task: TaskSpec) -> list[str]:
         if not has_time(snapshot):
             return []
         examples = self._examples(snapshot, task)
+        cutoffs = _with_closed_windows(examples, snapshot, task)["cutoff"]
+        notes = []
         first = _quick_outcomes_from(examples, snapshot, task)
-        dropped = (_with_closed_windows(examples, snapshot, task)["cutoff"] >= first).sum()
-        if not dropped:
-            return []
-        return [
-            f"From {show(first)} on, fewer and fewer rows have a label, as if only the quick outcomes were in. "
-            f"So the {dropped:,} labels from then on are not used."
-        ]
+        if dropped := (cutoffs >= first).sum():
+            notes.append(
+                f"From {show(first)} on, fewer and fewer rows have a label, as if only the quick outcomes were in. "
+                f"So the {dropped:,} labels from then on are not used."
+            )
+        first = self._changing_from(examples, snapshot, task)
+        if dropped := (cutoffs >= first).sum():
+            notes.append(
+                f"Later rows change a label for about {self.settling_time(snapshot, task) / DAY:,.0f} days, so "
+                f"the {dropped:,} labels from {show(first)} on are not used. Bound the times that the SQL reads, "
+                "and give that bound as `horizon=`."
+            )
+        return notes
+
+    def _changing_from(self, examples: pl.DataFrame, snapshot: Snapshot, task: TaskSpec) -> int:
+        """The time from which labels are too young to be final, or else `NEVER`. The earlier half always stay."""
+        wait = self.settling_time(snapshot, task)
+        if not wait or examples.is_empty():
+            return NEVER
+        return max(span_of(task, snapshot).complete - wait, int(np.median(examples["cutoff"].to_numpy())))
 
     def _examples(self, snapshot: Snapshot, task: TaskSpec) -> pl.DataFrame:
         examples = at_own_times(self.answer(snapshot, task), snapshot, task.entity)

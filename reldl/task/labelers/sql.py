@@ -10,6 +10,7 @@ from reldl.data.snapshot.selection import ColumnNames
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.labelers.look_ahead import check_stays_in_window, includes_until, reads_outcomes_in
 from reldl.task.labelers.own_times import RowLabeler
+from reldl.task.labelers.settling import settling_time
 from reldl.task.labels.answers import Answer, read_answer
 from reldl.task.labels.clocks import has_time
 from reldl.task.labels.cutoffs import latest_first
@@ -74,6 +75,15 @@ class PerRowSQL(SQLLabeler, RowLabeler):
             result = run(0, 0)
         _check_names_positions(result, snapshot.schema[task.entity])
         return read_answer(result, snapshot, task.entity, None)
+
+    def settling_time(self, snapshot: Snapshot, task: TaskSpec) -> int:
+        def measure() -> int:
+            return settling_time(task, self.query, snapshot, self.answer(snapshot, task))
+
+        tables = self.query.tables(snapshot.frames)
+        if not any(snapshot.schema[name].time for name in tables if name != task.entity):
+            return 0
+        return snapshot.memoize("settling time", measure, (self, task.entity, task.horizon))
 
     def outcome_columns(self, snapshot: Snapshot, entity: str) -> dict[str, list[str]]:
         return outcome_columns(self.query, snapshot, entity)
