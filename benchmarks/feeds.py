@@ -2,6 +2,7 @@
 
 Each timed table is checked on the day after each of up to 200 of its days, as if the database ended there. Then
 the same is done with a fault in its last 14 days that have rows: a tenth of the rows, or none with its link.
+Every input is checked too, for going empty or constant, where a model would watch only those that matter to it.
 
     python -m benchmarks.feeds FOLDER ...
 
@@ -17,9 +18,9 @@ import numpy as np
 
 import reldl
 from reldl.data.snapshot.snapshot import Snapshot
-from reldl.inspection.monitoring.lately import too_few_rows, too_few_sound
+from reldl.inspection.monitoring.lately import is_total_loss, too_few_rows, too_few_sound
 from reldl.inspection.monitoring.losses import thinned, unsound_rows
-from reldl.inspection.monitoring.tallies import all_rows, linked_rows
+from reldl.inspection.monitoring.tallies import all_rows, filled_rows, linked_rows, varied_rows
 from reldl.utils.times import DAY
 
 CUTOFFS = 200
@@ -48,6 +49,13 @@ def check(snapshot: Snapshot, table: str, verbose: bool) -> Counter[str]:
             linked = linked_rows(snapshot, link).before(end)
             counts["links cut"] += 1
             counts["cuts found"] += bool(too_few_sound(linked._replace(sound=cut(linked.sound, 0))))
+        for column in snapshot.schema.inputs(table):
+            filled = filled_rows(snapshot, table, column).before(end)
+            varied = varied_rows(snapshot, table, column).before(end)
+            is_alarm = bool(too_few_sound(filled) or too_few_sound(varied, is_total_loss))
+            counts.update({"column checks": 1, "column alarms": is_alarm})
+            if is_alarm and verbose:
+                print(np.datetime64(int(end), "us"), table, column)
     return counts
 
 

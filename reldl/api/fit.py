@@ -23,6 +23,7 @@ from reldl.data.snapshot.snapshot import Snapshot
 from reldl.features.pipeline import FeaturePipeline
 from reldl.inspection.monitoring.drift import profile
 from reldl.inspection.monitoring.feeds import Feeds
+from reldl.inspection.monitoring.watched import watched_columns
 from reldl.models.estimators.base import Estimator
 from reldl.models.estimators.gnn import networks_among
 from reldl.models.fitting.attempts import Training, train_ensemble
@@ -245,7 +246,8 @@ def _assemble(
         indices = labels.of(split)
         holdouts[split] = predictor.holdout(snapshot, labels, indices, predictions).marked(is_scored[indices])
     tests = task.inputs_end(labels.cutoffs[labels.of(list(holdouts)[-1])])
-    feeds = Feeds.fit(task, snapshot, _tables_to_watch(trainer, tables), until, tests)
+    columns = watched_columns(trainer.pipeline, record.importance)
+    feeds = Feeds.fit(task, snapshot, _tables_to_watch(trainer, tables), until, tests, columns)
     return Fitted(predictor, record, holdouts, feeds, profile(snapshot, tables, until, trainer.pipeline.unit))
 
 

@@ -129,7 +129,7 @@ class Model:
         """Score entities, from what the database held before a cutoff.
 
         Warns with `InSampleWarning` inside the training period, and with `StalledFeedWarning` if a
-        table has been silent too long before the latest cutoff.
+        table has been silent too long before the latest cutoff, or is badly loaded.
 
         Args:
             db: Any database with the model's schema, newer or older.
@@ -422,7 +422,7 @@ class Model:
 
         Returns:
             Each feed's `table`, its `last_row`, the `silence` since, what is `allowed`, and whether it has
-            `stalled`. So has one that lost rows, links or history, or was loaded twice, and `fault` says which.
+            `stalled`. So has one that lost rows, links, values or history, or was loaded twice. `fault` says which.
 
         Examples:
             >>> model.feeds(db).columns

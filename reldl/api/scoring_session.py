@@ -41,7 +41,7 @@ class ScoringSession:
     Args:
         model: What `fit` or `load` returned.
         db: What `connect` returned.
-        allow_stalled: Tables whose silence, or loss of rows or links, is expected.
+        allow_stalled: Tables whose silence, or loss of rows, links or values, is expected.
 
     Examples:
         >>> session = reldl.ScoringSession(model, db)
@@ -99,7 +99,7 @@ class ScoringSession:
             The scores, the feeds and the drift.
 
         Raises:
-            StalledFeedError: A feed has stalled, has lost rows, links or history, or was loaded twice.
+            StalledFeedError: A feed has stalled, has lost rows, links, values or history, or was loaded twice.
 
         Examples:
             >>> def store(batches):

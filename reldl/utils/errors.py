@@ -35,7 +35,7 @@ class InSampleWarning(UserWarning):
 
 
 class StalledFeedWarning(UserWarning):
-    """A table has fallen silent, has lost rows or links, or was loaded twice, so the scores are wrong."""
+    """A table has fallen silent, has lost rows, links or values, or was loaded twice, so the scores are wrong."""
 
     __module__ = "reldl"
 

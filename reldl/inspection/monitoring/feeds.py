@@ -72,8 +72,19 @@ class Feeds:
     """By table. An old file has none."""
 
     @classmethod
-    def fit(cls, task: TaskSpec, snapshot: Snapshot, read: Collection[str], until: int, tests: Array) -> Self:
-        """Look at the tables that are `read`. Inputs stopped at `until` in training, and at `tests` in the test."""
+    def fit(
+        cls,
+        task: TaskSpec,
+        snapshot: Snapshot,
+        read: Collection[str],
+        until: int,
+        tests: Array,
+        columns: Mapping[str, list[str]],
+    ) -> Self:
+        """Look at the tables that are `read`, and at these of their `columns`.
+
+        Inputs stopped at `until` in training, and at `tests` in the test.
+        """
         last_test = int(tests.max())
         # Where each row has its own cutoff, the last is the end of the data, before which every feed stops.
         tested = int(tests.min()) if task.per_row else last_test
@@ -90,9 +101,10 @@ class Feeds:
         names = sorted(table.name for table in snapshot.schema if table.name in read)
         # A derived table has no rows of its own to lose.
         stored = [name for name in names if not snapshot.schema[name].derived]
-        return cls(
-            live, until, names, {name: Census.take(snapshot, name, names, last_test, end) for name in stored}
-        )
+        censuses = {
+            name: Census.take(snapshot, name, names, columns.get(name, []), last_test, end) for name in stored
+        }
+        return cls(live, until, names, censuses)
 
     def to_dict(self) -> dict[str, Any]:
         censuses = {table: census.to_dict() for table, census in self.censuses.items()}

@@ -3,7 +3,7 @@
 Days without rows are left to `rhythm`. So a stretch of three days may be three seasons of a yearly table.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -72,7 +72,18 @@ def too_few_rows(tally: Tally, fewest_days: int, earliest: int = UNDATED) -> Sho
     return _clearest(shortfalls)
 
 
-def too_few_sound(tally: Tally) -> Shortfall | None:
+def is_loss(sound: int, rows: int, usual_share: float) -> bool:
+    """Whether too few rows are sound. A link that many rows never had may come and go, so it must nearly vanish."""
+    limit = _SOME_LOST if usual_share >= _USUALLY_SOUND else _NEARLY_ALL_LOST
+    return bool(_is_short(sound, rows * usual_share, limit))
+
+
+def is_total_loss(sound: int, rows: int, usual_share: float) -> bool:
+    """Whether no row is sound, which chance does not explain."""
+    return not sound and is_loss(sound, rows, usual_share)
+
+
+def too_few_sound(tally: Tally, is_fault: Callable[[int, int, float], bool] = is_loss) -> Shortfall | None:
     """The latest stretch, if a far smaller share of its rows is sound than in any earlier one."""
     totals = running(tally.rows)
     sound_totals = running(tally.sound)
@@ -84,15 +95,9 @@ def too_few_sound(tally: Tally) -> Shortfall | None:
         precedent = _lowest(found, rows * usual)
         # If earlier stretches were all too small to say, the usual share stands for them.
         lowest = usual * min(1 if precedent is None else precedent, 1)
-        if is_loss(found[-1], rows[-1], lowest):
+        if is_fault(found[-1], rows[-1], lowest):
             shortfalls.append(Shortfall(tally.days[-length], found[-1], rows[-1] * usual, rows[-1]))
     return _clearest(shortfalls)
-
-
-def is_loss(sound: int, rows: int, usual_share: float) -> bool:
-    """Whether too few rows are sound. A link that many rows never had may come and go, so it must nearly vanish."""
-    limit = _SOME_LOST if usual_share >= _USUALLY_SOUND else _NEARLY_ALL_LOST
-    return bool(_is_short(sound, rows * usual_share, limit))
 
 
 def _stretches(tally: Tally) -> Iterator[tuple[int, Array]]:

@@ -1,14 +1,23 @@
-"""What a table has lost: its history, most of its latest rows or its links. Or whether it was loaded twice."""
+"""What a table has lost: its history, most of its latest rows, links or values. Or whether it was loaded twice."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from reldl.data.snapshot.snapshot import Snapshot
-from reldl.inspection.monitoring.lately import is_loss, too_few_rows, too_few_sound
-from reldl.inspection.monitoring.tallies import UNDATED, Tally, all_rows, linked_rows, running, single_rows
+from reldl.inspection.monitoring.lately import is_loss, is_total_loss, too_few_rows, too_few_sound
+from reldl.inspection.monitoring.tallies import (
+    UNDATED,
+    Tally,
+    all_rows,
+    filled_rows,
+    linked_rows,
+    running,
+    single_rows,
+    varied_rows,
+)
 from reldl.task.labels.clocks import has_time
 from reldl.utils.times import DAY, to_datetime
 
@@ -27,6 +36,8 @@ class _Check(NamedTuple):
     tally: Tally
     fault: str
     """What unsound rows do, as the end of a sentence."""
+    is_fault: Callable[[int, int, float], bool] = is_loss
+    """Whether so many sound rows, of so many, are too few where this share is usual."""
 
 
 @dataclass(frozen=True)
@@ -45,23 +56,29 @@ class Census:
     """The day of the last held-out cutoff."""
     tested_rows: int
     """How many rows were before that day."""
+    columns: list[str]
+    """Those whose values are watched."""
 
     @classmethod
-    def take(cls, snapshot: Snapshot, table: str, read: Collection[str], tested: int, end: int) -> Self:
-        """Count the table's rows before `end`, and its links to the tables that are `read`."""
+    def take(
+        cls, snapshot: Snapshot, table: str, read: Collection[str], columns: list[str], tested: int, end: int
+    ) -> Self:
+        """Count the table's rows before `end`, its links to the tables that are `read`, and the `columns`' values."""
         tally = all_rows(snapshot, table).before(end)
         totals = running(tally.rows)
         firsts = np.searchsorted(totals, np.arange(_PERIODS) * totals[-1] / _PERIODS, "right") - 1
         edges = [*np.unique(tally.days[firsts]).tolist(), int(tally.days[-1]) + 1] if totals[-1] else []
         shares = {}
         unsettled = []
-        for check in _checks(snapshot, table, read):
+        for check in _checks(snapshot, table, read, columns):
             rows, sound = check.tally.between(edges)
             shares[check.name] = (sound / rows.clip(1)).tolist()
-            if too_few_sound(check.tally.before(end + DAY)):
+            if too_few_sound(check.tally.before(end + DAY), check.is_fault):
                 unsettled.append(check.name)
         tested_rows = int(tally.before(tested).rows.sum())
-        return cls(edges, tally.between(edges)[0].tolist(), shares, unsettled, tested // DAY, tested_rows)
+        return cls(
+            edges, tally.between(edges)[0].tolist(), shares, unsettled, tested // DAY, tested_rows, columns
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -71,6 +88,7 @@ class Census:
             "unsettled": self.unsettled,
             "tested_on": self.tested_on,
             "tested_rows": self.tested_rows,
+            "columns": self.columns,
         }
 
     @classmethod
@@ -82,6 +100,7 @@ class Census:
             stored["unsettled"],
             stored["tested_on"],
             stored["tested_rows"],
+            stored.get("columns", []),
         )
 
     @property
@@ -139,10 +158,10 @@ def thinned(snapshot: Snapshot, table: str, census: Census | None, end: int, few
 def unsound_rows(
     snapshot: Snapshot, table: str, read: Collection[str], census: Census | None, end: int
 ) -> str | None:
-    """How the table's latest rows, or those that the fit had too, lack their parents or come twice."""
-    for check in _checks(snapshot, table, read):
+    """How the table's latest rows, or those that the fit had too, lack their parents or values, or come twice."""
+    for check in _checks(snapshot, table, read, census.columns if census else ()):
         is_settled = census is None or check.name not in census.unsettled
-        if is_settled and (short := too_few_sound(check.tally.before(end))):
+        if is_settled and (short := too_few_sound(check.tally.before(end), check.is_fault)):
             return (
                 f"has {short.rows:,} rows since {_date(short.first_day)}, of which "
                 f"{1 - short.found / short.rows:.0%} {check.fault}, where "
@@ -153,7 +172,7 @@ def unsound_rows(
         periods = census.periods_before(end)
         rows, sound = (counts[periods] for counts in check.tally.between(census.edges))
         share = rows @ np.array(census.shares[check.name])[periods] / max(rows.sum(), 1)
-        if is_loss(sound.sum(), rows.sum(), share):
+        if check.is_fault(sound.sum(), rows.sum(), share):
             return (
                 f"has {1 - sound.sum() / rows.sum():.0%} of rows that {check.fault}, "
                 f"where the fit had {1 - share:.0%}"
@@ -161,13 +180,21 @@ def unsound_rows(
     return None
 
 
-def _checks(snapshot: Snapshot, table: str, read: Collection[str]) -> Iterator[_Check]:
+def _checks(
+    snapshot: Snapshot, table: str, read: Collection[str], columns: Collection[str]
+) -> Iterator[_Check]:
     for link in sorted(snapshot.schema[table].links):
         if link.parent in read:
             fault = f"find no row of {link.parent!r} by their {link.name!r}"
             yield _Check(f"{link.name} to {link.parent}", linked_rows(snapshot, link), fault)
     if has_time(snapshot):
         yield _Check("single", single_rows(snapshot, table), "come twice or more")
+    for column in columns:
+        yield _Check(f"{column} is filled", filled_rows(snapshot, table, column), f"have no {column!r}")
+        # Without time, new rows come in place of the old, and may well be of one sort.
+        if has_time(snapshot):
+            fault = f"share their day's commonest value of {column!r}"
+            yield _Check(f"{column} varies", varied_rows(snapshot, table, column), fault, is_total_loss)
 
 
 def _date(day: int) -> str:

@@ -1,14 +1,15 @@
-"""Counting a table's rows by day: all of them, those that find their parents, and those that occur once."""
+"""Counting a table's rows by day: all of them, those that find their parents, occur once, or have a value."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from reldl.data.schema import Link
 from reldl.data.snapshot.arrays import Chunks, slices
 from reldl.data.snapshot.snapshot import Snapshot
-from reldl.task.labels.clocks import known_times
+from reldl.task.labels.clocks import known_times, stamp_times
 from reldl.task.labels.duplicates import row_hashes
 from reldl.utils.jit import Array, mix
 from reldl.utils.times import ALWAYS, DAY, NEVER
@@ -16,6 +17,8 @@ from reldl.utils.times import ALWAYS, DAY, NEVER
 UNDATED = ALWAYS // DAY
 """The day of a static table's rows."""
 _MOST_HASHED = 1_000_000
+_MOST_READ = 250_000
+"""The cells of one column."""
 
 
 class Tally(NamedTuple):
@@ -77,6 +80,47 @@ def single_rows(snapshot: Snapshot, table: str) -> Tally:
         # Without a time, rows with other keys are other things, however alike they are.
         columns += declared.primary_key
     return Tally(*snapshot.memoize_arrays(("tally", table, "single"), count))
+
+
+def filled_rows(snapshot: Snapshot, table: str, column: str) -> Tally:
+    """A row is sound if it has a value in the column."""
+
+    def count() -> Chunks:
+        times, cells = _sample(snapshot, table, column)
+        return [_tally(times, cells.is_not_null().to_numpy())]
+
+    return Tally(*snapshot.memoize_arrays(("tally", table, "filled", column), count))
+
+
+def varied_rows(snapshot: Snapshot, table: str, column: str) -> Tally:
+    """A row is sound if its value is not the commonest of its day. So a column like the year never has such rows."""
+
+    def count() -> Chunks:
+        times, cells = _sample(snapshot, table, column)
+        dated = pl.DataFrame({"day": times // DAY, "value": cells.hash()}).filter(times != NEVER)
+        sizes = dated.group_by("day", "value").len()
+        size = pl.col("len").cast(pl.Int64)
+        days = sizes.group_by("day").agg(rows=size.sum(), sound=size.sum() - size.max()).sort("day")
+        return [tuple(counts.to_numpy() for counts in days)]
+
+    return Tally(*snapshot.memoize_arrays(("tally", table, "varied", column), count))
+
+
+def _sample(snapshot: Snapshot, table: str, column: str) -> tuple[Array, pl.Series]:
+    """Some random cells, with NaN as null, and when each became known."""
+    stamp = snapshot.schema[table].known_at.get(column)
+
+    def draw() -> tuple[Array, Array]:
+        times = known_times(snapshot, table)
+        if stamp:
+            times = np.maximum(times, stamp_times(snapshot, table, stamp))
+        rows = np.random.default_rng(0).choice(len(times), min(len(times), _MOST_READ), replace=False)
+        rows.sort()
+        return rows, times[rows]
+
+    rows, times = snapshot.memoize(("tallied rows", table, stamp), draw)
+    cells = snapshot.frames[table][column].gather(rows)
+    return times, cells.fill_nan(None) if cells.dtype.is_float() else cells
 
 
 def _by_day(snapshot: Snapshot, table: str, name: object, is_sound: Callable[[slice], Array]) -> Tally:

@@ -10,7 +10,7 @@ import reldl
 from reldl.inspection.monitoring.feeds import Feeds
 from reldl.inspection.monitoring.lately import too_few_rows, too_few_sound
 from reldl.inspection.monitoring.tallies import Tally
-from reldl.utils.times import to_instant
+from reldl.utils.times import DAY, to_instant
 
 START = datetime(2023, 1, 1)
 TODAY = START + timedelta(days=500)
@@ -84,6 +84,65 @@ def test_a_loss_can_be_allowed():
     assert reldl.ScoringSession(model(), make(), allow_stalled=["visits"]).score(TODAY).count == 200
 
 
+@cache
+def spending_model():
+    """It reads `spent` only as an input, and cannot use `shop`, which never varies."""
+    sql = "SELECT who, sum(paid) FROM visits WHERE day >= $cutoff AND day < $until GROUP BY who"
+    task = reldl.Task(sql, entity="people", horizon="30d")
+    schema = SCHEMA | {"visits": SCHEMA["visits"] | {"ignore": ["paid"]}}
+    tables = {"people": pl.DataFrame({"who": range(200)}), "visits": spending()}
+    return reldl.fit(reldl.connect(tables, schema=schema), task, model=reldl.Trees(max_rounds=5))
+
+
+def spending():
+    spent = pl.col("spent") + pl.col("who") % 7
+    return visits().with_columns(spent=spent, paid=spent, shop=1)
+
+
+def spoilt(column, value, days):
+    return connect(spending().with_columns(pl.when(last(days)).then(value).otherwise(column).alias(column)))
+
+
+@pytest.mark.parametrize(
+    ("value", "days", "message"),
+    [
+        (None, 3, "100% have no 'spent'"),
+        (float("nan"), 40, "have no 'spent'"),
+        (None, 500, "have no 'spent', where the fit had 0%"),
+        (0, 3, "commonest value of 'spent'"),
+        (-1, 500, "commonest value of 'spent'"),
+    ],
+)
+def test_an_input_that_goes_empty_or_constant_stops_the_job(value, days, message):
+    with pytest.raises(reldl.StalledFeedError, match=message):
+        reldl.ScoringSession(spending_model(), spoilt("spent", value, days)).score(TODAY)
+
+
+def test_an_input_that_moves_no_score_may_go_empty():
+    assert not spending_model().feeds(spoilt("shop", None, 30), at=TODAY)["stalled"].any()
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        pl.when(~last(5)).then("spent"),
+        pl.col("day").dt.year(),
+        pl.col("day").dt.month(),
+        pl.col("spent") < 0.01,
+        pl.when(pl.col("day").dt.weekday() < 6).then("spent"),
+        pl.when(pl.col("day").dt.month() != 5).then("spent").otherwise(0),
+    ],
+    ids=["filled in later", "year", "month", "rare flag", "weekdays only", "out of season"],
+)
+def test_an_input_that_is_often_empty_or_constant_is_sound(cells):
+    snapshot = connect(visits().with_columns(spent=cells)).snapshot()
+    task, end = model()._fitted.task, to_instant(TODAY, "")
+    tests = np.array([end - 10**12])
+    feeds = Feeds.fit(task, snapshot, ["people", "visits"], end - 10**13, tests, {"visits": ["spent"]})
+    for days_ago in range(0, 15, 2):
+        assert not feeds.at(task, snapshot, end - days_ago * DAY)["stalled"].any()
+
+
 def test_a_moving_window_of_history_and_a_few_deletions_are_sound():
     later = TODAY + timedelta(days=600)
     kept = visits(1100).filter(pl.col("day") >= later - timedelta(days=500))
@@ -96,7 +155,7 @@ def test_a_moving_window_of_history_and_a_few_deletions_are_sound():
 def test_a_link_that_the_fit_saw_filled_in_late_may_be_empty_on_new_rows():
     db = connect(visits().with_columns(pl.when(~last(5)).then("who")))
     task, end = model()._fitted.task, to_instant(TODAY, "")
-    feeds = Feeds.fit(task, db.snapshot(), ["people", "visits"], end - 10**13, np.array([end - 10**12]))
+    feeds = Feeds.fit(task, db.snapshot(), ["people", "visits"], end - 10**13, np.array([end - 10**12]), {})
     assert not feeds.at(task, db.snapshot(), end)["stalled"].any()
 
 
