@@ -177,7 +177,7 @@ def test_a_feed_that_stopped_a_week_ago_fails_the_job(run, tmp_path):
 
 def test_new_values_under_the_same_names_are_read_and_their_drift_is_reported(run, tmp_path):
     scores = []
-    for damaged in (pl.col("damaged"), pl.lit(True)):
+    for damaged in (pl.col("damaged"), pl.col("item_id") % 10 > 0):
         (shop := tmp_path / "shop").mkdir(exist_ok=True)
         for name, frame in shops.frames(300).items():
             frame = frame.with_columns(damaged=damaged) if name == "order_items" else frame

@@ -78,6 +78,7 @@ def test_a_table_retired_before_training_ended_is_not_a_feed():
     assert model.feeds(db)["table"].to_list() == ["customers", "order_items", "orders"]
 
 
+@pytest.mark.filterwarnings("ignore::reldl.StalledFeedWarning")
 def test_drift_names_the_column_and_the_scores():
     late = frames()["orders"].filter(pl.col("placed_at") >= datetime(2023, 12, 1))["order_id"].implode()
     recent = pl.col("order_id").is_in(late)
@@ -89,6 +90,7 @@ def test_drift_names_the_column_and_the_scores():
     assert set(drift.filter("drifted")["column"]) == {"amount", "damaged", "prediction"}
 
 
+@pytest.mark.filterwarnings("ignore::reldl.StalledFeedWarning")
 def test_unseen_categories_and_new_gaps_are_counted():
     products = frames()["products"]
     first = pl.int_range(pl.len()) < 3
