@@ -12,16 +12,18 @@ from reldl.data.discovery.findings import Findings
 from reldl.data.discovery.time_types import is_coarse, possible_time
 from reldl.data.discovery.timeline import Days, Timeline, as_days, gaps, length_of, share, today
 from reldl.data.discovery.words import has_word, names_entities, names_events, words
-from reldl.data.schema import ColumnType, Entry
+from reldl.data.schema import ColumnType, Decision, Entry
 from reldl.data.schema.tables import EPOCH_UNITS
 from reldl.data.snapshot.arrays import sampled
 from reldl.data.snapshot.columns import TOLERATED, instants
 from reldl.data.snapshot.moments import as_dates, read_moments
 from reldl.data.snapshot.time_parts import type_of_parts
 
+_NO_OTHER_TIME = "the table has no other time"
 _YEAR = 366
 _AFTERWARDS = hints.LATER | hints.OVERWRITTEN | {"exp"}
 _PARTS = ((hints.vocabulary("mo mon month"), 12), (hints.vocabulary("day dd dy"), 31))
+_WEEKS_IN_A_YEAR = 53
 _FEWEST_STEPS = 5
 _FEWEST_FOR_A_RHYTHM = 100
 _NO_CHANCE = 75
@@ -68,6 +70,10 @@ def type_coded_times(findings: Findings, declared: Mapping[str, Entry], timeline
 
     for coded, why in clocks.values():
         _set_type(findings, coded, why)
+        if why == _NO_OTHER_TIME and not names_events(coded.table):
+            reading = f"{coded.table}.{coded.name} is the clock, and no plain input"
+            declaration = {coded.table: {"time": None}}
+            findings.decisions.append(Decision((coded.table,), reading, why, declaration, withholds=True))
         if parts := _further_parts(coded, timeline):
             findings.entries[coded.table].update(Entry(time=coded.name, time_parts=parts))
             findings.types(coded.table)[coded.name] = type_of_parts(parts)
@@ -136,7 +142,7 @@ def _why_clock(coded: _Coded, timeline: Timeline) -> str | None:
     if _follows_parents(coded, timeline):
         return "they come after the time that the rows would inherit"
     if (coded.is_named or not is_period) and not _has_dated_neighbours(table.name, timeline):
-        return "the table has no other time"
+        return _NO_OTHER_TIME
     return None
 
 
@@ -176,12 +182,23 @@ def _owner_of_series(coded: _Coded, timeline: Timeline) -> str | None:
         owner = frame[list(columns)][sampled(frame.height)].hash_rows()
         rows = pl.DataFrame({"owner": owner, "period": pl.Series(coded.days).rank("dense")})
         distinct = rows.unique().sort("owner", "period")
+        if table.links and _is_subdivided(rows, coded, timeline):
+            rows = distinct
         steps = distinct.select(pl.col("period").diff().over("owner")).to_series().drop_nulls().to_numpy()
         # Without links, chance has many columns to choose from, so the pairs must be a key.
         is_unique = distinct.height >= rows.height * (0.75 if table.links else 1)
         if is_unique and len(steps) >= max(rows.height / 2, _FEWEST_STEPS) and share(steps == 1) > 0.75:
             return "+".join(columns)
     return None
+
+
+def _is_subdivided(rows: pl.DataFrame, coded: _Coded, timeline: Timeline) -> bool:
+    """Whether a column of quarters, months or weeks beside the years tells apart the rows of one owner and year."""
+    frame = timeline.snapshot.stored[coded.table]
+    position = frame.columns.index(coded.name)
+    beside = (frame[name] for name in frame.columns[max(position - 1, 0) : position + 2])
+    parts = (cells[sampled(len(cells))] for cells in beside if _counts_to(cells, _WEEKS_IN_A_YEAR, fewest=2))
+    return any(rows.with_columns(part=part).n_unique() == rows.height for part in parts)
 
 
 def _further_parts(coded: _Coded, timeline: Timeline) -> tuple[str, ...]:

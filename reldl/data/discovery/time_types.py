@@ -109,7 +109,8 @@ def possible_time(column: pl.Series) -> ColumnType | None:
     if not len(values) or values.min() < _FIRST_YEAR or _LAST_YEAR < values.min() < 100 * _FIRST_YEAR:
         return None
     format = _numeric_format(numbers, 2000, years=True)
-    if not format or (not is_named and (format == "julian" or column.n_unique() <= 2)):
+    is_flag = column.n_unique() <= 2 and not (format == "%Y" and np.ptp(values) == 1)
+    if not format or (not is_named and (format == "julian" or is_flag)):
         return None
     if format in EPOCH_UNITS and _span(numbers) * EPOCH_UNITS[format] < _SHORTEST_FAINT_SPAN:
         return None

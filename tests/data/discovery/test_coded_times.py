@@ -58,6 +58,20 @@ def test_a_table_that_lists_a_run_of_years_dates_the_rows_that_refer_to_it(years
     assert (schema["runden"].time, schema["preise"].is_timed) == (clock, bool(clock))
 
 
+@pytest.mark.parametrize(("parts", "years"), [(4, 6), (12, 2)], ids=["quarters", "months"])
+def test_a_year_is_the_clock_of_its_quarters_or_months_under_any_name(parts, years):
+    shop, year, part = np.indices((20, years, parts)).reshape(3, -1)
+    sales = {"loja_id": shop, "ano": 2015 + year, "parte": part + 1}
+    assert connect({"lojas": {"loja_id": range(20)}, "vendas": sales}).schema["vendas"].time == "ano"
+
+
+def test_a_year_that_is_the_clock_for_want_of_another_is_a_decision():
+    cars = {"maker_id": draw(range(9), 900), "year": draw(range(1995, 2024), 900, seed=1)}
+    tables = {"makers": {"id": range(9)}, "cars": cars}
+    (decision,) = connect(tables).schema.decisions
+    assert connect(tables, schema=decision.declaration).schema.inputs("cars")["year"].kind == "number"
+
+
 @pytest.mark.parametrize("name", ["vintage_year", "c3"])
 def test_a_year_before_the_rows_parents_stays_an_input(name):
     tables = {
