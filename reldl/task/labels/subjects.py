@@ -33,6 +33,8 @@ _CATEGORIES = vocabulary(
     suburb tipo town typ type ville year zip zipcode zone"""
 )
 _IDS = IDENTIFIERS - vocabulary("cd code")
+_STEM = r"^(\S+)[_/.-]\pL*\d+(?:\.\pL\w{1,3})?$"
+"""The subject in the name of one of its recordings, such as S01 in `S01_take3.wav`."""
 
 _FEWEST_SUBJECTS = 7
 """With fewer, some split gets none."""
@@ -174,9 +176,12 @@ class _Table:
         most = (1 - _FEWEST_REPEATED / 2) * self._frame.height
         repeating = [name for name, count in counts.items() if 1 < count < most]
         self._columns = sorted(repeating, key=lambda name: (not _is_id(name), -counts[name], name))
+        self._row_names = sorted(
+            name for name, count in counts.items() if count >= most and self._frame[name].dtype == pl.String
+        )
 
     def candidates(self) -> Iterator[_Candidate]:
-        """The parents, the grandparents, and the columns with most values."""
+        """The parents, the grandparents, the columns with most values, and the stems of the rows' names."""
         snapshot = self._snapshot
         for link in self._links:
             parents = snapshot.parents(link)[self._rows]
@@ -190,6 +195,9 @@ class _Table:
                 )
         for name in self._columns[:_MOST_CANDIDATES]:
             yield _Candidate((name,), self._frame[name].gather(self._rows), name)
+        for name in self._row_names[:_MOST_CANDIDATES]:
+            stems = self._frame[name].gather(self._rows).str.extract(_STEM)
+            yield _Candidate((f"{name}, less its last part",), stems, name)
 
     def judge(self, candidate: _Candidate) -> _Finding | None:
         """The subjects that the candidate stands for, if it may stand for any."""

@@ -65,6 +65,13 @@ def test_the_rows_of_a_subject_stay_in_one_split(shown):
     assert is_kept_together(rows["who"], shown(rows))
 
 
+def test_a_subject_may_show_only_in_the_names_of_its_rows():
+    rows = visits()
+    named = rows.select("c", "y", file=pl.format("S{}_take{}.wav", "who", pl.int_range(pl.len()).over("who")))
+    assert is_kept_together(rows["who"], named)
+    assert not is_kept_together(rows["who"], named.with_columns(y=pl.col("c") > 70).drop("c"))
+
+
 def test_subjects_without_an_id_are_found_though_many_share_each_value():
     rows = visits(4000)
     assert is_kept_together(rows["who"], rows.drop("who"))
