@@ -28,7 +28,6 @@ _PLANS = hints.vocabulary(
     """deadline due estimated expected expiration expire expires expiry planned promised renewal required
     scheduled"""
 )
-_PURCHASES = hints.vocabulary("basket cart invoice order purchase receipt sale")
 _FEWEST_CONTRADICTED = 20
 _MOST_TERMS = 8
 _PRESENT = 0.995
@@ -188,4 +187,4 @@ def _are_lines(link: Link, counts: NDArray[np.int64], timeline: Timeline) -> boo
     if share(counts > 0) < 0.8:
         return False
     has_goods = len(timeline.snapshot.schema[link.child].links) > 1 or noun(link.child) == "item"
-    return hints.names_details(link.child) or (noun(link.parent) in _PURCHASES and has_goods)
+    return hints.names_details(link.child) or (hints.names_purchases(link.parent) and has_goods)

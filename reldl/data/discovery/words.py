@@ -79,6 +79,12 @@ def names_moment(column: str) -> bool:
     return not _MOMENTS.isdisjoint(parts[-1:]) and parts[-2:] != ("to", "date")
 
 
+def names_purchases(table: str) -> bool:
+    return noun(table) in _PURCHASES or (
+        noun(table) == "header" and not _PURCHASES.isdisjoint(table_words(table))
+    )
+
+
 def names_details(table: str) -> bool:
     """Whether the rows are named as parts of another row, like the lines of an order."""
     is_goods = noun(table) in ("item", "product") and not EVENTS.isdisjoint(table_words(table))
@@ -94,6 +100,7 @@ def _stem(word: str) -> str:
 
 _FACTS = vocabulary("fact fct")
 _DECORATIONS = _FACTS | vocabulary("csv d data dataset dim dimension f master raw src stg t tab table tb tbl")
+_PURCHASES = vocabulary("basket cart invoice order purchase receipt sale")
 _MOMENTS = vocabulary("at date datetime timestamp ts")
 
 IDENTIFIERS = vocabulary("cd code fk guid id key nbr no nr num number pk ref sk uid uuid")

@@ -23,14 +23,19 @@ _SLOWEST_ARRIVALS = 2.5
 """A last cohort that took so many times as long to arrive is the tail of an extract, and is not typical."""
 _CLEAR = 3.0
 """In standard errors."""
-_FAINTEST_SHARE = 0.02
 _CUT_SHORT = 4.0
 _CHANCE = 4.5
+"""The most that any of a table's cohorts stands out by, if they are all alike."""
 _STEP = 0.9
+"""Where earlier cohorts take steps, the last must take one of about the largest size."""
+_FAINTEST_SHARE = 0.02
 _ONE_PARENT = 0.15
+"""The largest share of a cohort that may take its time from one row."""
 _FEW_STATES = 3
 _TIED_TO_TIME = 0.3
+"""The share of the rows' order that an input's values explain."""
 _TREND = 0.8
+"""A rank correlation with time."""
 
 
 class Lack(NamedTuple):
@@ -60,8 +65,7 @@ class Cohorts:
         happened = np.array([outcome.happened for outcome in self.outcomes], np.float32)
         happened = happened.reshape(-1, len(excerpt)).T
         self._surprises = _within_cohorts(happened)
-        self._happened = _running_totals(happened)
-        self._shortfalls = _shortfall(self._happened, 0, self.sizes)
+        self._shortfalls = _shortfall(_running_totals(happened), 0, self.sizes)
 
     @property
     def are_cut_short(self) -> bool:
@@ -89,6 +93,11 @@ class Cohorts:
                     best = Lack(at_end, earlier)
         return best
 
+    def is_settling(self, undated: Undated) -> bool:
+        """Whether the youngest rows stand out in it at all."""
+        lack = self.lack(undated, any_value=True, largest_ratio=1)
+        return lack.at_end >= max(_CHANCE, lack.earlier)
+
     def followings(self, undated: Undated) -> Iterator[Following]:
         """One for each outcome that goes with the input."""
         rows = len(undated.groups)
@@ -96,7 +105,7 @@ class Cohorts:
             return
         correlations = _within_cohorts(undated.flags).T @ self._surprises
         shares = np.square(correlations).max(0)
-        is_many_valued = undated.numbers is None and undated.flags.shape[1] > 2
+        is_many_valued = undated.numbers is None and undated.items is None and undated.flags.shape[1] > 2
         # Values that each belong to one time would explain the shortfall of the youngest by being theirs.
         is_many_valued = is_many_valued and explained(np.arange(rows), undated.groups) < _TIED_TO_TIME
         if is_many_valued:
@@ -155,10 +164,9 @@ def grows_from_nothing(undated: Undated) -> bool:
 
 def _typical_sizes(excerpt: Excerpt) -> Array:
     """The sizes of the last cohorts to try: those that arrived at about the usual pace."""
-    sizes = np.unique(_SMALLEST_COHORT * np.sqrt(2) ** np.arange(32)).astype(np.int64)
+    sizes = (_SMALLEST_COHORT * np.sqrt(2) ** np.arange(32)).astype(np.int64)
     sizes = sizes[sizes * (_OLDER + 1) < len(excerpt)]
     born = excerpt.born.astype(float)
-    # Rows of the last time arrived together, so the pace is measured from the time before.
     took = born[0] - born[sizes - 1]
     usual = (born[sizes - 1] - born[sizes * (_OLDER + 1)]) / _OLDER
     # A long wind-down is steady from one cohort to the next, but slow beside the table's busy middle.

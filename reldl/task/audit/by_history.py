@@ -11,7 +11,6 @@ import polars as pl
 from scipy.sparse import csc_array
 
 from reldl.data.snapshot.cells import as_text
-from reldl.task.audit.aftermath import Stream
 from reldl.task.audit.association import (
     FEWEST_ROWS,
     Youth,
@@ -22,41 +21,41 @@ from reldl.task.audit.association import (
     ranks,
 )
 from reldl.task.audit.excerpt import Excerpt, Family
+from reldl.task.audit.luck import holds_the_luck
 from reldl.task.audit.summaries import Summary, order_of, summaries
 from reldl.task.audit.undated import Undated
 from reldl.utils.jit import Array
 
-_CLOSE = 0.8
-_NEAR = 0.7
+# Rank correlations with a summary.
 _LOOSE = 0.3
-_FAINTEST_BANDS = 0.05
-_CLEAR = 3.5
+_NEAR = 0.7
+_CLOSE = 0.8
 _MISFIT_RATIO = 0.3
+"""A stored summary misses the whole history by less than this share of what it misses half of it by."""
+_FAINTEST_BANDS = 0.05
 _MOST_BANDS = 12
 _FEWEST_CHANGES = 12
-_MOSTLY_ONE = 0.6
 
 
 def stored_summaries(excerpt: Excerpt, inputs: list[Undated]) -> Iterator[tuple[Undated, str]]:
     """The inputs that match a summary of later rows at the end of the data, each with a name for that summary."""
     for family in excerpt.families if inputs else ():
-        where = f"in {family.table!r} at the end of the data"
-        for undated, what in _latest_values(excerpt, family, inputs):
-            yield undated, f"{what} {where}"
-        comparable = [undated for undated in inputs if not _is_part_of(undated, excerpt, family)]
-        # A summary is of all rows, or of those that have descendants.
-        candidates: dict[int, _Candidates] = {}
-        for summary in summaries(excerpt, family) if comparable else ():
-            if len(summary.rows) not in candidates:
-                candidates[len(summary.rows)] = _Candidates(comparable, summary.rows)
-            for undated, what in candidates[len(summary.rows)].matches(summary):
-                # What the children repeat is bound to match their own summary of it.
-                if (
-                    undated.table != family.table
-                    or family.table == excerpt.table
-                    or repr(undated.name) not in what
-                ):
-                    yield undated, f"{what} {where}"
+        for undated, what in (*_latest_values(excerpt, family, inputs), *_matches(excerpt, family, inputs)):
+            yield undated, f"{what} in {family.table!r} at the end of the data"
+
+
+def _matches(excerpt: Excerpt, family: Family, inputs: list[Undated]) -> Iterator[tuple[Undated, str]]:
+    comparable = [undated for undated in inputs if not undated.counts(family)]
+    # A summary is of all rows, or of those that have descendants.
+    candidates: dict[int, _Candidates] = {}
+    for summary in summaries(excerpt, family) if comparable else ():
+        if len(summary.rows) not in candidates:
+            candidates[len(summary.rows)] = _Candidates(comparable, summary.rows)
+        for undated, what in candidates[len(summary.rows)].matches(summary):
+            # What the children repeat is bound to match their own summary of it.
+            is_repeated = undated.table == family.table != excerpt.table and repr(undated.name) in what
+            if not is_repeated:
+                yield undated, what
 
 
 def stored_lags(inputs: list[Undated], stamps: Mapping[str, Array]) -> Iterator[tuple[Undated, str]]:
@@ -76,38 +75,6 @@ def stored_lags(inputs: list[Undated], stamps: Mapping[str, Array]) -> Iterator[
             is_term = len(np.unique(groups)) <= _MOST_BANDS and explained(ranks(lags[is_set]), groups) > 0.999
             if not is_chosen and not is_term:
                 yield undated, stamp
-
-
-def implied_stream(excerpt: Excerpt, streams: list[Stream], undated: Undated) -> Stream | None:
-    """One of which the input promises at least a row, where luck should leave many with none.
-
-    Whatever their rates, if rows come by chance then owners with none number at least (those with one)² over twice
-    those with two. A value that is set by the first such row breaks that bound.
-    """
-    if not undated.flags.size:
-        return None
-    flags = np.hstack([undated.flags, 1 - undated.flags])
-    for stream in streams:
-        # What comes at once, as an answer does to a question, does not come by chance.
-        if _is_part_of(undated, excerpt, stream.family) or not stream.is_slow:
-            continue
-        none, one, two = (stream.counts[:, None] == np.arange(3)).T.astype(np.float32) @ flags
-        expected = one**2 / (2 * two.clip(1))
-        noise = np.sqrt(expected + expected**2 * (4 / one.clip(1) + 1 / two.clip(1))).clip(1)
-        is_short = (two >= _FEWEST_CHANGES) & (none < expected / 2) & (expected - none >= _CLEAR * noise)
-        # Where the other rows fall short too, rows do not come by chance.
-        others = np.roll(none > expected, len(none) // 2) & (np.roll(none, len(none) // 2) >= expected)
-        if (is_short & others & (one < _MOSTLY_ONE * flags.sum(0))).any():
-            return stream
-    return None
-
-
-def _is_part_of(undated: Undated, excerpt: Excerpt, family: Family) -> bool:
-    """Whether the input counts the rows of the family, or those that the family descends through."""
-    if undated.role == "dated children":
-        return True
-    is_child = undated.table != excerpt.table
-    return is_child and undated.role == "children" and undated.table in (family.table, family.link.parent)
 
 
 class _Candidates:
@@ -133,11 +100,10 @@ class _Candidates:
         for index in np.flatnonzero(np.abs(fits) >= (_LOOSE if is_average else _NEAR)):
             undated, numbers = self._numeric[index]
             stored = self._ranks[index] * np.sign(fits[index])
-            is_match = abs(fits[index]) >= _NEAR and (
-                _equals(numbers, summary) or _is_close(numbers, stored, summary)
-            )
-            is_match = is_match and not _foretells(stored, summary)
-            if is_match or (is_average and holds_the_luck(numbers, summary.halves)):
+            is_near = abs(fits[index]) >= _NEAR
+            is_match = is_near and (_equals(numbers, summary) or _is_close(numbers, stored, summary))
+            is_stored = is_match and not _foretells(stored, summary)
+            if is_stored or (is_average and holds_the_luck(numbers, summary.halves)):
                 yield undated, summary.what
 
         # These are means of unit ranks, so their squares add up to the share of the summary that is explained.
@@ -147,26 +113,6 @@ class _Candidates:
             levels = means.reshape(-1, _MOST_BANDS)[index][self._bands[index]]
             if _is_band(levels, summary) and not _foretells(levels, summary):
                 yield self._banded[index], f"bands of {summary.what}"
-
-
-def holds_the_luck(numbers: Array, halves: Array) -> bool:
-    """Whether numbers were computed from the rows that two `halves` average, however noisily.
-
-    Given a trait, each half has its own luck. Given their stored average, what one half has more the other has less.
-    """
-    is_known = ~np.isnan(halves).any(0) & ~np.isnan(numbers)
-    count = is_known.sum()
-    if count < FEWEST_ROWS:
-        return False
-    stored = ranks(numbers[is_known])
-    first, second = (ranks(half[is_known]) for half in halves)
-    first_rest = first - (first @ stored) * stored
-    second_rest = second - (second @ stored) * stored
-    given = first_rest @ second_rest / max(np.linalg.norm(first_rest) * np.linalg.norm(second_rest), 1e-9)
-    # The halves of a fixed set, such as a race's places, are opposed whatever is given.
-    if first @ second * np.sqrt(count) < -2:
-        return False
-    return bool((min(first @ second, 0) - given) * np.sqrt(count) >= _CLEAR and given < -0.05)
 
 
 def _equals(numbers: Array, summary: Summary) -> bool:

@@ -9,7 +9,7 @@ import polars as pl
 
 from reldl.data.schema import Link
 from reldl.data.snapshot.arrays import sampled
-from reldl.data.snapshot.cells import as_numbers, as_text
+from reldl.data.snapshot.cells import as_items, as_numbers, as_text
 from reldl.data.snapshot.keys import NULL
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.audit.association import group_numbers, group_values
@@ -23,6 +23,8 @@ MOST_ROWS = 8192
 _FEWEST_AFFORDABLE = 512
 _MOST_DESCENDANTS = 250_000
 _SHORT_LIST = 64
+_MOST_ITEMS = 24
+_LONGEST_TEXT = 200
 _COMMON_PARENT = 0.03
 
 
@@ -112,11 +114,14 @@ class Excerpt:
     def newest(self) -> "Excerpt | None":
         """As many of the table's newest rows, if this sample lacks some. They show what changes within hours."""
         born = self.snapshot.times(self.table)
-        rows = np.flatnonzero(born <= last_time(self.snapshot, self.table))
-        if not self.is_dated or len(rows) <= len(self):
+        if not self.is_dated or len(born) <= len(self):
             return None
-        newest = np.argpartition(born[rows], -len(self))[-len(self) :]
-        return Excerpt(self.snapshot, self.table, _youngest_first(np.sort(rows[newest]), born))
+        # The sample says about how far back they reach, which spares sorting the table.
+        reach = min(2 * len(self) ** 2 // len(born) + 8, len(self) - 1)
+        rows = np.flatnonzero((born >= self.born[reach]) & (born <= last_time(self.snapshot, self.table)))
+        newest = _youngest_first(rows, born)[: len(self)]
+        is_new = not np.isin(newest, self.rows).all()
+        return Excerpt(self.snapshot, self.table, newest) if is_new else None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -159,6 +164,22 @@ class Excerpt:
             text = self.text(column)
             return group_values(text.rank("dense").fill_null(0).to_numpy(), text.is_null().to_numpy())
         return self.cells(column).is_not_null().to_numpy().astype(np.int64)
+
+    def items(self, column: str) -> Array | None:
+        """`[rows, items]`: whether each list or text holds each of the commonest items or words."""
+        kind = self.inputs[column].kind
+        if kind not in ("list", "text"):
+            return None
+        cells = self.cells(column)
+        if kind == "text":
+            cells = as_text(cells).str.slice(0, _LONGEST_TEXT).str.to_lowercase().str.extract_all(r"\w+")
+        items, rows = as_items(cells)
+        codes = as_text(items).rank("dense").fill_null(0).to_numpy().astype(np.int64)
+        commonest = np.argsort(-np.bincount(codes), kind="stable")[:_MOST_ITEMS]
+        flags = np.zeros((len(self), len(commonest)), bool)
+        for position, code in enumerate(commonest):
+            flags[rows[codes == code], position] = True
+        return flags
 
     def link_groups(self, link: Link) -> Array:
         """Parents in a short list are like categories. Of many parents, only a very common one is told apart."""

@@ -12,15 +12,18 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from reldl.data.schema import Schema
+from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.audit.aftermath import is_version_end
-from reldl.task.audit.by_age import Following, follows_the_calendar, grows_from_nothing
-from reldl.task.audit.by_history import implied_stream, stored_lags, stored_summaries
+from reldl.task.audit.association import FEWEST_ROWS
+from reldl.task.audit.by_age import Cohorts, Following, Lack, follows_the_calendar, grows_from_nothing
+from reldl.task.audit.by_history import stored_lags, stored_summaries
 from reldl.task.audit.by_period import Foresight
-from reldl.task.audit.excerpt import Excerpt
+from reldl.task.audit.excerpt import Excerpt, last_time
 from reldl.task.audit.later_times import LaterTime, late_links, later_times
+from reldl.task.audit.luck import promises_a_row
 from reldl.task.audit.names import sounds_like_state, sounds_mutable
 from reldl.task.audit.trial import Question, Trial
-from reldl.task.audit.undated import Undated
+from reldl.task.audit.undated import Undated, own_inputs
 
 Key = tuple[str, str]
 """A table, and one of its columns or links."""
@@ -38,6 +41,8 @@ _DELETED_FORESIGHT = 4.5
 _SHARES = (0.02, 0.3, 0.7, 0.9)
 _PRIOR_LOG_ODDS = (-4.8, -3.2, -1.0, 0.5)
 """That an input which explains such a share of an outcome was written with it."""
+_ACCRUING_ROWS = 1.5
+"""Rows without a time are added later more often than a cell is overwritten."""
 _CLEAR_LOG_ODDS = 3.0
 _FEW_STATES = 4
 
@@ -46,6 +51,8 @@ _FEW_STATES = 4
 class Verdicts:
     late: dict[Key, str] = field(default_factory=dict)
     """The inputs that are written after their row, each with the first evidence that was found."""
+    late_by_age: set[Key] = field(default_factory=set)
+    """Those of them for which that evidence is the youngest rows."""
     early: set[Key] = field(default_factory=set)
     """Those that the youngest rows are seen to have before the outcome that goes with them."""
     cut_short: set[str] = field(default_factory=set)
@@ -97,16 +104,28 @@ def _match_histories(trial: Trial, stamps: list[str], verdicts: Verdicts) -> Non
 
 
 def _look_for_marks(trials: list[Trial], verdicts: Verdicts) -> None:
-    whole = trials[0]
-    # A finding shows that its table is updated in place, which lowers the bars for the table's other inputs.
-    suspicions: dict[int, int] = {}
-    for _ in range(2):
-        for position, undated in enumerate(whole.inputs):
-            suspicion = verdicts.suspicion(undated, whole.excerpt.snapshot.schema[undated.table].keep)
-            if undated.key not in verdicts.late and suspicions.get(position) != suspicion:
-                suspicions[position] = suspicion
-                if mark := next(_marks(trials, undated, suspicion, verdicts), None):
-                    verdicts.late[undated.key] = mark
+    """In two rounds. A finding shows that its table is updated in place, which lowers the bars for its other inputs."""
+    schema = trials[0].excerpt.snapshot.schema
+    tried_at: dict[Undated, int] = {}
+    for undated in 2 * trials[0].inputs:
+        suspicion = verdicts.suspicion(undated, schema[undated.table].keep)
+        if undated.key not in verdicts.late and tried_at.get(undated) != suspicion:
+            tried_at[undated] = suspicion
+            _judge_input(trials, undated, suspicion, verdicts)
+
+
+def settles_within(snapshot: Snapshot, table: str, column: str, wait: int) -> bool:
+    """Whether a column that the youngest rows lack is no longer changing on the rows that have waited so long."""
+    excerpt = Excerpt.of(snapshot, table)
+    has_waited = excerpt.born <= last_time(snapshot, table) - wait
+    older = Excerpt(snapshot, table, excerpt.rows[has_waited])
+    if len(older) < FEWEST_ROWS:
+        return False
+    cohorts = Cohorts(older, [], has_ages=True)
+    (undated,) = (
+        each for each in own_inputs(older, {}) if each.key == (table, column) and each.role == "column"
+    )
+    return not _is_clear(cohorts.lack(undated, True, _LARGEST_YOUNG_RATIO[-1]), suspicion=1)
 
 
 def namesakes(verdicts: Verdicts, schema: Schema) -> dict[Key, str]:
@@ -125,44 +144,57 @@ def namesakes(verdicts: Verdicts, schema: Schema) -> dict[Key, str]:
     }
 
 
-def _marks(trials: list[Trial], undated: Undated, suspicion: int, verdicts: Verdicts) -> Iterator[str]:
-    """Each mark that the end of the data has left on the input."""
+def _judge_input(trials: list[Trial], undated: Undated, suspicion: int, verdicts: Verdicts) -> None:
     whole = trials[0]
     foresights = list(whole.periods.foresights(undated))
     for foresight in foresights:
         if _knows_the_end(foresight, undated, suspicion):
-            yield (
-                f"{undated.subject} predicts later {foresight.stream.what} far better at the end of the data "
-                "than before"
-            )
+            mark = f"predicts later {foresight.stream.what} far better at the end of the data than before"
+            verdicts.late[undated.key] = f"{undated.subject} {mark}"
+            return
     if undated.role == "dated children":
         return
     if whole.excerpt.is_dated and follows_the_calendar(undated):
         if whole.lives_on and grows_from_nothing(undated):
-            yield f"{undated.subject} grows from nothing as rows age"
+            verdicts.late[undated.key] = f"{undated.subject} grows from nothing as rows age"
         return
 
     samples = [(trial, same) for trial in trials if (same := trial.counterpart(undated))]
     followings = [following for trial, same in samples for following in trial.cohorts.followings(same)]
-    is_early = _is_early(followings)
     # Two faint marks make a clear one.
-    hint = max([1, *(foresight.excess for foresight in foresights)]) - 1
-    for following in sorted(followings, key=lambda following: -following.share):
-        log_odds = following.log_odds + min(hint**2, max(following.log_odds, 0))
-        if log_odds + _prior_log_odds(following, whole, undated, suspicion, is_early) > 0:
-            yield f"{undated.subject} is written along with {following.outcome.what}"
+    support = (max([1, *(foresight.excess for foresight in foresights)]) - 1) ** 2
+    if by_age := next(_marks_of_age(samples, followings, suspicion, support), None):
+        verdicts.late[undated.key] = f"{undated.subject} {by_age}"
+        verdicts.late_by_age.add(undated.key)
+    elif _is_early(followings):
+        verdicts.early.add(undated.key)
+    elif stream := next((each for each in whole.label_streams if promises_a_row(undated, each)), None):
+        verdicts.late[undated.key] = f"{undated.subject} tells for certain that there are later {stream.what}"
 
-    if not is_early and (stream := implied_stream(whole.excerpt, whole.label_streams, undated)):
-        yield f"{undated.subject} tells for certain that there are later {stream.what}"
+
+def _marks_of_age(
+    samples: list[tuple[Trial, Undated]], followings: list[Following], suspicion: int, support: float
+) -> Iterator[str]:
+    """`support` is the log odds that other marks add, to evidence that points the same way."""
+    whole, undated = samples[0]
+    is_early = _is_early(followings)
+    for following in sorted(followings, key=lambda following: -following.share):
+        evidence = following.log_odds + np.clip(following.log_odds, 0, support)
+        if evidence + _prior_log_odds(following, whole, undated, suspicion, is_early) > 0:
+            yield f"is written along with {following.outcome.what}"
 
     for trial, same in samples:
-        is_many_sided = undated.role == "link" and same.flags.shape[1] > _FEW_STATES
+        # One shop of many may close, and the newest sales then rightly lack it.
+        has_many_parents = same.role == "link" and same.flags.shape[1] > _FEW_STATES
         largest_ratio = _LARGEST_YOUNG_RATIO[min(suspicion + trial.lives_on, 2)]
-        lack = trial.cohorts.lack(same, trial.lives_on and not is_many_sided, largest_ratio)
-        if lack.at_end >= max(_LACK[suspicion], _LACK_OVER_EARLIER[suspicion] * lack.earlier):
-            yield f"{undated.subject} changes as rows age: the youngest lack values that older ones have"
-    if is_early:
-        verdicts.early.add(undated.key)
+        if _is_clear(
+            trial.cohorts.lack(same, trial.lives_on and not has_many_parents, largest_ratio), suspicion
+        ):
+            yield "changes as rows age: the youngest lack values that older ones have"
+
+
+def _is_clear(lack: Lack, suspicion: int) -> bool:
+    return lack.at_end >= max(_LACK[suspicion], _LACK_OVER_EARLIER[suspicion] * lack.earlier)
 
 
 def _knows_the_end(foresight: Foresight, undated: Undated, suspicion: int) -> bool:
@@ -187,6 +219,8 @@ def _prior_log_odds(
     if suspicion > 1 and not is_early and _starts_empty(undated):
         return _PRIOR_LOG_ODDS[-1]
     prior = float(np.interp(following.share, _SHARES, _PRIOR_LOG_ODDS))
+    if undated.role == "children" and not following.outcome.happens_once:
+        return min(prior + _ACCRUING_ROWS, -1)
     # With no evidence either way, only the record of one event is presumed, and only where that matters.
     is_presumed = following.outcome.happens_once and not is_early and trial.is_seen_before(following, undated)
     return prior if is_presumed else min(prior, -_CLEAR_LOG_ODDS)

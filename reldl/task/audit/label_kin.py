@@ -1,15 +1,16 @@
 """Columns that were written together with the label, although none of them predicts it well alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import combinations
 
 import numpy as np
 
+from reldl.data.discovery.words import names_purchases
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.audit.association import FEWEST_ROWS, explained
-from reldl.task.audit.by_history import holds_the_luck
-from reldl.task.audit.excerpt import Excerpt, some_of
+from reldl.task.audit.excerpt import Excerpt, Family, some_of
 from reldl.task.audit.judge import Key
+from reldl.task.audit.luck import holds_the_luck
 from reldl.task.audit.target_leakage import label_columns
 from reldl.task.labels.examples import Labels
 from reldl.task.labels.spec import TaskSpec
@@ -19,6 +20,9 @@ _MOST_ROWS = 2048
 _MOST_SUMMANDS = 64
 _MOST_COMPARED = 32
 _TELLING = 0.9
+_MATERIAL = 0.02
+_CHANCE = 1.5
+"""Over the root of the number of labels, about the most that an input explains by luck."""
 _NEARLY_ALL = 0.95
 _FEWEST_UNLABELLED = 10
 
@@ -49,26 +53,51 @@ def label_kin(
 
 
 def outcome_rows(
-    snapshot: Snapshot, task: TaskSpec, labels: Labels, parts: dict[str, list[str]]
-) -> Iterator[tuple[Key, str]]:
-    """Children that inherit the entity's time but record how it went, as a match's goals do.
+    snapshot: Snapshot,
+    task: TaskSpec,
+    labels: Labels,
+    parts: dict[str, list[str]],
+    shares: Mapping[Key, float],
+    has_open_rows: bool,
+) -> list[tuple[Key, str]]:
+    """Children that inherit the entity's time but may record how it went, as a match's goals or a stay's diagnoses do.
 
     One table of them shows that the entity lasts a while, so its other such children are not trusted either.
     """
     rows = Excerpt(snapshot, task.entity, some_of(labels.rows[labels.of("train")], _MOST_ROWS))
-    columns = [column for column in parts.get(task.entity, ()) if column in rows.of_kind("number")]
-    if not task.per_row or not columns or not rows.is_dated:
-        return
-    numbers = [np.nan_to_num(np.asarray(rows.numbers(column))) for column in columns]
-    families = [family for family in rows.children if family.link in snapshot.schema[family.table].time_from]
+    if not task.per_row or not rows.is_dated or len(rows) < FEWEST_ROWS:
+        return []
+    tables = {family.table: snapshot.schema[family.table] for family in rows.children}
+    inheriting = [family for family in rows.children if family.link in tables[family.table].time_from]
+    families = [family for family in inheriting if not tables[family.table].known_after]
+    # The lines of a purchase are what it consists of, and open rows show whether they have their children yet.
+    is_in_doubt = bool(task.horizon) and not has_open_rows and not names_purchases(task.entity)
     for family in families:
-        counts = rows.count(family)
-        has_any = counts > 0
-        agreement = max(np.sum(counts[has_any] == total[has_any]) for total in (*numbers, np.sum(numbers, 0)))
-        if len(np.unique(counts)) > 3 and agreement >= max(_NEARLY_ALL * has_any.sum(), FEWEST_ROWS):
+        share = max((share for (table, _), share in shares.items() if table == family.table), default=0)
+        is_material = share >= _MATERIAL + _CHANCE / np.sqrt(len(rows))
+        if columns := _columns_that_count(rows, family, parts.get(task.entity, [])):
             reason = f"the label's {' and '.join(map(repr, columns))} count the rows of {family.table!r}"
-            yield from (((each.table, each.link.name), reason) for each in families)
-            return
+        elif is_in_doubt and is_material and rows.count(family).max() > 1:
+            reason = (
+                f"those of {family.table!r} explain {share:.0%} of the labels, have no time of their own, "
+                "and nothing shows that they come before the outcome"
+            )
+        else:
+            continue
+        return [((each.table, each.link.name), reason) for each in families]
+    return []
+
+
+def _columns_that_count(rows: Excerpt, family: Family, parts: list[str]) -> list[str]:
+    """The label's columns, if one of them or their sum is the number of the children."""
+    columns = [column for column in parts if column in rows.of_kind("number")]
+    counts = rows.count(family)
+    if not columns or len(np.unique(counts)) <= 3:
+        return []
+    numbers = [np.nan_to_num(np.asarray(rows.numbers(column))) for column in columns]
+    has_any = counts > 0
+    agreement = max(np.sum(counts[has_any] == total[has_any]) for total in (*numbers, np.sum(numbers, 0)))
+    return columns if agreement >= max(_NEARLY_ALL * has_any.sum(), FEWEST_ROWS) else []
 
 
 def _telling_equalities(rows: Excerpt, target: Array) -> Iterator[tuple[str, str]]:

@@ -1,6 +1,7 @@
 """Inputs that date themselves: times that are later than their row's own, and links to later rows."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from reldl.task.audit.excerpt import Excerpt, last_time, later_than
 from reldl.task.audit.names import sounds_like_end, sounds_like_term
 from reldl.task.labels.clocks import earliest_instants, starts
 from reldl.utils.jit import Array
-from reldl.utils.times import ALWAYS, DAY, NEVER, SECOND
+from reldl.utils.times import ALWAYS, DAY, NEVER, SECOND, to_instant
 
 _TYPOS = 0.001
 _MERGED_ROWS = 0.05
@@ -57,7 +58,9 @@ class LaterTime:
             return True
         is_ahead = later_than(self._times, _end_of_data(self.snapshot)).sum()
         is_schedule = not is_entity and self._is_shared and sounds_like_end(self.column)
-        is_credible = is_cut_short or _are_round(lags)
+        now = to_instant(datetime.now(UTC))
+        is_yet_to_come = excerpt.born.max() <= now and later_than(self._times, now).sum() >= _FEWEST_YOUNG
+        is_credible = is_cut_short or is_yet_to_come or _are_round(lags)
         return bool((is_schedule and is_ahead) or (is_credible and is_ahead >= _FEWEST_YOUNG))
 
     def _is_steady(self, excerpt: Excerpt, lags: Array) -> bool:

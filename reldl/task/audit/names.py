@@ -12,8 +12,8 @@ _CHANGING = vocabulary(
 )
 _ENDS = vocabulary("end expire expiry through to until")
 _TERMS = vocabulary(
-    """agreed allowed budget cap deadline due estimated expected limit planned promised quota required requested
-    sched scheduled sla target term threshold"""
+    """agreed allowed appointment budget cap deadline due estimated expected goal limit planned promised quota
+    required requested sched scheduled sla target term threshold"""
 )
 
 

@@ -6,7 +6,7 @@ from reldl.data.schema import Schema, Table
 from reldl.data.snapshot.snapshot import Snapshot
 from reldl.task.audit.earlier_labels import could_use_earlier_labels, doubt_about_labels
 from reldl.task.audit.excerpt import Excerpt
-from reldl.task.audit.judge import Key, Verdicts, judge, namesakes
+from reldl.task.audit.judge import Key, Verdicts, judge, namesakes, settles_within
 from reldl.task.audit.label_kin import label_kin, outcome_rows
 from reldl.task.audit.target_leakage import giveaways, stakes
 from reldl.task.audit.terms import without_terms
@@ -51,24 +51,8 @@ def review(snapshot: Snapshot, task: TaskSpec | None = None, labels: Labels | No
     verdicts = _judge_tables(snapshot, task, label_columns)
     reasons = dict(verdicts.late)
     audit = Review({table.name: {} for table in schema})
-
     if task and labels:
-        at_stake = stakes(snapshot, task.entity, labels)
-        audit.shares = {key: stake.share for key, stake in at_stake.items()}
-        label_columns = without_terms(label_columns, snapshot, task, at_stake, verdicts)
-        kin = label_kin(snapshot, task, labels, label_columns)
-        for (table, name), reason in (*giveaways(snapshot, task, labels, at_stake, verdicts), *kin):
-            if name not in label_columns.get(table, ()):
-                reasons.setdefault((table, name), reason)
-        for (table, name), reason in outcome_rows(snapshot, task, labels, label_columns):
-            if name not in label_columns.setdefault(table, []) and not _is_vouched_for(schema[table], name):
-                label_columns[table].append(name)
-                audit.presumed_outcomes[table, name] = reason
-        can_hold_back = bool(task.horizon)
-        if could_use_earlier_labels(snapshot, task):
-            audit.label_doubt = _doubt_about_labels(snapshot, task, reasons, audit)
-            can_hold_back = audit.label_doubt is None
-        audit.outcomes = _hide_label_columns(label_columns, schema, task.entity, can_hold_back, reasons)
+        _weigh_labels(snapshot, task, labels, label_columns, verdicts, reasons, audit)
 
     for (table, name), reason in reasons.items():
         if not _is_vouched_for(schema[table], name):
@@ -94,12 +78,60 @@ def _judge_tables(snapshot: Snapshot, task: TaskSpec | None, label_columns: dict
     return verdicts
 
 
+def _weigh_labels(
+    snapshot: Snapshot,
+    task: TaskSpec,
+    labels: Labels,
+    label_columns: dict[str, list[str]],
+    verdicts: Verdicts,
+    reasons: dict[Key, str],
+    audit: Review,
+) -> None:
+    """Add what gives the labels away to the `reasons`, and what a horizon can hide to the audit's outcomes."""
+    at_stake = stakes(snapshot, task.entity, labels)
+    audit.shares = {key: stake.share for key, stake in at_stake.items()}
+    outcomes = without_terms(label_columns, snapshot, task, at_stake, verdicts)
+    for key in _settled_by_the_horizon(outcomes, snapshot, task, verdicts):
+        del reasons[key]
+
+    kin = label_kin(snapshot, task, labels, outcomes)
+    for (table, name), reason in (*giveaways(snapshot, task, labels, at_stake, verdicts), *kin):
+        if name not in outcomes.get(table, ()):
+            reasons.setdefault((table, name), reason)
+
+    has_open_rows = task.entity in verdicts.cut_short
+    for (table, name), reason in outcome_rows(snapshot, task, labels, outcomes, audit.shares, has_open_rows):
+        if name not in outcomes.get(table, ()) and not _is_vouched_for(snapshot.schema[table], name):
+            outcomes.setdefault(table, []).append(name)
+            audit.presumed_outcomes[table, name] = reason
+
+    can_hold_back = bool(task.horizon)
+    if could_use_earlier_labels(snapshot, task):
+        audit.label_doubt = _doubt_about_labels(snapshot, task, reasons, audit)
+        can_hold_back = audit.label_doubt is None
+    audit.outcomes = _hide_label_columns(outcomes, snapshot.schema, task.entity, can_hold_back, reasons)
+
+
 def _doubt_about_labels(
     snapshot: Snapshot, task: TaskSpec, reasons: dict[Key, str], audit: Review
 ) -> str | None:
     """A label comes late if the audit found it to be written late, or to count rows that follow its own."""
     found = [reasons.get((task.entity, task.column or "")), *audit.presumed_outcomes.values()]
     return next(filter(None, found), None) or doubt_about_labels(snapshot, task)
+
+
+def _settled_by_the_horizon(
+    label_columns: dict[str, list[str]], snapshot: Snapshot, task: TaskSpec, verdicts: Verdicts
+) -> list[Key]:
+    """An outcome is written late by its nature. If it is final by the horizon, that of earlier rows is an input."""
+    columns = label_columns.get(task.entity, []) if task.horizon else []
+    inputs = snapshot.schema.inputs(task.entity)
+    late = [name for name in columns if name in inputs and (task.entity, name) in verdicts.late_by_age]
+    return [
+        (task.entity, name)
+        for name in late
+        if settles_within(snapshot, task.entity, name, task.horizon.longest)
+    ]
 
 
 def _hide_label_columns(

@@ -80,8 +80,7 @@ def summaries(excerpt: Excerpt, family: Family) -> Iterator[Summary]:
     members = Excerpt(excerpt.snapshot, family.table, family.rows)
 
     yield histories.count("the number of rows", np.ones(len(members)))
-    if excerpt.is_dated:
-        yield histories.rate()
+    yield histories.rate()
     yield histories.amount("the time of the latest row", histories.latest, family.times)
     yield histories.amount("the time until the latest row", histories.latest, histories.lags)
     for name in members.of_kind("number")[:_MOST_COLUMNS]:

@@ -21,7 +21,10 @@ from reldl.utils.jit import Array
 
 _MOST_LABELS = 20_000
 _SHORT_LIST = 16
+_DEFAULT = 0.15
+"""A value that such a share of the rows hold."""
 # Shares of the label's variance.
+_EXACT = 0.998
 _COPY = 0.99
 _NEAR_COPY = 0.95
 _IMPLAUSIBLE = 0.75
@@ -33,11 +36,13 @@ class Stake(NamedTuple):
 
     share: float
     """Of the variance of the training labels, how much it explains alone."""
-    settles_class: bool
+    is_measurement: bool = False
+    """Whether it takes many values and has no default, unlike a flag or an amount that waits at zero."""
+    settles_class: bool = False
     """Whether it tells one of several common classes from the rest all but perfectly."""
-    settles_rarer: bool
+    settles_rarer: bool = False
     """Whether leaving its default settles a good part of the rarer label, as a refund settles a return."""
-    settles_any: bool
+    settles_any: bool = False
     """Whether one of its few values always comes with the same label."""
 
 
@@ -61,6 +66,8 @@ def stakes(snapshot: Snapshot, entity: str, labels: Labels, latest: bool = True)
             groups = groups.clip(0, 1)
         found[undated.key] = Stake(
             share=_share(target[rows], groups, undated.numbers),
+            is_measurement=undated.numbers is not None
+            and bool(np.bincount(groups).max() < _DEFAULT * len(groups)),
             settles_class=labels.task_kind.has_one_class and _settles_class(target[rows], groups),
             settles_rarer=is_binary and _settles_rarer(target[rows], groups),
             settles_any=_settles_any(target[rows], groups),
@@ -87,8 +94,12 @@ def giveaways(
             bar = _COPY
         elif labels.task_kind.is_quantity:
             bar = _COPY if table in verdicts.cut_short or table not in updated else _NEAR_COPY
+        elif stake.is_measurement and table not in updated:
+            bar = _NEAR_COPY
         else:
             bar = _IMPLAUSIBLE_IF_SUSPECT if table in updated and sounds_mutable(name) else _IMPLAUSIBLE
+        if bar == _COPY and stake.is_measurement and labels.task_kind.is_quantity:
+            bar = _EXACT  # A quote may well be within a few percent of the cost.
         if stake.share >= bar:
             yield key, f"alone, it explains {stake.share:.0%} of the training labels, which is implausible"
         elif stake.settles_rarer and task.per_row and not is_cleared:
@@ -124,6 +135,8 @@ def _share(target: Array, groups: Array, numbers: Array | None) -> float:
     share = explained(target, groups)
     if numbers is None or share < _IMPLAUSIBLE:
         return share
+    if target.ndim == 1 and not np.isnan(numbers).any():
+        share = max(share, float(ranks(target) @ ranks(numbers)) ** 2)
     in_order = target[np.argsort(numbers)].reshape(len(target), -1)
     changes = (in_order[1:] != in_order[:-1]).any(1).sum()
     return 1.0 if changes < len(np.unique(in_order, axis=0)) <= _SHORT_LIST else share

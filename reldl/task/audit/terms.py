@@ -35,7 +35,7 @@ def without_terms(
             return False
         if name == schema[table].time:
             return False
-        stake = at_stake.get(key, Stake(0, settles_class=False, settles_rarer=False, settles_any=False))
+        stake = at_stake.get(key, Stake(share=0))
         if stake.share > _MOST_SHARE or stake.settles_rarer:
             return False
         if sounds_like_term(name) or key in verdicts.early:

@@ -47,13 +47,11 @@ class Trial:
         self._by_key = {(undated.key, undated.role): undated for undated in self.inputs}
         later_rows = list(streams(excerpt, question.named_columns))
         stamps = {column: self.lags[column] for column in events}
-        label_parts = [
-            each for each in self.inputs if each.name in question.label_columns.get(each.table, ())
-        ]
-        happened = list(outcomes(excerpt, later_rows, stamps, label_parts))
-        self.cohorts = Cohorts(
-            excerpt, happened, has_ages=excerpt.is_dated or self.is_entity or _are_newcomers(excerpt)
-        )
+        has_ages = excerpt.is_dated or self.is_entity or _are_newcomers(excerpt)
+        read = [each for each in self.inputs if each.name in question.label_columns.get(each.table, ())]
+        # A label that is there from the start is no outcome, and what predicts it would share its every swing.
+        label_parts = [part for part in read if Cohorts(excerpt, [], has_ages).is_settling(part)]
+        self.cohorts = Cohorts(excerpt, list(outcomes(excerpt, later_rows, stamps, label_parts)), has_ages)
         self.label_streams = [each for each in later_rows if each.family.table in question.label_tables]
         self.periods = Periods(excerpt, later_rows)
         self.lives_on = bool(self.is_entity or later_rows or stamps)

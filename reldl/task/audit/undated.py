@@ -38,6 +38,8 @@ class Undated:
     groups: Array
     """Its values in a few groups, of which 0 is for missing ones."""
     numbers: Array | None = None
+    items: Array | None = None
+    """Flags for the common items of a list, or words of a text."""
     start: int = 0
     """How long after a row's own time the value is complete."""
 
@@ -49,6 +51,11 @@ class Undated:
     def subject(self) -> str:
         """How a reason refers to it."""
         return "it" if self.role in ("column", "link") else "the number of its rows"
+
+    def counts(self, family: Family) -> bool:
+        """Whether it counts the family's rows, or those that they descend through. It then rightly matches them."""
+        is_on_the_way = self.table in (family.table, family.link.parent)
+        return self.role == "dated children" or (self.role == "children" and is_on_the_way)
 
     @cached_property
     def group_count(self) -> int:
@@ -68,6 +75,8 @@ class Undated:
             thresholds = np.unique(known[positions]) if len(known) else known
             is_lowest = self.numbers[:, None] == thresholds[:1]  # Often a zero that stands for "none".
             flags = np.column_stack([self.groups == 0, is_lowest, self.numbers[:, None] > thresholds])
+        if self.items is not None:
+            flags = np.hstack([flags, self.items])
         varies = flags.any(0) & ~flags.all(0)
         return np.ascontiguousarray(flags[:, varies], np.float32)
 
@@ -99,7 +108,7 @@ def own_inputs(excerpt: Excerpt, lags: Mapping[str, Array]) -> Iterator[Undated]
         # What names a row is not changed, and its clock is judged when the schema is inferred.
         if column != table.time and (column in lags or column not in table.primary_key):
             groups = excerpt.groups(column) if numbers is None else group_numbers(numbers)
-            yield Undated(excerpt.table, column, "column", groups, numbers)
+            yield Undated(excerpt.table, column, "column", groups, numbers, excerpt.items(column))
     for link in excerpt.links:
         yield Undated(excerpt.table, link.name, "link", excerpt.link_groups(link))
 
@@ -133,16 +142,30 @@ def _first_children(excerpt: Excerpt, family: Family) -> Undated:
 
 
 def _content(excerpt: Excerpt, family: Family, is_dated: bool) -> Iterator[Undated]:
-    """The descendants' columns. Dated rows are true at their own time, unless they all repeat one fact."""
+    """The descendants' columns. Dated rows are true at their own time, unless they describe their parent."""
     first, last = family.ends()
     has_several = some_of(np.flatnonzero(first != last), _MOST_PAIRS)
     pairs = np.concatenate([first[has_several], last[has_several]])
     oldest_and_newest = Excerpt(excerpt.snapshot, family.table, family.rows[pairs])
+    is_side_table = len(has_several) <= 0.01 * len(first) and _comes_first(excerpt, family)
     family = family.only(first) if is_dated else family
     members = Excerpt(excerpt.snapshot, family.table, family.rows)
     for column in members.of_kind("number", "category", "text", "list"):
-        if not is_dated or (len(pairs) and _repeats(*np.split(oldest_and_newest.groups(column), 2))):
+        if (
+            not is_dated
+            or is_side_table
+            or (len(pairs) and _repeats(*np.split(oldest_and_newest.groups(column), 2)))
+        ):
             yield _lifted(excerpt, family, members, column)
+
+
+def _comes_first(excerpt: Excerpt, family: Family) -> bool:
+    """Whether most rows of another family follow these. A row that comes last may rightly sum the others up."""
+
+    def usual_lag(rows: Family) -> float:
+        return float(np.median(rows.times - excerpt.born[rows.owners].astype(float)))
+
+    return any(usual_lag(other) > usual_lag(family) for other in excerpt.families)
 
 
 def _repeats(oldest: Array, newest: Array) -> bool:

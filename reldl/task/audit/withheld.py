@@ -21,7 +21,7 @@ def withheld(audit: Review, snapshot: Snapshot, task: TaskSpec, tables: Collecti
     # A table that is withheld whole is not read, but one that it refers to is.
     near = {task.entity, *tables, *(link.child for link in schema.links if link.parent in tables)}
     of_schema = [each for each in schema.decisions if each.withholds and not near.isdisjoint(each.tables)]
-    of_labels = _earlier_labels(audit, task) + _held_back(audit, snapshot)
+    of_labels = _earlier_labels(audit, task) + _held_back(audit, snapshot) + _possible_terms(audit, task)
     return of_labels + _of_audit(audit, snapshot, task, near) + of_schema[:_MOST_OF_SCHEMA]
 
 
@@ -41,6 +41,17 @@ def _held_back(audit: Review, snapshot: Snapshot) -> list[Decision]:
     reading = f"the rows of {', '.join(tables)} are hidden until their horizon ends"
     declaration = {table: _keeping(snapshot, table, [name]) for table, name in held}
     return [Decision(tables, reading, audit.presumed_outcomes[held[0]], declaration, withholds=True)]
+
+
+def _possible_terms(audit: Review, task: TaskSpec) -> list[Decision]:
+    """Of several undated columns that make the label, one may have been agreed beforehand."""
+    names = [name for name in audit.outcomes.get(task.entity, ()) if (task.entity, name) in audit.shares]
+    if len(names) < 2:
+        return []
+    reading = f"{' and '.join(f'{task.entity}.{name}' for name in names)} are hidden on the scored row"
+    evidence = "the label is computed from them, and nothing shows that any is known in advance"
+    advice = f"If one is, declare schema={{{task.entity!r}: {{'keep': [its name]}}}}."
+    return [Decision((task.entity,), reading, evidence, {}, withholds=True, advice=advice)]
 
 
 def _keeping(snapshot: Snapshot, table: str, names: list[str]) -> dict[str, list[str]]:

@@ -30,7 +30,6 @@ CUSTOMER_LEAKS = {
     "mean": col("mean"),
     "minimum": col("least"),
     "spread": col("spread"),
-    "rate": col("n") / (DAYS - as_days("joined")),
     "tier": when(col("spent") > 500)
     .then(lit("x"))
     .when(col("spent") > 100)
@@ -96,6 +95,11 @@ def test_innocent_columns_stay_among_many_leaks(setting):
     tables = with_order_columns(with_customer_columns(market(joining), **ours), **theirs)
     planted = {f"customers.{x}" for x in ours} | {f"orders.{x}" for x in theirs}
     assert left_out(tables, CHURN, customers=customers) == planted
+
+
+def test_a_rate_since_joining():
+    rate = col("n") / (DAYS - as_days("joined"))
+    assert left_out(with_customer_columns(market(), x=rate)) == {"customers.x"}
 
 
 def test_a_counter_of_events_that_no_table_records():

@@ -99,3 +99,31 @@ def test_a_matchs_winner_and_its_own_goals_are_hidden():
     assert audit.filter(used=False)["column"].to_list() == ["c"]
     hidden = audit.filter(col("reason").str.contains("hidden"))
     assert sorted(hidden["column"]) == ["h", "match", "match", "v"]
+
+
+@pytest.mark.parametrize(("horizon", "is_used"), [("30d", True), ("2d", False)])
+def test_earlier_rows_show_their_outcome_only_if_it_is_final_by_the_horizon(horizon, is_used):
+    orders = with_order_columns(market(), x=col("returned").is_not_null())["orders"]
+    db = reldl.connect({"orders": orders.select("id", "placed", "x")}, schema={"orders": {"time": "placed"}})
+    audit = db.audit(reldl.Task("SELECT id, x FROM orders", entity="orders", horizon=horizon))
+    assert audit.filter(column="x")["used"].item() == is_used
+
+
+@pytest.mark.parametrize(("entity", "is_hidden"), [("stays", True), ("orders", False)])
+def test_children_that_may_have_come_with_the_outcome_wait_for_it(entity, is_hidden):
+    random = np.random.default_rng(0)
+    days = random.exponential(6, 1000)
+    tables = {
+        entity: pl.DataFrame(
+            {"id": range(1000), "at": market()["orders"]["placed"].head(1000), "days": days}
+        ),
+        "codes": pl.DataFrame({"owner": np.repeat(range(1000), random.poisson(1 + days / 2))}),
+    }
+    db = reldl.connect(tables, schema={entity: {"time": "at"}, "codes": {"foreign_keys": {"owner": entity}}})
+    audit = db.audit(reldl.Task(f"SELECT id, days > 7 FROM {entity}", entity=entity, horizon="7d"))
+    assert ("hidden" in audit.filter(column="owner")["reason"].item()) == is_hidden
+
+
+def test_a_close_estimate_of_the_label_stays():
+    estimate = col("total") * (1 + 0.05 * col("jitter"))
+    assert seen("cost", cost=col("total"), x=(estimate / 2).round()) == {"x"}

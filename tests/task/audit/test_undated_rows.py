@@ -138,3 +138,10 @@ def test_the_evaluation_names_what_was_withheld_and_the_declaration_restores_it(
     assert first.reading.startswith("customers.") and first.evidence
     restored = churn_among("true", **first.declaration).audit()
     assert restored.filter(table="customers", column=first.declaration["customers"]["keep"][0])["used"].item()
+
+
+def test_an_end_state_among_the_items_of_a_list():
+    tags = pl.concat_list(
+        pl.format("t{}", col("id") % 11), pl.format("u{}", col("id") % 13), when(GONE).then(pl.lit("z"))
+    )
+    assert left_out(with_customer_columns(market(), x=tags.list.drop_nulls())) == {"customers.x"}
