@@ -132,7 +132,8 @@ def _choose(
 
 def _fullest_then_fittest_then_earliest(candidate: Candidate) -> tuple[float, int, float]:
     missing = round(share(np.isnan(candidate.days)), 1)
-    return missing, -candidate.fitness, float(np.nanmean(candidate.days)) if missing < 1 else np.inf
+    is_blank = np.isnan(candidate.days).all()
+    return missing, -candidate.fitness, np.inf if is_blank else float(np.nanmean(candidate.days))
 
 
 def _best_of_equals(table: str, equals: list[Candidate], findings: Findings, timeline: Timeline) -> Candidate:

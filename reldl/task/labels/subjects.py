@@ -102,7 +102,7 @@ class _Finding(NamedTuple):
 
 def find_subjects(task: TaskSpec, snapshot: Snapshot, rows: Array, labels: pl.Series) -> Subjects | None:
     """Those of the labelled `rows`: as the task says, or else whatever the rows suggest that may be one."""
-    if task.split_by is False:
+    if task.split_by is False or not len(rows):
         return None
     if task.split_by:
         return _declared(task.split_by, snapshot.frames[task.entity], rows)

@@ -1,4 +1,5 @@
 import numpy as np
+import polars as pl
 import pytest
 
 import reldl
@@ -213,3 +214,9 @@ def test_a_time_that_is_reset_on_some_entities_is_not_their_clock():
         clocks({"customers": {"id": range(100), "c1": days(joined)}, "orders": orders})["customers"] == "c1"
     )
     assert clocks({"customers": {"id": range(100), "c1": days(reset)}, "orders": orders})["customers"] == []
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_empty_table_of_events_takes_its_only_time():
+    events = pl.DataFrame(schema={"id": pl.Int64, "ended_at": pl.Datetime})
+    assert reldl.connect({"events": events}).schema["events"].time == "ended_at"

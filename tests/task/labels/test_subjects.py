@@ -143,3 +143,8 @@ def test_a_guess_reports_both_figures_with_the_cautious_one_first():
     assert model.evaluate(db=db)["auroc"] == pytest.approx(evaluation["auroc"])
     declared = reldl.fit(db, reldl.Task.from_column("y", split_by="who"), model="trees", refit=False)
     assert not any("subjects" in note for note in declared.evaluate().notes)
+
+
+def test_a_column_without_labels_has_no_subjects_to_find():
+    rows = visits().with_columns(y=pl.lit(None, pl.Float64))
+    assert reldl.Task.from_column("y").labels(reldl.connect(rows)).is_empty()
