@@ -142,7 +142,9 @@ PERIODS = vocabulary("day month period quarter season week year yr")
 CALENDAR = vocabulary("month period season year yearid yearkey yr")
 """Words for a column whose numbers count years or months."""
 BIRTH = vocabulary(
-    """bday birth birthday birthyear born built dateofbirth dob established founded manufactured yob"""
+    """bday birth birthday birthyear born built dateofbirth dob established founded manufactured yob
+    baujahr födelsedatum geboortedatum geboren geburt geburtsdatum geburtsjahr geburtstag nacimiento naissance
+    narození nascimento nascita urodzenia рождения 出生日期 生年月日 생년월일"""
 )
 INSERTION = vocabulary("added create created createdat creation entered insert inserted")
 BEGINNING = vocabulary(

@@ -220,3 +220,8 @@ def test_a_time_that_is_reset_on_some_entities_is_not_their_clock():
 def test_an_empty_table_of_events_takes_its_only_time():
     events = pl.DataFrame(schema={"id": pl.Int64, "ended_at": pl.Datetime})
     assert reldl.connect({"events": events}).schema["events"].time == "ended_at"
+
+
+@pytest.mark.parametrize("name", ["data_nascita", "Geburtsdatum", "fechaNacimiento", "дата_рождения"])
+def test_a_date_of_birth_is_no_lone_tables_clock_in_other_languages(name):
+    assert clocks({"data": {name: days(range(-25_000, -7_000, 300))}}) == {"data": []}
