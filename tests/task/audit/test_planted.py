@@ -85,6 +85,7 @@ def test_a_leak_about_orders_is_found_alone(leak):
     assert left_out(with_order_columns(market(), x=ORDER_LEAKS[leak])) == {"orders.x"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", SETTINGS)
 def test_innocent_columns_stay_among_many_leaks(setting):
     joining, customers = SETTINGS[setting]

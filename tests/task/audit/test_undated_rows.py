@@ -17,6 +17,8 @@ from tests.task.audit.market import (
     with_order_columns,
 )
 
+pytestmark = pytest.mark.slow
+
 SIZE = 2000
 GONE = col("last").fill_null(as_days("joined")) < DAYS - 90
 PREMIUM = col("plan") == "premium"
@@ -124,7 +126,6 @@ def test_sql_that_joins_a_list_of_todays_customers_is_refused():
         reldl.fit(db, reldl.Task(sql, entity="customers", horizon="60d"), model="trees")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "condition", ["closed IS NULL OR closed >= $cutoff", "x = 'open' OR closed >= $cutoff", "plan = 'basic'"]
 )
@@ -132,7 +133,6 @@ def test_sql_may_pick_by_what_was_true_at_the_cutoff(condition):
     assert churn_among(condition).evaluate()["auroc"] > 0.6
 
 
-@pytest.mark.slow
 def test_the_evaluation_names_what_was_withheld_and_the_declaration_restores_it():
     first, *_ = churn_among("true").evaluate().withheld
     assert first.reading.startswith("customers.") and first.evidence
