@@ -109,7 +109,8 @@ def _choose(
     # A static table of events would show the future. As an input, a late time only shows the past late.
     usable = [candidate for candidate in candidates if candidate.fitness > Fitness.NEVER]
     best = min(usable, key=_fullest_then_fittest_then_earliest)
-    if wholes and share(np.isnan(best.days)) > 0.5:
+    # Most rows would never show, although their parents or the rows that refer to them do.
+    if (wholes or findings.links_to(table)) and share(np.isnan(best.days)) > 0.5:
         return None
     # Dated by its last order, a row would show for just those who order no more.
     is_summary = hints.has_word(best.column, _LATEST) and not hints.has_word(best.column, _CHANGES)

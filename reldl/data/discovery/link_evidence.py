@@ -142,9 +142,19 @@ def fit_values(column: Column, key: Column, match: Match) -> Fit | None:
         return None
     if not key.is_primary and match < Match.EXACT and not ours.repeats and ours.count >= theirs.count:
         return None  # Either could be the parent.
+    if _numbers_own_rows(column, key):
+        return None
     same_space = column.table.rpartition(".")[0] == key.table.rpartition(".")[0]
     length = len(table_words(key.table)) if match == Match.QUALIFIED else 0
     return Fit(key, match, share, (length, key.name == column.name, key.is_primary, same_space))
+
+
+def _numbers_own_rows(column: Column, key: Column) -> bool:
+    """Row numbers fit within those of any longer table, and each table may call its own by the same name."""
+    ours = column.values
+    is_counter = ours.is_dense and ours.count == len(column.series) and ours.codes[0] <= 1
+    names_parent = match_table(column.table, column.series.name, key.table)
+    return bool(is_counter and not names_parent and ours.count < NEARLY_ALL * key.values.count)
 
 
 def _is_copy(column: pl.Series, key: pl.Series) -> bool:

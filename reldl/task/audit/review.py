@@ -95,7 +95,8 @@ def _weigh_labels(
         del reasons[key]
 
     kin = label_kin(snapshot, task, labels, outcomes)
-    for (table, name), reason in (*giveaways(snapshot, task, labels, at_stake, verdicts), *kin):
+    too_good = giveaways(snapshot, task, labels, at_stake, verdicts, outcomes.get(task.entity, ()))
+    for (table, name), reason in (*too_good, *kin):
         if name not in outcomes.get(table, ()):
             reasons.setdefault((table, name), reason)
 

@@ -1,6 +1,6 @@
 """How much each undated input says about the training labels, and which ones give them away."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +29,7 @@ _COPY = 0.99
 _NEAR_COPY = 0.95
 _IMPLAUSIBLE = 0.75
 _IMPLAUSIBLE_IF_SUSPECT = 0.4
+_BESIDE_A_RESULT = 0.1
 
 
 class Stake(NamedTuple):
@@ -76,36 +77,61 @@ def stakes(snapshot: Snapshot, entity: str, labels: Labels, latest: bool = True)
 
 
 def giveaways(
-    snapshot: Snapshot, task: TaskSpec, labels: Labels, at_stake: dict[Key, Stake], verdicts: Verdicts
+    snapshot: Snapshot,
+    task: TaskSpec,
+    labels: Labels,
+    at_stake: dict[Key, Stake],
+    verdicts: Verdicts,
+    parts: Collection[str],
 ) -> Iterator[tuple[Key, str]]:
-    """The inputs that predict the labels so well that, with no evidence for them, they are presumed to know them."""
+    """The inputs that predict the labels so well that, with no evidence for them, they are presumed to know them.
+
+    `parts` are the entity's columns that the label is computed from.
+    """
     is_timed = has_time(snapshot)
-    is_suspect = not task.per_row and any(
-        stake.share >= _IMPLAUSIBLE_IF_SUSPECT for stake in at_stake.values()
-    )
-    earliest = stakes(snapshot, task.entity, labels, latest=False) if is_suspect else {}
+    cleared = _traits(snapshot, task, labels, at_stake) | verdicts.early if is_timed else set(at_stake)
     updated = {table for table, _ in verdicts.late}
+    # The outcome takes time, yet no row is still waiting for it. Nothing can then show what comes with it.
+    is_finished = task.per_row and bool(task.horizon) and task.entity not in verdicts.cut_short
+
+    def bar(table: str, name: str, stake: Stake) -> float:
+        is_quantity = labels.task_kind.is_quantity
+        is_seen_open = table in verdicts.cut_short or table not in updated
+        if (table, name) in cleared or (is_quantity and is_seen_open):
+            # A quote may well be within a few percent of the cost.
+            return _EXACT if is_quantity and stake.is_measurement else _COPY
+        if is_quantity or (stake.is_measurement and table not in updated and not is_finished):
+            return _NEAR_COPY
+        return _IMPLAUSIBLE_IF_SUSPECT if table in updated and sounds_mutable(name) else _IMPLAUSIBLE
+
+    reasons = {}
     for key, stake in at_stake.items():
-        table, name = key
-        # A trait predicts an entity's first label as it does the last. An end state does not.
-        is_trait = key in earliest and earliest[key].share > stake.share / 2
-        is_cleared = not is_timed or is_trait or key in verdicts.early
-        if is_cleared:
-            bar = _COPY
-        elif labels.task_kind.is_quantity:
-            bar = _COPY if table in verdicts.cut_short or table not in updated else _NEAR_COPY
-        elif stake.is_measurement and table not in updated:
-            bar = _NEAR_COPY
-        else:
-            bar = _IMPLAUSIBLE_IF_SUSPECT if table in updated and sounds_mutable(name) else _IMPLAUSIBLE
-        if bar == _COPY and stake.is_measurement and labels.task_kind.is_quantity:
-            bar = _EXACT  # A quote may well be within a few percent of the cost.
-        if stake.share >= bar:
-            yield key, f"alone, it explains {stake.share:.0%} of the training labels, which is implausible"
-        elif stake.settles_rarer and task.per_row and not is_cleared:
-            yield key, "some of its values come only with the rarer label, which is implausible"
-        elif stake.settles_class and task.per_row and not is_cleared:
-            yield key, "alone, it settles one of the classes, which is implausible"
+        may_be_result = task.per_row and key not in cleared
+        if stake.share >= bar(*key, stake):
+            reasons[key] = (
+                f"alone, it explains {stake.share:.0%} of the training labels, which is implausible"
+            )
+        elif may_be_result and stake.settles_rarer:
+            reasons[key] = "some of its values come only with the rarer label, which is implausible"
+        elif may_be_result and stake.settles_class:
+            reasons[key] = "alone, it settles one of the classes, which is implausible"
+    yield from reasons.items()
+
+    results = [name for table, name in reasons if table == task.entity and name not in parts]
+    for key, stake in at_stake.items() if results and is_finished else ():
+        if key[0] == task.entity and key not in cleared and stake.share >= _BESIDE_A_RESULT:
+            yield (
+                key,
+                f"it predicts the label in a table of finished cases that holds results such as {results[0]!r}",
+            )
+
+
+def _traits(snapshot: Snapshot, task: TaskSpec, labels: Labels, at_stake: dict[Key, Stake]) -> set[Key]:
+    """A trait predicts an entity's first label as it does the last. An end state does not."""
+    if task.per_row or all(stake.share < _IMPLAUSIBLE_IF_SUSPECT for stake in at_stake.values()):
+        return set()
+    earliest = stakes(snapshot, task.entity, labels, latest=False)
+    return {key for key in at_stake.keys() & earliest.keys() if earliest[key].share > at_stake[key].share / 2}
 
 
 def label_columns(labels: Labels, examples: Array) -> Array:

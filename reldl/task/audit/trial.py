@@ -61,14 +61,12 @@ class Trial:
         return self._by_key.get((undated.key, undated.role))
 
     def is_seen_before(self, following: Following, undated: Undated) -> bool:
-        """Whether a model often sees these rows before the outcome has come."""
+        """Whether it matters that a model sees these rows before the outcome has come."""
         table, name = following.outcome.source
-        if (
-            self.is_entity
-            or table != self.excerpt.table
-            or name not in self.lags
-            or sounds_like_state(undated.name)
-        ):
+        if self.is_entity or table != self.excerpt.table or name not in self.lags:
+            return True
+        # A category may only say what sort of row has no end. A number or a state was written at the end.
+        if undated.numbers is not None or sounds_like_state(undated.name):
             return True
         span = np.ptp(self.excerpt.born.astype(float)) / SECOND
         return bool(np.nanmedian(self.lags[name]) >= _LONG_LAG * span)

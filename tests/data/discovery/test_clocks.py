@@ -1,3 +1,5 @@
+from datetime import datetime
+
 import numpy as np
 import polars as pl
 import pytest
@@ -225,3 +227,14 @@ def test_an_empty_table_of_events_takes_its_only_time():
 @pytest.mark.parametrize("name", ["data_nascita", "Geburtsdatum", "fechaNacimiento", "дата_рождения"])
 def test_a_date_of_birth_is_no_lone_tables_clock_in_other_languages(name):
     assert clocks({"data": {name: days(range(-25_000, -7_000, 300))}}) == {"data": []}
+
+
+def test_a_late_time_that_most_rows_lack_is_no_clock():
+    died = [datetime(2024, 1, 1 + i % 28) if i % 20 == 0 else None for i in range(200)]
+    visits = {"cast_id": list(range(200)), "visited_at": [datetime(2023, 1, 1 + i % 28) for i in range(200)]}
+    tables = {
+        "cast_details": pl.DataFrame({"cast_id": range(200), "date_of_death": died}),
+        "visits": pl.DataFrame(visits),
+    }
+    schema = reldl.connect(tables, schema={"visits": {"foreign_keys": {"cast_id": "cast_details"}}}).schema
+    assert schema["cast_details"].time is None

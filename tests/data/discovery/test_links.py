@@ -367,3 +367,11 @@ def test_a_tables_own_numbering_is_no_link_to_a_longer_one(numbers, linked):
 
     tables = {"stays": {"id": range(40)}, "codes": numbered(40, [1, 2, 3, 4]), "acts": numbered(20, numbers)}
     assert ("acts.stay_id+seq_num -> codes.stay_id+seq_num" in links(connect(tables).schema)) == linked
+
+
+def test_row_numbers_of_one_name_link_nothing():
+    tables = {
+        "squads": {"key_id": range(1, 401), "size": [3, 4] * 200},
+        "goals": {"key_id": range(1, 201), "goal_id": [f"G-{i}" for i in range(200)]},
+    }
+    assert links(connect(tables).schema) == set()

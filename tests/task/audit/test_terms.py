@@ -127,3 +127,18 @@ def test_children_that_may_have_come_with_the_outcome_wait_for_it(entity, is_hid
 def test_a_close_estimate_of_the_label_stays():
     estimate = col("total") * (1 + 0.05 * col("jitter"))
     assert seen("cost", cost=col("total"), x=(estimate / 2).round()) == {"x"}
+
+
+def test_one_result_among_finished_cases_makes_the_others_suspect():
+    random = np.random.default_rng(0)
+    skill, luck, noise = random.normal(size=(3, 1000))
+    result = skill / 4 + luck
+    cases = {
+        "id": range(1000),
+        "at": market()["orders"]["placed"].head(1000),
+        "won": result > 0,
+        "skill": skill,
+    }
+    cases |= {"tier": np.digitize(result, [-1, 0.05, 1]), "applause": result + noise}
+    task = reldl.Task("SELECT id, won FROM t", entity="t", horizon="7d")
+    assert left_out({"t": pl.DataFrame(cases)}, task, t={"time": "at"}) == {"t.tier", "t.applause"}
