@@ -148,7 +148,9 @@ class Cohorts:
 
 
 def follows_the_calendar(undated: Undated) -> bool:
-    """Whether its numbers rise or fall with their rows' times, so that every cohort differs from the last."""
+    """Whether its numbers or its parents move on with their rows' times, so that every cohort differs from the last."""
+    if undated.role == "link":
+        return explained(np.arange(len(undated.groups)), undated.groups) >= _TREND
     if undated.numbers is None or np.count_nonzero(undated.groups) < FEWEST_ROWS:
         return False
     known = undated.groups[undated.groups > 0]
@@ -156,8 +158,10 @@ def follows_the_calendar(undated: Undated) -> bool:
 
 
 def grows_from_nothing(undated: Undated) -> bool:
-    """Of numbers that follow the calendar: whether they count up from each row's birth, as a tenure does."""
-    numbers = np.nan_to_num(np.asarray(undated.numbers))
+    """Of an input that follows the calendar: whether it counts up from each row's birth, as a tenure does."""
+    if undated.numbers is None:
+        return False
+    numbers = np.nan_to_num(undated.numbers)
     youngest = numbers[: max(len(numbers) // 100, _SMALLEST_COHORT)]
     return bool(numbers.min() >= 0 and youngest.mean() < 0.1 * numbers.mean())
 

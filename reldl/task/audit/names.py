@@ -10,6 +10,7 @@ _CHANGING = vocabulary(
     """average avg click cnt count downvote follower karma level like login n num point rank rating
     reputation score segment spend spent stock sum tier total upvote verified view visit vote"""
 )
+_DATES = vocabulary("date datetime datum fecha timestamp")
 _ENDS = vocabulary("end expire expiry through to until")
 _TERMS = vocabulary(
     """agreed allowed appointment budget cap deadline due estimated expected goal limit planned promised quota
@@ -23,6 +24,10 @@ def sounds_like_state(column: str) -> bool:
 
 def sounds_mutable(column: str) -> bool:
     return _has(column, _STATES | _CHANGING)
+
+
+def sounds_like_date(column: str) -> bool:
+    return _has(column, _DATES)
 
 
 def sounds_like_end(column: str) -> bool:

@@ -12,7 +12,7 @@ from reldl.task.audit.association import FEWEST_ROWS, explained, explained_each,
 from reldl.task.audit.excerpt import Excerpt, some_of
 from reldl.task.audit.judge import Key, Verdicts
 from reldl.task.audit.later_times import later_times
-from reldl.task.audit.names import sounds_mutable
+from reldl.task.audit.names import sounds_like_date, sounds_mutable
 from reldl.task.audit.undated import Undated, own_inputs, undated_inputs
 from reldl.task.labels.clocks import has_time
 from reldl.task.labels.examples import Labels
@@ -88,8 +88,11 @@ def giveaways(
 
     `parts` are the entity's columns that the label is computed from.
     """
-    is_timed = has_time(snapshot)
-    cleared = _traits(snapshot, task, labels, at_stake) | verdicts.early if is_timed else set(at_stake)
+    if has_time(snapshot):
+        cleared = _traits(snapshot, task, labels, at_stake) | verdicts.early
+    else:
+        # Without time there is no future, unless a column counts days that cannot be read as times.
+        cleared = {(table, name) for table, name in at_stake if not sounds_like_date(name)}
     updated = {table for table, _ in verdicts.late}
     # The outcome takes time, yet no row is still waiting for it. Nothing can then show what comes with it.
     is_finished = task.per_row and bool(task.horizon) and task.entity not in verdicts.cut_short

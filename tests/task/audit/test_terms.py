@@ -142,3 +142,11 @@ def test_one_result_among_finished_cases_makes_the_others_suspect():
     cases |= {"tier": np.digitize(result, [-1, 0.05, 1]), "applause": result + noise}
     task = reldl.Task("SELECT id, won FROM t", entity="t", horizon="7d")
     assert left_out({"t": pl.DataFrame(cases)}, task, t={"time": "at"}) == {"t.tier", "t.applause"}
+
+
+@pytest.mark.parametrize(("name", "found"), [("date_left", {"t.date_left"}), ("fee", set())])
+def test_without_time_a_count_of_days_may_still_give_a_class_away(name, found):
+    random = np.random.default_rng(0)
+    label = random.choice(["passed", "failed", "left"], 600)
+    days = np.where(label == "left", random.integers(1, 200, 600), np.nan)
+    assert lone(label=label, **{name: days}) == {"t.label"} | found
