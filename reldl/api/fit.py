@@ -109,10 +109,10 @@ def fit(
         ['trees', 'trees_2', 'constant', 'previous_label', 'entity_trees']
     """
     started = time.monotonic()
-    spec = task_on(db, task)
+    # Options are checked before any row is read, which locating the task may do.
     options = read_options(
         started,
-        ranking=spec.target is not None,
+        ranking=isinstance(task, Task) and task.target is not None,
         model=model,
         plans=plans,
         seed=seed,
@@ -124,6 +124,7 @@ def fit(
         workers=workers,
         progress=progress,
     )
+    spec = task_on(db, task)
     audited = _label_and_audit(db, spec, options)
     notes = subject_notes(fit, db, spec, audited.labels, options.budget)
     trainer = _prepare_examples(db, audited, options)
